@@ -1,0 +1,209 @@
+# Results go to results/<run>. Runs share downloads and nothing else.
+run: default
+
+# Each strategy runs once with each seed.
+seeds: [0]
+
+# Built-in strategies (docs/methods.md) and names from custom_strategies.
+strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
+
+# Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
+custom_strategies: {}
+
+# A checkpoint of an earlier study, from which task 1 starts.
+start_from: null
+
+# The images and the tasks.
+data:
+  # mnist_5k, mnist, fashion_mnist, cifar10, svhn, folder or parquet.
+  source: mnist_5k
+  # The source's files. Needed for folder and parquet; without it the others are downloaded.
+  path: null
+  # The column of a parquet source that holds the images.
+  image_column: image
+  # The column of a parquet source that holds the classes.
+  label_column: label
+  # The last task takes what is left.
+  classes_per_task: 2
+  # The classes to use, by name or index, in order of arrival. By default all, in the source's order.
+  class_order: null
+  # The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above.
+  tasks: null
+  # One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces all settings above.
+  sequence: null
+  # Side in pixels, 28 to 256. By default 28 for the MNIST family and 32 for the rest.
+  image_size: null
+  # 1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest.
+  channels: null
+  # Train, validation and test images never overlap.
+  split:
+    # Share of each class's images kept for tuning, unless the source has its own validation set.
+    validation: 0.2
+    # Share of each class's images kept for reported scores, unless the source has its own test set.
+    test: 0.2
+    # Decides which images those are.
+    seed: 0
+  # Input past these is refused before it is decoded.
+  limits:
+    # An image with more pixels is refused.
+    max_pixels: 64000000
+    # An image with more bytes is refused.
+    max_file_bytes: 100000000
+    # A data set is refused if its resized pixels take more bytes; stages hold them in memory.
+    max_total_bytes: 4000000000
+
+# The class-conditional U-Net.
+model:
+  # Channels at each level. Each level after the first halves the image's side.
+  widths: [32, 64]
+  # Residual layers at each level.
+  layers_per_block: 1
+  # How many of the lowest levels have self-attention.
+  attention_levels: 0
+  # Groups of each GroupNorm. Must divide every width.
+  norm_groups: 8
+  # Squares of this side are folded into channels first; 2 makes the network about four times cheaper.
+  patch_size: 2
+  # Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep.
+  class_channels: 0
+  # The class capacity: labels must be below it. Changing it trains everything again.
+  max_classes: 100
+
+# How images are drawn, for replay, refinement and scoring alike.
+sampler:
+  # DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images.
+  steps: 10
+  # Noise added at each step: 0 is deterministic, 1 is ancestral.
+  eta: 1.0
+  # Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout.
+  guidance: 1.0
+
+# Learning a task.
+train:
+  # Optimiser steps for each task, the same for every strategy.
+  steps: 300
+  # Images in a step, replay included.
+  batch_size: 64
+  # AdamW's peak rate. It decays linearly to zero within each task.
+  learning_rate: 0.002
+  # Share of the steps over which the rate rises to its peak.
+  warmup: 0.05
+  # AdamW's weight decay.
+  weight_decay: 0.0
+  # Gradients are scaled down to this norm.
+  max_grad_norm: 1.0
+  # Share of images trained without their class, which makes guidance possible. 0.1 is usual.
+  label_dropout: 0.0
+
+# Rehearsing earlier tasks.
+replay:
+  # Images of each class in a generated replay set.
+  generated_per_class: 200
+  # Real images of each class that experience replay keeps.
+  stored_per_class: 200
+  # Share of each batch that is replay. By default the share of the classes that are old.
+  batch_share: null
+
+# The upper bound: all real images so far.
+joint:
+  # Train `joint` from scratch after every task. If false, only after the last.
+  every_task: true
+
+# Refinement by reinforcement learning.
+ddpo:
+  # importance_sampling (PPO's clipped objective) or score_function (REINFORCE).
+  estimator: importance_sampling
+  # Rounds of sampling and learning after each task.
+  epochs: 15
+  # Passes over each round's trajectories.
+  inner_epochs: 1
+  # Batches sampled in a round. Each pass takes one optimiser step for each.
+  batches_per_epoch: 2
+  # Trajectories in a batch. This bounds the network's memory.
+  batch_size: 40
+  # AdamW's rate.
+  learning_rate: 0.0001
+  # AdamW's weight decay.
+  weight_decay: 0.0001
+  # Gradients are scaled down to this norm.
+  max_grad_norm: 1.0
+  # The sampler's eta while refining. Without noise there is no policy, so it is above 0.
+  eta: 1.0
+  # PPO's clip on the probability ratio, whose logarithm is a mean over pixels.
+  clip_ratio: 0.002
+  # Advantages are clipped to plus or minus this.
+  clip_advantages: 5.0
+  # Rewards of each class that the advantage tracker remembers.
+  tracker_size: 64
+  # A class with fewer remembered rewards is standardised against all classes.
+  tracker_min_count: 8
+  # Rewards are divided by at least this, so that noise in a saturated reward is not magnified.
+  min_reward_std: 0.01
+
+# Settings of the built-in rewards.
+rewards:
+  # The classifier's probability plus similarity to the unrefined model's images.
+  mixed:
+    # Weight of the mean cosine similarity to the references.
+    cosine_weight: 0.5
+    # Reference images of each class, generated before refinement.
+    references_per_class: 32
+
+# The reward model: the thesis's MLP.
+classifier:
+  # Passes over the training images of all tasks.
+  epochs: 10
+  # Images in a step.
+  batch_size: 64
+  # Adam's rate.
+  learning_rate: 0.001
+  # Damaged copies in an extra class, as a share of the images. By default 0.1 for fashion_mnist, else 0.
+  artifact_share: null
+
+# The CNN that scores images. No strategy sees it.
+judge:
+  # Optimiser steps on the training images of all tasks.
+  steps: 1000
+  # Images in a step.
+  batch_size: 64
+  # Adam's peak rate. It decays linearly to zero.
+  learning_rate: 0.002
+
+# Scoring.
+evaluation:
+  # Images scored for each class; fewer for a class that has fewer real images to form the floor.
+  samples_per_class: 100
+  # At most this many held-out real images of each class are compared with them.
+  references_per_class: 1000
+  # Where those come from. Tune on validation; report test.
+  split: test
+  # Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU.
+  extra_metrics: []
+  # A local file of torch-fidelity's Inception weights. By default they are downloaded.
+  inception_weights: null
+  # A local folder that holds facebook/dinov2-small. By default it is downloaded.
+  dino_weights: null
+
+# These change the rounding, so changing one runs training again.
+compute:
+  # auto takes the first of cuda, mps and cpu that is there.
+  device: auto
+  # Of the U-Net's arithmetic. auto takes bf16 where the hardware has it.
+  precision: auto
+  # Threads for each stage. One-thread jobs side by side get the most done.
+  threads: 1
+  # torch.compile for the U-Net. auto compiles on CUDA, when a stage is long enough to repay it.
+  compile: auto
+
+# These change no result, and rerun nothing.
+execution:
+  # How often training and DDPO save the state that they resume from.
+  save_every_seconds: 30
+  # How often a running stage, and the study, say how far they are.
+  progress_every_seconds: 20
+  # Write losses and rewards to results/<run>/tensorboard.
+  tensorboard: false
+  # Stages that may share one GPU of this machine.
+  jobs_per_gpu: 4
+  # On Linux without a GPU, import torch once and fork each stage from that process.
+  warm_start: true

@@ -1,0 +1,1 @@
+"""Continual learning for image diffusion models. The public Python interface is `diffreplay.api`."""

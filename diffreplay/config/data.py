@@ -1,0 +1,108 @@
+"""Where the images come from, and how they become tasks."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from diffreplay.config.base import ClassNames, Seed, Settings, Share, distinct
+
+SourceName = Literal["mnist_5k", "mnist", "fashion_mnist", "cifar10", "svhn", "folder", "parquet"]
+
+
+class Source(Settings):
+    source: SourceName = "mnist_5k"
+    """mnist_5k, mnist, fashion_mnist, cifar10, svhn, folder or parquet."""
+    path: str | None = Field(None, min_length=1)
+    """The source's files. Needed for folder and parquet; without it the others are downloaded."""
+    image_column: str = "image"
+    """The column of a parquet source that holds the images."""
+    label_column: str = "label"
+    """The column of a parquet source that holds the classes."""
+
+    @model_validator(mode="after")
+    def _path_fits_source(self) -> Self:
+        if self.source in ("folder", "parquet") and self.path is None:
+            raise ValueError(f"source '{self.source}' needs a path")
+        if self.source == "mnist_5k" and self.path is not None:
+            raise ValueError("source 'mnist_5k' reads no path; set source to the kind of files that are there")
+        return self
+
+
+class Domain(Source):
+    name: str | None = None
+    """What its classes are called: '<name>/<class>'. By default the last part of the path, or the source."""
+    classes: ClassNames | None = None
+    """The classes to use. By default all."""
+
+
+class Split(Settings):
+    validation: Share = 0.2
+    """Share of each class's images kept for tuning, unless the source has its own validation set."""
+    test: Share = 0.2
+    """Share of each class's images kept for reported scores, unless the source has its own test set."""
+    seed: Seed = 0
+    """Decides which images those are."""
+
+    @model_validator(mode="after")
+    def _leaves_training_images(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test together must be below 1")
+        return self
+
+
+class Limits(Settings):
+    max_pixels: PositiveInt = 64_000_000
+    """An image with more pixels is refused."""
+    max_file_bytes: PositiveInt = 100_000_000
+    """An image with more bytes is refused."""
+    max_total_bytes: PositiveInt = 4_000_000_000
+    """A data set is refused if its resized pixels take more bytes; stages hold them in memory."""
+
+
+class ImageShape(Settings):
+    channels: int = 1
+    size: int = 28
+
+    @property
+    def dimensions(self) -> tuple[int, int, int]:
+        return self.channels, self.size, self.size
+
+
+class ImageClass(Settings):
+    label: int
+    name: str
+
+
+class Data(Source):
+    classes_per_task: PositiveInt = 2
+    """The last task takes what is left."""
+    class_order: ClassNames | None = None
+    """The classes to use, by name or index, in order of arrival. By default all, in the source's order."""
+    tasks: tuple[ClassNames, ...] | None = Field(None, min_length=1)
+    """The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above."""
+    sequence: tuple[Domain, ...] | None = Field(None, min_length=1)
+    """One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces all settings above."""
+    image_size: int | None = Field(None, ge=28, le=256)
+    """Side in pixels, 28 to 256. By default 28 for the MNIST family and 32 for the rest."""
+    channels: Annotated[Literal[1, 3], BeforeValidator(lambda n: int(n) if isinstance(n, str) else n)] | None = None
+    """1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest."""
+    split: Split = Split()
+    """Train, validation and test images never overlap."""
+    limits: Limits = Limits()
+    """Input past these is refused before it is decoded."""
+
+    @model_validator(mode="after")
+    def _one_way_to_form_tasks(self) -> Self:
+        given = [key for key in ("class_order", "tasks", "sequence") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each define the tasks; keep one")
+        distinct(name for task in self.tasks or () for name in task)
+        return self
+
+    @property
+    def shape(self) -> ImageShape:
+        grey_digits = all("mnist" in source.source for source in self.sequence or (self,))
+        return ImageShape(
+            channels=self.channels or (1 if grey_digits else 3),
+            size=self.image_size or (28 if grey_digits else 32),
+        )

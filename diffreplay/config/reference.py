@@ -1,0 +1,75 @@
+"""config.yaml and docs/config.md, written from the models: `make docs`."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from diffreplay.config.base import Settings
+from diffreplay.config.data import Domain
+from diffreplay.config.strategies import Strategy
+from diffreplay.config.study import Study
+
+INTRODUCTION = """# Config reference
+
+`config.yaml` holds these defaults. Files given with `--configfile` are laid over it, later ones last: dicts merge and
+lists replace. `--config run=mine 'train={steps: 800}'` does the same from the command line. Paths are relative to
+the folder where the study runs.
+
+This page is generated from `diffreplay/config/` by `make docs`.
+"""
+
+
+def commented_yaml(settings: Settings) -> str:
+    return "\n".join(_yaml_lines(settings, indent="")).lstrip() + "\n"
+
+
+def _yaml_lines(settings: Settings, indent: str) -> Iterator[str]:
+    for key, field in type(settings).model_fields.items():
+        value = getattr(settings, key)
+        if not indent:
+            yield ""
+        yield from textwrap.wrap(str(field.description), 120, initial_indent=f"{indent}# ", subsequent_indent="# ")
+        if isinstance(value, Settings):
+            yield f"{indent}{key}:"
+            yield from _yaml_lines(value, indent + "  ")
+        else:
+            yield f"{indent}{key}: {_flow(value)}"
+
+
+def markdown() -> str:
+    sections = [
+        *_tables(Study(), "Top level", prefix=""),
+        *_tables(Strategy(), "Each entry of `custom_strategies`", prefix=""),
+        *_tables(Domain(), "Each entry of `data.sequence`", prefix=""),
+    ]
+    return "\n".join([INTRODUCTION, *sections])
+
+
+def _tables(settings: Settings, title: str, prefix: str, summary: str = "") -> Iterator[str]:
+    fields = type(settings).model_fields
+    groups = {key: value for key, value in settings if isinstance(value, Settings)}
+    rows = [
+        f"| `{prefix}{key}` | `{_flow(value)}` | {_text(fields[key].description)} |\n"
+        for key, value in settings
+        if key not in groups
+    ]
+    if rows:
+        yield f"## {title}\n\n{summary}| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    for key, group in groups.items():
+        yield from _tables(group, f"`{prefix}{key}`", f"{prefix}{key}.", f"{fields[key].description}\n\n")
+
+
+def _text(description: str | None) -> str:
+    return str(description).replace("<", "&lt;")
+
+
+def _flow(value: object) -> str:
+    return yaml.safe_dump([json.loads(json.dumps(value))], default_flow_style=True, width=200).strip()[1:-1]
+
+
+if __name__ == "__main__":
+    Path("config.yaml").write_text(commented_yaml(Study()), encoding="utf-8")
+    Path("docs/config.md").write_text(markdown(), encoding="utf-8")

@@ -1,0 +1,49 @@
+"""How stages are scored, run and watched."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from diffreplay.config.base import Settings, distinct
+
+NEIGHBOURS = 3
+FEWEST_TO_SCORE = NEIGHBOURS + 1
+
+
+class Evaluation(Settings):
+    samples_per_class: int = Field(100, ge=FEWEST_TO_SCORE)
+    """Images scored for each class; fewer for a class that has fewer real images to form the floor."""
+    references_per_class: int = Field(1000, ge=FEWEST_TO_SCORE)
+    """At most this many held-out real images of each class are compared with them."""
+    split: Literal["test", "validation"] = "test"
+    """Where those come from. Tune on validation; report test."""
+    extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
+    """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
+    inception_weights: str | None = None
+    """A local file of torch-fidelity's Inception weights. By default they are downloaded."""
+    dino_weights: str | None = None
+    """A local folder that holds facebook/dinov2-small. By default it is downloaded."""
+
+
+class Compute(Settings):
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """auto takes the first of cuda, mps and cpu that is there."""
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """Of the U-Net's arithmetic. auto takes bf16 where the hardware has it."""
+    threads: PositiveInt = 1
+    """Threads for each stage. One-thread jobs side by side get the most done."""
+    compile: Literal["auto", "always", "never"] = "auto"
+    """torch.compile for the U-Net. auto compiles on CUDA, when a stage is long enough to repay it."""
+
+
+class Execution(Settings):
+    save_every_seconds: NonNegativeFloat = 30
+    """How often training and DDPO save the state that they resume from."""
+    progress_every_seconds: PositiveFloat = 20
+    """How often a running stage, and the study, say how far they are."""
+    tensorboard: bool = False
+    """Write losses and rewards to results/<run>/tensorboard."""
+    jobs_per_gpu: PositiveInt = 4
+    """Stages that may share one GPU of this machine."""
+    warm_start: bool = True
+    """On Linux without a GPU, import torch once and fork each stage from that process."""

@@ -1,0 +1,99 @@
+"""The slice of the config that each stage uses. A stage reruns when its slice changes, so each holds nothing more."""
+
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from diffreplay.config.base import Seed, Settings, Share
+from diffreplay.config.data import ImageClass, ImageShape, Limits, Source, Split
+from diffreplay.config.learning import Classifier, Ddpo, Judge, Model, Sampler, Train
+from diffreplay.config.running import Compute, Evaluation
+from diffreplay.config.strategies import OwnFunction, RewardName
+from diffreplay.config.study import Study
+
+
+class Task(Settings):
+    """Some classes of one source. `keys` are what the source itself calls them."""
+
+    source: Source = Source()
+    classes: tuple[ImageClass, ...] = (ImageClass(label=0, name="0"), ImageClass(label=1, name="1"))
+    keys: tuple[str, ...] = ("0", "1")
+
+
+class Download(Settings):
+    name: Literal["mnist", "fashion_mnist", "cifar10", "svhn", "fid", "fd_dino"] = "mnist"
+
+
+class CheckData(Settings):
+    tasks: tuple[Task, ...] = (Task(),)
+    shape: ImageShape = ImageShape()
+    split: Split = Split()
+    limits: Limits = Limits()
+    reference_split: Literal["test", "validation"] = "test"
+
+
+class PrepareData(Settings):
+    task: Task = Task()
+    shape: ImageShape = ImageShape()
+    split: Split = Split()
+
+
+class TorchStage(Settings):
+    compute: Compute = Compute()
+
+
+class TrainClassifier(TorchStage):
+    classifier: Classifier = Classifier()
+
+
+class TrainJudge(TorchStage):
+    judge: Judge = Judge()
+
+
+class TrainTask(TorchStage):
+    seed: Seed = 0
+    task: PositiveInt = 1
+    model: Model = Model()
+    train: Train = Train()
+    replay_share: Share | None = None
+    penalty: OwnFunction | None = None
+
+
+class DdpoRefine(TorchStage):
+    seed: Seed = 0
+    task: PositiveInt = 1
+    ddpo: Ddpo = Ddpo()
+    sampler: Sampler = Sampler()
+    reward: RewardName = "classifier"
+    reward_settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+
+class GenerateReplay(TorchStage):
+    seed: Seed = 0
+    task: int = 1
+    per_class: PositiveInt = 200
+    sampler: Sampler = Sampler()
+
+
+class StoreReplay(Settings):
+    seed: Seed = 0
+    per_class: PositiveInt = 200
+
+
+class EvaluateReal(TorchStage):
+    evaluation: Evaluation = Evaluation()
+
+
+class Evaluate(TorchStage):
+    strategy: str = "unnamed"
+    seed: Seed = 0
+    task: PositiveInt = 1
+    sampler: Sampler = Sampler()
+
+
+class Aggregate(Settings):
+    study: Study = Study()
+
+
+class NoSettings(Settings):
+    pass

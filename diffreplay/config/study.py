@@ -1,0 +1,99 @@
+"""The whole config."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from diffreplay.config.base import FolderName, Seed, Settings, distinct
+from diffreplay.config.data import Data
+from diffreplay.config.learning import Classifier, Ddpo, Joint, Judge, Model, Replay, Rewards, Sampler, Train
+from diffreplay.config.running import Compute, Evaluation, Execution
+from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
+from diffreplay.errors import suggest
+
+
+class Study(Settings):
+    run: FolderName = "default"
+    """Results go to results/<run>. Runs share downloads and nothing else."""
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)] = (0,)
+    """Each strategy runs once with each seed."""
+    strategies: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(distinct)] = (
+        "finetune",
+        "generative_replay",
+        "experience_replay",
+        "cl_rl_ts",
+    )
+    """Built-in strategies (docs/methods.md) and names from custom_strategies."""
+    custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
+    start_from: str | None = Field(None, min_length=1)
+    """A checkpoint of an earlier study, from which task 1 starts."""
+    data: Data = Data()
+    """The images and the tasks."""
+    model: Model = Model()
+    """The class-conditional U-Net."""
+    sampler: Sampler = Sampler()
+    """How images are drawn, for replay, refinement and scoring alike."""
+    train: Train = Train()
+    """Learning a task."""
+    replay: Replay = Replay()
+    """Rehearsing earlier tasks."""
+    joint: Joint = Joint()
+    """The upper bound: all real images so far."""
+    ddpo: Ddpo = Ddpo()
+    """Refinement by reinforcement learning."""
+    rewards: Rewards = Rewards()
+    """Settings of the built-in rewards."""
+    classifier: Classifier = Classifier()
+    """The reward model: the thesis's MLP."""
+    judge: Judge = Judge()
+    """The CNN that scores images. No strategy sees it."""
+    evaluation: Evaluation = Evaluation()
+    """Scoring."""
+    compute: Compute = Compute()
+    """These change the rounding, so changing one runs training again."""
+    execution: Execution = Execution()
+    """These change no result, and rerun nothing."""
+
+    @model_validator(mode="after")
+    def _strategies_exist(self) -> Self:
+        # Compared in lower case, because the file systems of macOS and Windows do.
+        taken = {*BUILT_IN, *RESERVED_NAMES}
+        for name in self.custom_strategies:
+            if name.lower() in taken or name.endswith((".yaml", ".parquet", ".html", ".json")):
+                raise ValueError(f"custom_strategies.{name}: that name is taken; choose another")
+            taken.add(name.lower())
+        known = [*BUILT_IN, *self.custom_strategies]
+        for name in self.strategies:
+            if name not in known:
+                raise ValueError(f"strategies: unknown strategy '{name}'. {suggest(name, known)}")
+        return self
+
+    @model_validator(mode="after")
+    def _sections_fit(self) -> Self:
+        if self.sampler.guidance != 1 and self.train.label_dropout == 0:
+            raise ValueError("sampler.guidance: needs train.label_dropout above 0, such as 0.1")
+        if self.data.shape.size % self.model.side_multiple:
+            raise ValueError(
+                f"data.image_size: {self.data.shape.size} is not a multiple of {self.model.side_multiple}, "
+                "which model.patch_size and the number of model.widths require"
+            )
+        return self
+
+    def strategy(self, name: str) -> Strategy:
+        return (BUILT_IN | self.custom_strategies)[name]
+
+    def as_seen_by(self, name: str) -> "Study":
+        """This study with the named strategy's own settings applied."""
+        overrides = self.strategy(name).settings
+        return Study.model_validate(merged(self.model_dump(), overrides)) if overrides else self
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Dicts merge and everything else replaces, as between Snakemake's config files."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_nested else value
+    return result

@@ -1,0 +1,1 @@
+"""Learning one task while rehearsing the earlier ones."""

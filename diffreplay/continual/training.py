@@ -1,0 +1,70 @@
+"""Teaching the diffusion model one task. Every strategy goes through this one loop."""
+
+import torch
+from torch.nn import functional
+
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import NOISE_LEVELS, Train
+from diffreplay.config.stages import TrainTask
+from diffreplay.continual.batches import Batches
+from diffreplay.continual.penalty import TrainingStep, frozen_copy, load_penalty
+from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.schedule import add_noise
+from diffreplay.models.denoiser import Denoiser
+from diffreplay.runtime.hardware import Hardware
+from diffreplay.runtime.history import History
+from diffreplay.runtime.loop import Loop
+from diffreplay.seeds import derive_seed
+
+
+def train_task(
+    own: ImageSet, replay: ImageSet | None, start: Denoiser | None, settings: TrainTask, hardware: Hardware, loop: Loop
+) -> tuple[Denoiser, History]:
+    """Train `start` in place, or a new model if there is none."""
+    train, device = settings.train, hardware.device
+    model = start or new_model(own, settings)
+    penalty = load_penalty(settings.penalty) if settings.penalty else None
+    previous = frozen_copy(start).place(hardware) if start and penalty else None
+    model.classes |= own.names
+    model.guidable = train.label_dropout > 0
+    # A loss term may call the model again within a step, which a CUDA graph does not allow.
+    model.place(hardware, calls=0 if penalty else train.steps)
+
+    batches = Batches(own, replay, train.batch_size, settings.replay_share, device)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=train.weight_decay, fused=True)
+    columns = ["loss", "penalty", "gradient_norm"]
+    advice = "Lower train.learning_rate" + (f", or check '{settings.penalty}'." if penalty else ".")
+    history = History("step", train.steps, columns, device, advice)
+
+    for step in loop.steps(history, model, optimizer):
+        torch.manual_seed(derive_seed(settings.seed, "train", settings.task, step))
+        images, labels, is_replay = batches.draw()
+        labels = labels.masked_fill(torch.rand(len(labels), device=device) < train.label_dropout, model.no_class)
+        timesteps = torch.randint(NOISE_LEVELS, (len(labels),), device=device)
+        noisy, target = add_noise(images, timesteps, torch.randn_like(images))
+
+        prediction = model(noisy, timesteps, labels)
+        loss = functional.mse_loss(prediction, target)
+        extra = torch.zeros_like(loss)
+        if penalty:
+            seen = TrainingStep(model, previous, images, labels, is_replay, timesteps, noisy, prediction, target)
+            extra = penalty(seen).to(device)
+
+        (loss + extra).backward()
+        gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), train.max_grad_norm)
+        optimizer.param_groups[0]["lr"] = learning_rate(step, train)
+        optimizer.step()
+        optimizer.zero_grad()
+        history.record(step, loss=loss, penalty=extra, gradient_norm=gradient_norm)
+    return model, history
+
+
+def new_model(images: ImageSet, settings: TrainTask) -> Denoiser:
+    torch.manual_seed(derive_seed(settings.seed, "initial weights"))
+    return Denoiser(settings.model, ImageShape(channels=images.pixels.shape[1], size=images.pixels.shape[2]))
+
+
+def learning_rate(step: int, train: Train) -> float:
+    """Rises linearly over the warm-up, then falls linearly towards zero."""
+    warmup = int(train.warmup * train.steps)
+    return train.learning_rate * min((step + 1) / (warmup + 1), (train.steps - step) / (train.steps - warmup))

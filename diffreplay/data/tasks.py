@@ -1,0 +1,84 @@
+"""Which classes each task brings, and under which labels."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from diffreplay.config.data import Data, ImageClass, Source
+from diffreplay.config.stages import Task
+from diffreplay.data.opening import open_source
+from diffreplay.errors import DiffreplayError, suggest
+
+
+def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[Task]:
+    """`inherited` are the classes of the checkpoint that the study starts from, which keep their labels.
+
+    A class's label is the source's own index. Where there is none, or it is taken, it is the next free one, in
+    order of arrival; so a later task never changes an earlier label.
+    """
+    labels = {name: label for label, name in inherited.items()}
+    taken = set(inherited)
+    tasks = []
+    for source, prefix, members in _domains(data) if data.sequence else _groups(data):
+        classes = []
+        for own_index, key in members:
+            name = prefix + key
+            if name not in labels:
+                labels[name] = max(taken, default=-1) + 1 if own_index is None or own_index in taken else own_index
+                taken.add(labels[name])
+            classes.append(ImageClass(label=labels[name], name=name))
+        tasks.append(Task(source=source, classes=tuple(classes), keys=tuple(key for _, key in members)))
+    seen: set[str] = set()
+    for name in (each.name for task in tasks for each in task.classes):
+        if name in seen:
+            advice = " Give each entry of data.sequence its own name." if data.sequence else ""
+            raise DiffreplayError(f"data: class '{name}' appears twice in the tasks.{advice}")
+        seen.add(name)
+    return tasks
+
+
+Group = tuple[Source, str, list[tuple[int | None, str]]]
+"""A source, the prefix of its class names, and the own index and key of each class."""
+
+
+def _groups(data: Data) -> Iterator[Group]:
+    source = _source_of(data)
+    reader = open_source(source)
+    known = reader.classes()
+    if data.tasks:
+        groups = [_look_up(names, known, "data.tasks") for names in data.tasks]
+    else:
+        order = _look_up(data.class_order, known, "data.class_order") if data.class_order else list(known)
+        groups = [order[start : start + data.classes_per_task] for start in range(0, len(order), data.classes_per_task)]
+    if not groups:
+        raise DiffreplayError(f"data.path: {data.path} holds no labelled images.")
+    # A folder's place in the alphabet moves when a class is added, so explicit tasks do not use it as the label.
+    numbered = reader.own_indices or not data.tasks
+    for group in groups:
+        yield source, "", [(index if numbered else None, known[index]) for index in group]
+
+
+def _domains(data: Data) -> Iterator[Group]:
+    for number, domain in enumerate(data.sequence or ()):
+        source = _source_of(domain)
+        known = open_source(source).classes()
+        name = domain.name or (
+            Path(domain.path or "").stem if domain.source in ("folder", "parquet") else domain.source
+        )
+        chosen = _look_up(domain.classes, known, f"data.sequence.{number}.classes") if domain.classes else list(known)
+        yield source, f"{name}/", [(None, known[index]) for index in chosen]
+
+
+def _source_of(settings: Source) -> Source:
+    return Source(**settings.model_dump(include=set(Source.model_fields)))
+
+
+def _look_up(names: Sequence[str], known: Mapping[int, str], setting: str) -> list[int]:
+    by_name = {key: index for index, key in known.items()}
+    # Where some classes are called 1, 2, 10, a number is a name and never a position.
+    by_index = {} if any(key.isdigit() for key in by_name) else {str(index): index for index in known}
+    indices = by_index | by_name
+    wanted = [unicodedata.normalize("NFC", name) for name in names]
+    if missing := [f"no class '{name}'. {suggest(name, by_name)}" for name in wanted if name not in indices]:
+        raise DiffreplayError(f"{setting}: the data has " + " It has ".join(missing))
+    return [indices[name] for name in wanted]

@@ -1,0 +1,45 @@
+"""Fetching published data sets and weights."""
+
+from pathlib import Path
+
+from diffreplay.errors import DiffreplayError
+
+_INSTEAD = {"fid": "evaluation.inception_weights", "fd_dino": "evaluation.dino_weights"}
+
+
+def download(name: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        _fetch(name, folder)
+    except Exception as error:  # each library has errors of its own for an unreachable host
+        setting = _INSTEAD.get(name, "data.path")
+        raise DiffreplayError(
+            f"Cannot download {name}: {error}\nWithout a network, set {setting} to a local copy."
+        ) from None
+
+
+def _fetch(name: str, folder: Path) -> None:
+    from torchvision import datasets
+
+    match name:
+        case "mnist":
+            datasets.MNIST(folder, download=True)
+        case "fashion_mnist":
+            datasets.FashionMNIST(folder, download=True)
+        case "svhn":
+            for url, file, md5 in (datasets.SVHN.split_list[split] for split in ("train", "test")):
+                datasets.utils.download_url(url, folder, file, md5)
+        case "cifar10":
+            # datasets.CIFAR10 fetches the Python version, which is a pickle.
+            url = datasets.CIFAR10.url.replace("python", "binary")
+            datasets.utils.download_and_extract_archive(url, folder, md5="c32a1d4ab5d03f1284b67883e8d87530")
+        case "fid":
+            from torch.hub import download_url_to_file
+            from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3
+
+            download_url_to_file(URL_INCEPTION_V3, str(folder / "inception.pth"), hash_prefix="6726825d")
+        case "fd_dino":
+            from huggingface_hub import hf_hub_download
+
+            for file in ("config.json", "model.safetensors"):
+                hf_hub_download("facebook/dinov2-small", file, local_dir=folder)

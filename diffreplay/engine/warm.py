@@ -1,0 +1,128 @@
+"""A process that imports the large libraries once, and forks a copy of itself for each stage.
+
+Those imports take longer than many stages do. Only libraries are preloaded, so a stage still reads diffreplay's
+code afresh. The launcher stands in for the copy: it passes signals on, and its death ends the copy.
+"""
+
+import atexit
+import gc
+import importlib
+import json
+import os
+import runpy
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+
+SOCKET_VARIABLE = "DIFFREPLAY_WARM_SOCKET"
+# glibc otherwise returns each large tensor's pages to the kernel and faults them in again at the next step.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
+_PRELOADED = (
+    "diffusers.models.unets.unet_2d",
+    "diffusers.schedulers.scheduling_ddim",
+    "torchmetrics.image.fid",
+    "pandas",
+    "pyarrow.parquet",
+)
+_PASSED_ON = (signal.SIGTERM, signal.SIGINT)
+_LONGEST_SOCKET_PATH = 107
+
+
+def start_server() -> None:
+    """Serve until this process ends. Launchers that come before the imports are done wait for them."""
+    folder = tempfile.mkdtemp(prefix="diffreplay-")  # only this user can reach a socket in it
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    address = str(Path(folder, "warm"))
+    if len(os.fsencode(address)) > _LONGEST_SOCKET_PATH:
+        return
+    with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
+        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
+        # Thread pools do not survive a fork, so none is started. Each stage sets torch's own threads.
+        environment = ALLOCATOR | os.environ | {"OMP_NUM_THREADS": "1"}
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
+    atexit.register(server.kill)
+    os.environ[SOCKET_VARIABLE] = address
+
+
+def run_forked(address: str, command: list[str]) -> int | None:
+    """The stage's exit status, or None if there is no server to start it."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(address)
+            socket.send_fds(connection, [b"\n"], [sys.stdout.fileno(), sys.stderr.fileno()])
+            connection.sendall(json.dumps([command, str(Path.cwd())]).encode() + b"\n")
+            replies = connection.makefile()
+            stage = int(replies.readline())
+        except (OSError, ValueError):
+            return None
+        for number in _PASSED_ON:
+            signal.signal(number, lambda number, _: os.kill(stage, number))
+        return int(replies.readline() or 128 + signal.SIGKILL)
+
+
+def _serve(listener: socket.socket) -> None:
+    for number in (*_PASSED_ON, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
+    _end_with(sys.stdin.fileno())
+    gc.disable()
+    for library in _PRELOADED:
+        importlib.import_module(library)
+    # Otherwise each copy's collector would visit, and so duplicate, every page of the libraries.
+    gc.freeze()
+    gc.enable()
+    while True:
+        connection, _ = listener.accept()
+        with connection:
+            if os.fork() == 0:
+                try:
+                    listener.close()
+                    _become_stage(connection)
+                finally:
+                    os._exit(0)
+
+
+def _become_stage(connection: socket.socket) -> None:
+    for number in (*_PASSED_ON, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    for received, standard in zip(socket.recv_fds(connection, 1, 2)[1], (1, 2), strict=True):
+        os.dup2(received, standard)
+    sys.argv, folder = json.loads(connection.makefile().readline())
+    os.chdir(folder)
+    connection.sendall(b"%d\n" % os.getpid())
+    _end_with(connection.fileno())
+    for name in [name for name in sys.modules if name.partition(".")[0] == "diffreplay"]:
+        del sys.modules[name]
+    status = 0
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except BaseException:
+        traceback.print_exc()
+        status = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    connection.sendall(b"%d\n" % status)
+
+
+def _end_with(descriptor: int) -> None:
+    """End this process when the other end of a pipe or socket closes, however its owner died."""
+
+    def watch() -> None:
+        try:
+            os.read(descriptor, 1)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))

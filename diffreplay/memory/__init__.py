@@ -1,0 +1,1 @@
+"""What a strategy keeps of real images."""

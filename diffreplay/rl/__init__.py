@@ -1,0 +1,1 @@
+"""Refinement of a diffusion model by reinforcement learning."""

@@ -1,0 +1,123 @@
+"""Denoising diffusion policy optimisation (Black et al. 2023; thesis, Algorithm 1)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from diffreplay.config.learning import Ddpo
+from diffreplay.config.stages import DdpoRefine
+from diffreplay.diffusion.sampling import Step, sampler_steps, step_mean
+from diffreplay.errors import DiffreplayError
+from diffreplay.models.denoiser import Denoiser
+from diffreplay.rl.advantages import AdvantageTracker
+from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss
+from diffreplay.rl.reward import Reward
+from diffreplay.runtime.history import History
+from diffreplay.runtime.loop import Loop
+from diffreplay.seeds import derive_seed
+
+UPDATE_FIGURES = ("loss", "kl", "clip_fraction", "gradient_norm")
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """One batch. It waits on the CPU, so that the device holds one batch however many an epoch has."""
+
+    labels: Tensor
+    states: Tensor
+    """[steps, batch, channels, side, side]: pure noise first, the last noisy state last."""
+    log_probabilities: Tensor
+    """[steps - 1, batch]. The last step adds no noise, so it has no probability and is not learned from."""
+    rewards: Tensor
+
+
+def refine(model: Denoiser, reward: Reward, classes: Sequence[int], settings: DdpoRefine, loop: Loop) -> History:
+    """Raise the model's reward on these classes, in place."""
+    ddpo, guidance = settings.ddpo, settings.sampler.guidance
+    steps = sampler_steps(settings.sampler.steps, ddpo.eta)
+    optimizer = torch.optim.AdamW(model.parameters(), ddpo.learning_rate, weight_decay=ddpo.weight_decay, fused=True)
+    tracker = AdvantageTracker(max(classes) + 1, ddpo)
+    columns = ["reward", "reward_std", *UPDATE_FIGURES]
+    history = History("epoch", ddpo.epochs, columns, torch.device("cpu"), "Lower ddpo.learning_rate.")
+
+    for epoch in loop.steps(history, model, optimizer, tracker=tracker.recent):
+        torch.manual_seed(derive_seed(settings.seed, "ddpo", settings.task, epoch))
+        labels = _evenly(classes, ddpo.batches_per_epoch * ddpo.batch_size)
+        batches = [roll_out(model, part, steps, guidance, reward) for part in labels.split(ddpo.batch_size)]
+        rewards = torch.cat([batch.rewards for batch in batches])
+        advantages = tracker.advantages(rewards, labels).split(ddpo.batch_size)
+        updates = [
+            update(model, optimizer, batches[index], advantages[index], steps, guidance, ddpo)
+            for _ in range(ddpo.inner_epochs)
+            for index in torch.randperm(len(batches)).tolist()
+        ]
+        figures = dict(zip(UPDATE_FIGURES, torch.stack(updates).mean(0).cpu(), strict=True))
+        history.record(epoch, reward=rewards.mean(), reward_std=rewards.std(), **figures)
+        history.require_finite()
+    return history
+
+
+def network_calls(settings: DdpoRefine) -> int:
+    ddpo = settings.ddpo
+    return ddpo.epochs * ddpo.batches_per_epoch * settings.sampler.steps * (1 + ddpo.inner_epochs)
+
+
+def roll_out(model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: float, reward: Reward) -> Trajectories:
+    device = model.hardware.device
+    classes = labels.to(device)
+    states = [torch.randn(len(labels), *model.shape.dimensions, device=device)]
+    log_probabilities = []
+    for step in steps:
+        # The same batch goes through the same kernels as in `update`, gradients enabled and all. Anything else
+        # rounds differently in bf16 or when compiled, and the first ratio would not be 1.
+        mean = step_mean(model, states[-1], classes, step, guidance).detach()
+        if step.std:
+            states.append(mean + step.std * torch.randn_like(mean))
+            log_probabilities.append(log_probability(states[-1], mean, step.std))
+    if not mean.isfinite().all():
+        raise DiffreplayError("The model generates NaN: refinement has diverged. Lower ddpo.learning_rate.")
+    with torch.no_grad():
+        rewards = reward(mean, classes)
+    return Trajectories(labels, torch.stack(states).cpu(), torch.stack(log_probabilities).cpu(), rewards.detach().cpu())
+
+
+def update(
+    model: Denoiser,
+    optimizer: torch.optim.Optimizer,
+    batch: Trajectories,
+    advantages: Tensor,
+    steps: Sequence[Step],
+    guidance: float,
+    ddpo: Ddpo,
+) -> Tensor:
+    """One optimiser step on gradients summed over the timesteps. Returns the `UPDATE_FIGURES`."""
+    labels, states, sampled, advantages = (
+        tensor.to(model.hardware.device) for tensor in (batch.labels, batch.states, batch.log_probabilities, advantages)
+    )
+    # Gradients accumulate in buffers of their own: a CUDA graph reuses the memory of those that it returns.
+    for parameter in model.parameters():
+        parameter.grad = torch.zeros_like(parameter)
+    figures = []
+    for index, step in enumerate(steps[:-1]):
+        mean = step_mean(model, states[index], labels, step, guidance)
+        log_probabilities = log_probability(states[index + 1], mean, step.std)
+        log_ratios = log_probabilities - sampled[index]
+        if ddpo.estimator == "importance_sampling":
+            loss = importance_sampling_loss(log_ratios.exp(), advantages, ddpo.clip_ratio)
+        else:
+            loss = score_function_loss(log_probabilities, advantages)
+        loss.backward()
+        kl = 0.5 * log_ratios.square().mean()
+        clip_fraction = (log_ratios.expm1().abs() > ddpo.clip_ratio).float().mean()
+        figures.append(torch.stack([loss, kl, clip_fraction]).detach())
+    gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), ddpo.max_grad_norm)
+    optimizer.step()
+    return torch.cat([torch.stack(figures).mean(0), gradient_norm[None]])
+
+
+def _evenly(classes: Sequence[int], count: int) -> Tensor:
+    """Labels in which no class appears more than once more often than another."""
+    shuffled = torch.tensor(classes)[torch.randperm(len(classes))]
+    return shuffled[torch.arange(count) % len(classes)]

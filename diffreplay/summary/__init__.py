@@ -1,0 +1,1 @@
+"""Gathering the files of all stages into the tables of a run."""

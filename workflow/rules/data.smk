@@ -1,0 +1,56 @@
+rule download:
+    """A standard data set or weights, shared by all runs. It stays local: compute nodes often have no network."""
+    output:
+        directory("downloads/{name}"),
+    log:
+        "downloads/logs/{name}.log",
+    localrule: True
+    conda:
+        "../../environment.yml"
+    shell:
+        "python -P -m diffreplay.engine.launch download --log {log:q}"
+        " --settings 'name: {wildcards.name}' --folder {output:q}"
+
+
+rule check_data:
+    """One message for all that is wrong with the data, before anything trains."""
+    input:
+        unpack(wiring.inputs("check_data")),
+    output:
+        classes=f"{RUN}/shared/data/classes.parquet",
+        record=f"{RUN}/shared/data/classes.json",
+    log:
+        f"{RUN}/logs/shared/data/classes.log",
+    params:
+        **wiring.params("check_data"),
+    localrule: True
+    priority: wiring.urgency("check_data")
+    conda:
+        "../../environment.yml"
+    shell:
+        "{params.command} --log {log:q}"
+        " --classes {output.classes:q}"
+
+
+rule prepare_data:
+    """The train, validation and test images of one task."""
+    input:
+        unpack(wiring.inputs("prepare_data")),
+        # Waits for the check, but does not rerun when it does: that would rerun every task for a change in one.
+        checked=ancient(rules.check_data.output.classes),
+    output:
+        train=f"{RUN}/shared/data/task{{task}}/train.parquet",
+        validation=f"{RUN}/shared/data/task{{task}}/validation.parquet",
+        test=f"{RUN}/shared/data/task{{task}}/test.parquet",
+        record=f"{RUN}/shared/data/task{{task}}/train.json",
+    log:
+        f"{RUN}/logs/shared/data/task{{task}}/train.log",
+    params:
+        **wiring.params("prepare_data"),
+    localrule: True
+    priority: wiring.urgency("prepare_data")
+    conda:
+        "../../environment.yml"
+    shell:
+        "{params.command} --log {log:q}"
+        " --train {output.train:q} --validation {output.validation:q} --test {output.test:q}"
