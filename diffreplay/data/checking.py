@@ -95,7 +95,7 @@ def _shortages(sizes: dict[SplitName, int], reference: SplitName) -> Iterator[st
     elif sizes[reference] < FEWEST_TO_SCORE or floor < FEWEST_TO_SCORE or not all(sizes.values()):
         counts = ", ".join(f"{count} {split}" for split, count in sizes.items())
         yield (
-            f"too few images to score ({counts}). It needs {FEWEST_TO_SCORE} for {reference}, {FEWEST_TO_SCORE} others, "
+            f"too few images to score ({counts}). It needs {FEWEST_TO_SCORE} for {reference}, as many others, "
             "and one in every split: add images, change data.split, or leave the class out"
         )
 

@@ -22,7 +22,7 @@ DISTANCES = ("fd", "fid", "fd_dino")
 
 @dataclass(frozen=True)
 class Observations:
-    """One row for each image: its `label`, the `judge`'s and the `classifier`'s guess, and features for each distance."""
+    """For each image: its `label`, the `judge`'s and the `classifier`'s guess, and features for each distance."""
 
     columns: dict[str, Tensor]
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: run test test-system lint bench docs setup
+
+# make run ARGS="--configfile workflow/presets/smoke.yaml"
+run: setup
+	$(BIN)/snakemake --cores $(CORES) $(ARGS)
+
+test: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# These need root, Slurm, a package index and the Hugging Face hub; see docs/architecture.md.
+test-system: setup
+	$(BIN)/pytest -m system $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakemake --lint
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+docs: setup
+	$(BIN)/python -m diffreplay.config.reference
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "diffreplay needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@

@@ -1,0 +1,97 @@
+"""The `diffreplay` command. Each subcommand imports what it needs, so that `init` and `run` start without torch."""
+
+import argparse
+import logging
+import os
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from diffreplay.config.learning import Sampler
+from diffreplay.errors import DiffreplayError
+from diffreplay.fingerprint import WORKFLOW_ROOT
+
+
+def main() -> None:
+    # argparse cannot hand on a list of options untouched.
+    if sys.argv[1:2] == ["run"]:
+        run(sys.argv[2:])
+    arguments = _parser().parse_args()
+    logging.getLogger("diffreplay").addHandler(logging.StreamHandler())
+    logging.getLogger("diffreplay").setLevel(logging.INFO)
+    try:
+        arguments.action(arguments)
+    except (DiffreplayError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+def run(arguments: list[str]) -> None:
+    snakefile = str(WORKFLOW_ROOT / "Snakefile")
+    # On one machine Snakemake insists on --cores. It takes the last that it is given, and a profile has its own.
+    has_profile = any(argument.startswith(("--profile", "--executor")) for argument in arguments)
+    cores = [] if has_profile or "SNAKEMAKE_PROFILE" in os.environ else ["--cores", "all"]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *cores, "--snakefile", snakefile, *arguments])
+
+
+def init(arguments: argparse.Namespace) -> None:
+    folder: Path = arguments.folder
+    files = [
+        WORKFLOW_ROOT / "config.yaml",
+        *WORKFLOW_ROOT.glob("workflow/presets/*.yaml"),
+        *WORKFLOW_ROOT.glob("slurm/*"),
+    ]
+    copies = {file: folder / file.relative_to(WORKFLOW_ROOT) for file in files}
+    if taken := [str(copy) for copy in copies.values() if copy.exists()]:
+        raise DiffreplayError(f"Nothing was written, because these exist already: {', '.join(taken)}")
+    for file, copy in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    print(f"Started a study in {folder}. There, edit config.yaml and type: diffreplay run")
+
+
+def sample(arguments: argparse.Namespace) -> None:
+    from diffreplay.api import load
+    from diffreplay.export.images import check_destination, save_samples
+
+    check_destination(arguments.out)
+    options = {name: getattr(arguments, name) for name in ("classes", "seed", "steps", "eta", "guidance")}
+    images = load(arguments.checkpoint, device=arguments.device).sample(arguments.per_class, **options)
+    save_samples(arguments.out, images, arguments.per_class)
+    print(f"Wrote {len(images)} images to {arguments.out}")
+
+
+def export(arguments: argparse.Namespace) -> None:
+    from diffreplay.export.model import export_model
+
+    export_model(arguments.checkpoint, arguments.folder)
+    print(f"Exported to {arguments.folder}; its README.md shows how to sample")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="diffreplay", description="Continual learning for image diffusion models.")
+    parser.add_argument("--version", action="version", version=version("diffreplay"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("init", help="start a study in a folder")
+    command.add_argument("folder", type=Path)
+    command.set_defaults(action=init)
+
+    commands.add_parser("run", help="run the study in this folder; all arguments go to snakemake")
+
+    command = commands.add_parser("sample", help="draw images from a checkpoint")
+    command.add_argument("checkpoint", type=Path)
+    command.add_argument("--out", type=Path, required=True, help="a picture such as grid.png, a .parquet, or a folder")
+    command.add_argument("--per-class", type=int, default=8, metavar="N", help="default: 8")
+    command.add_argument("--classes", nargs="+", metavar="NAME", help="default: all")
+    command.add_argument("--seed", type=int, default=0)
+    for name, field in Sampler.model_fields.items():
+        command.add_argument(f"--{name}", type=type(field.default), default=field.default, help=field.description)
+    command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
+    command.set_defaults(action=sample)
+
+    command = commands.add_parser("export", help="write a checkpoint as diffusers' folders, with a model card")
+    command.add_argument("checkpoint", type=Path)
+    command.add_argument("folder", type=Path)
+    command.set_defaults(action=export)
+    return parser

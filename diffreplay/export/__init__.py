@@ -1,0 +1,1 @@
+"""Taking a model, or its images, out of diffreplay."""

@@ -1,0 +1,43 @@
+"""Generated images as ordinary files."""
+
+import re
+from pathlib import Path
+
+from PIL import Image
+
+from diffreplay.data.grids import class_grid
+from diffreplay.data.image_set import ImageSet, to_picture, write_images
+from diffreplay.errors import DiffreplayError
+from diffreplay.files import atomic
+
+_GRID_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif")
+
+
+def check_destination(path: Path) -> None:
+    """Call before sampling, which may take long."""
+    is_folder = path.suffix.lower() not in (*_GRID_SUFFIXES, ".parquet")
+    if is_folder and path.exists() and (path.is_file() or any(path.iterdir())):
+        raise DiffreplayError(f"{path} already holds something. Name a new or empty folder, or a .png file for a grid.")
+
+
+def save_samples(path: Path, images: ImageSet, per_class: int) -> None:
+    """A grid or a parquet file if the suffix says so; otherwise a folder with a subfolder for each class."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        write_images(path, images)
+    elif suffix in _GRID_SUFFIXES:
+        with atomic(path) as partial:
+            to_picture(class_grid(images, per_class)).save(partial, Image.registered_extensions()[suffix])
+    else:
+        for label, name in _folder_names(images).items():
+            (path / name).mkdir(parents=True)
+            for number, index in enumerate(images.indices_of(label)):
+                to_picture(images.pixels[index]).save(path / name / f"{number:05}.png")
+
+
+def _folder_names(images: ImageSet) -> dict[int, str]:
+    """A name such as 'T-shirt/top' or '..' must stay one folder; labels keep apart names that then coincide."""
+    names = {label: re.sub(r"[/\\\0]|^\.|^$", "_", name)[:60] for label, name in images.names.items()}
+    if len({name.casefold() for name in names.values()}) < len(names):
+        return {label: f"{label} {name}" for label, name in names.items()}
+    return names

@@ -1,0 +1,30 @@
+# snakemake --profile slurm
+# docs/clusters.md says what to edit for your cluster. With compute.device: cuda, each job that uses torch asks for a GPU.
+executor: slurm
+jobs: 50
+# A job that is preempted, cancelled or out of time is submitted again, and continues from its saved state.
+retries: 3
+latency-wait: 60
+keep-going: true
+# Data preparation, stored replay, aggregation and the report are short, and run where snakemake does.
+local-cores: 2
+
+# These two work on any cluster that needs no account. If yours has accounting, delete them and name your account below.
+slurm-no-account: true
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 5
+
+# Minutes and megabytes. Each new attempt asks for more.
+default-resources:
+  # slurm_account: my-project
+  # slurm_partition: gpu
+  runtime: 30 * attempt
+  mem_mb: 3000 * attempt
+
+set-resources:
+  train_task:
+    runtime: 120 * attempt
+  ddpo_refine:
+    runtime: 120 * attempt
+  evaluate:
+    runtime: 60 * attempt

@@ -1,0 +1,32 @@
+# The network of the thesis's Annex A (21.0M parameters) on full MNIST. It needs a GPU.
+# The thesis states no training length, learning rate or replay size; those here are ours, and are not tuned.
+run: thesis
+strategies:
+  [finetune, experience_replay, generative_replay, cl_rl, cl_rl_mixed, cl_rl_ts, cl_rl_ts_mixed, joint]
+data:
+  source: mnist
+  split:
+    validation: 0.1
+model:
+  widths: [64, 128, 256]
+  layers_per_block: 3
+  attention_levels: 2
+  norm_groups: 32
+  patch_size: 1
+  class_channels: 8
+  max_classes: 10
+train:
+  steps: 2000
+  batch_size: 128
+  learning_rate: 0.0003
+replay:
+  generated_per_class: 1000
+joint:
+  every_task: false
+ddpo:
+  epochs: 25
+  learning_rate: 0.00001
+judge:
+  steps: 2000
+evaluation:
+  samples_per_class: 500
