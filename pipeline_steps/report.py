@@ -1,10 +1,9 @@
 """Write a run's report: one HTML file that opens offline."""
 
-from diffreplay.report.page import render
-from diffreplay.report.run import Run
-
 from diffreplay.config.stages import NoSettings
 from diffreplay.files import write_text
+from diffreplay.report.page import render
+from diffreplay.report.run import Run
 from diffreplay.runtime.stage import Stage
 
 stage = Stage(__file__, __doc__, NoSettings)

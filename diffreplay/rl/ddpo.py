@@ -79,7 +79,7 @@ def roll_out(model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: f
     if not mean.isfinite().all():
         raise DiffreplayError("The model generates NaN: refinement has diverged. Lower ddpo.learning_rate.")
     with torch.no_grad():
-        rewards = reward(mean, classes)
+        rewards = reward(mean, classes.clone())
     return Trajectories(labels, torch.stack(states).cpu(), torch.stack(log_probabilities).cpu(), rewards.detach().cpu())
 
 

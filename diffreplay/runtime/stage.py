@@ -113,8 +113,7 @@ class Stage(Generic[S]):
         return write
 
     def _write_record(self, path: Path, seconds: float) -> None:
-        # Linux counts kibibytes, macOS bytes.
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        peak_mb = peak_memory_mb()
         record = {
             "stage": self._script.stem,
             "job": self._files.name,
@@ -130,6 +129,11 @@ class Stage(Generic[S]):
         }
         write_text(path, json.dumps(record, indent=2))
         logger.info("Done in %s, with at most %.0f MB", duration(seconds), peak_mb)
+
+
+def peak_memory_mb() -> float:
+    # Linux counts kibibytes, macOS bytes.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def _parse(text: str) -> Any:

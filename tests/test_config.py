@@ -1,0 +1,121 @@
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from project import ROOT
+
+from diffreplay.config import reference
+from diffreplay.config.loading import load_study
+from diffreplay.config.study import Study
+from diffreplay.errors import DiffreplayError
+
+
+def leaves(config, prefix=()):
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*prefix, key))
+        else:
+            yield (*prefix, key)
+
+
+def nested(path, value):
+    return {path[0]: nested(path[1:], value)} if path else value
+
+
+KEYS = list(leaves(Study().model_dump()))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("trian: {steps: 3}", "trian: unknown key. Did you mean 'train'?"),
+        (
+            "rewards: {mixed: {cosine_wieght: 1}}",
+            "rewards.mixed.cosine_wieght: unknown key. Did you mean 'cosine_weight'?",
+        ),
+        ("strategies: [cl_rl_st]", "strategies: unknown strategy 'cl_rl_st'. Did you mean 'cl_rl_ts'?"),
+        ("strategies: []", "strategies: may not be empty"),
+        ("strategies: finetune", "strategies: must be a list, such as [finetune]"),
+        ("seeds: [1, 1]", "seeds: 1 appears more than once"),
+        ("seeds: [-1]", "seeds.0: must be greater than or equal to 0"),
+        ("train: {steps: 0}", "train.steps: must be greater than 0"),
+        ("train: {steps: yes}", "train.steps: YAML reads yes"),
+        ("train: {learning_rate: .nan}", "train.learning_rate: must be a finite number"),
+        ("train:", "train: must hold indented 'key: value' lines, but is empty"),
+        ("ddpo: {eta: 0}", "ddpo.eta: must be greater than 0"),
+        ("sampler: {steps: 30}", "sampler.steps: must divide 1000; the nearest that does is 25"),
+        ("sampler: {guidance: 2}", "sampler.guidance: needs train.label_dropout"),
+        ("data: {source: fashion-mnist}", "data.source: 'fashion-mnist' is unknown. Did you mean 'fashion_mnist'?"),
+        ("data: {source: folder}", "source 'folder' needs a path"),
+        ("data: {sequence: [{sorce: svhn}]}", "data.sequence.0.sorce: unknown key. Did you mean 'source'?"),
+        ("data: {tasks: [[yes, maybe]]}", "put the name in quotes"),
+        ("data: {tasks: [[1], [1]]}", "1 appears more than once"),
+        ("data: {image_size: 30}", "data.image_size: 30 is not a multiple of 4"),
+        ("model: {widths: [12]}", "norm_groups (8) must divide"),
+        ("evaluation: {extra_metrics: [FID]}", "evaluation.extra_metrics.0: 'FID' is unknown"),
+        ("run: ../out", "run: a name may not"),
+        ("run: /out", "run: it names one folder"),
+        ("custom_strategies: {real: {}}", "custom_strategies.real: that name is taken"),
+        ("custom_strategies: {a: {replya: stored}}", "custom_strategies.a.replya: unknown key. Did you mean 'replay'?"),
+        ("custom_strategies: {a: {refinement: teacher}}", "needs replay: generated"),
+        ("custom_strategies: {a: {base: cl_rl, reward: mixd}}", "Did you mean 'mixed'?"),
+        (
+            "custom_strategies: {a: {settings: {train: {step: 1}}}}",
+            "a.settings.train.step: unknown key. Did you mean 'steps'?",
+        ),
+    ],
+)
+def test_a_fault_is_named_with_its_fix(text, message):
+    with pytest.raises(DiffreplayError) as error:
+        load_study(yaml.safe_load(text))
+    assert message in str(error.value)
+    assert len(str(error.value).splitlines()) == 2
+
+
+def test_values_as_yaml_and_the_command_line_give_them():
+    text = "{run: 2026-03-01, train: {learning_rate: 1e-4, steps: '7'}, data: {channels: '3'}, joint: {every_task: 'false'}}"
+    study = load_study(yaml.safe_load(text))
+    assert (study.run, study.train.learning_rate, study.train.steps) == ("2026-03-01", 1e-4, 7)
+    assert (study.data.channels, study.joint.every_task) == (3, False)
+
+
+scalars = st.none() | st.booleans() | st.integers(-5, 2000) | st.floats() | st.text(max_size=8)
+
+
+@given(
+    st.sampled_from(KEYS),
+    scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.text(max_size=3), scalars, max_size=1),
+)
+def test_any_value_is_refused_by_name_or_survives_a_round_trip(key, value):
+    try:
+        study = load_study(nested(key, value))
+    except DiffreplayError as error:
+        assert key[0] in str(error)
+    else:
+        assert load_study(yaml.safe_load(yaml.safe_dump(study.model_dump(mode="json")))) == study
+
+
+@given(st.sampled_from(KEYS))
+def test_a_doubled_letter_is_recognised(key):
+    with pytest.raises(DiffreplayError, match=f"Did you mean '{key[-1]}'"):
+        load_study(nested((*key[:-1], key[-1] + key[-1][-1]), 1))
+
+
+@given(st.text("ab./\\ ~\0{", max_size=6))
+def test_no_run_name_leaves_results(name):
+    try:
+        study = load_study({"run": name})
+    except DiffreplayError:
+        return
+    assert (ROOT / "results" / study.run).resolve().parent == (ROOT / "results").resolve()
+
+
+def test_config_yaml_and_the_reference_page_cover_every_key():
+    assert list(leaves(yaml.safe_load((ROOT / "config.yaml").read_text()))) == KEYS, "run make docs"
+    assert (ROOT / "docs/config.md").read_text() == reference.markdown(), "run make docs"
+    assert load_study(yaml.safe_load(reference.commented_yaml(Study()))) == Study()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("workflow/presets/*.yaml")), ids=lambda path: path.stem)
+def test_each_preset_is_valid_and_has_its_own_run(path):
+    assert load_study(yaml.safe_load(path.read_text())).run == path.stem

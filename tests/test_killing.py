@@ -1,0 +1,62 @@
+import json
+import os
+import signal
+
+import pandas as pd
+from project import Project, wait_for
+
+from diffreplay.checkpoints import describe_checkpoint
+from diffreplay.runtime.loop import KIND
+
+STUDY = {
+    "strategies": ["cl_rl_ts"],
+    "data": {"class_order": [0, 1], "classes_per_task": 1},
+    "train": {"steps": 120},
+    "ddpo": {"epochs": 30},
+}
+SAVING_ALWAYS = {"execution": {"save_every_seconds": 0}}
+
+
+def test_a_run_killed_in_training_and_in_ddpo_ends_with_the_same_bits(tmp_path):
+    project = Project(tmp_path, **STUDY)
+    saved = {}
+    for job in ("shared/seed0/task1/model", "shared/seed0/task1/model_refined_classifier"):
+        state = project.result(f"{job}.resume")
+        process = project.start(**SAVING_ALWAYS)
+        try:
+            wait_for(lambda state=state: state.exists() and describe_checkpoint(state, KIND)["done"] >= 3, process)
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        assert not project.result(f"{job}.safetensors").exists()
+        saved[job] = describe_checkpoint(state, KIND)["done"]
+    project.run()
+    project.run(run="undisturbed")
+
+    for job, done in saved.items():
+        assert json.loads(project.result(f"{job}.json").read_text())["resumed_at"] == done
+    for job in (*saved, "cl_rl_ts/seed0/task2/model"):
+        killed, undisturbed = (
+            project.result(f"{job}.safetensors", run).read_bytes() for run in ("smoke", "undisturbed")
+        )
+        assert killed == undisturbed
+    pd.testing.assert_frame_equal(project.metrics(), project.metrics("undisturbed"), check_exact=True)
+    assert not list(project.result("").rglob("*.resume"))
+
+
+def test_ctrl_c_saves_and_the_state_is_not_used_under_other_settings(tmp_path):
+    project = Project(tmp_path, **STUDY | {"strategies": ["finetune"]})
+    log, state = project.result("logs/shared/seed0/task1/model.log"), project.result("shared/seed0/task1/model.resume")
+    process = project.start(
+        train={"steps": 100_000}, execution={"save_every_seconds": 1e9, "progress_every_seconds": 0.2}
+    )
+    try:
+        wait_for(lambda: log.exists() and "of 100000" in log.read_text(), process)
+        assert "Another process is working on results/smoke" in project.run(succeeds=False)
+        os.killpg(process.pid, signal.SIGINT)
+        wait_for(state.exists, seconds=60)
+    except BaseException:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    process.wait()
+    assert "Starting afresh: the saved state is from other settings" in project.run("--until", "train_task")

@@ -1,0 +1,84 @@
+import os
+import resource
+import signal
+
+import pytest
+from toys import TINY, digits, same_weights, tiny_model
+
+from diffreplay.checkpoints import describe_checkpoint
+from diffreplay.config.learning import Ddpo, Sampler, Train
+from diffreplay.config.stages import DdpoRefine, TrainTask
+from diffreplay.continual.training import train_task
+from diffreplay.data.image_set import write_images
+from diffreplay.errors import DiffreplayError
+from diffreplay.models.denoiser import save_denoiser
+from diffreplay.rl.ddpo import refine
+from diffreplay.runtime.hardware import Hardware
+from diffreplay.runtime.loop import KIND, Loop
+
+
+def training(loop, bf16=False, **changes):
+    settings = TrainTask(model=TINY, train=Train(steps=8, batch_size=4, **changes))
+    return train_task(digits([0, 1], 10), digits([2], 10), None, settings, Hardware(bf16=bf16), loop)
+
+
+def ddpo(loop, bf16=False):
+    model = tiny_model().place(Hardware(bf16=bf16))
+    settings = DdpoRefine(
+        ddpo=Ddpo(epochs=6, inner_epochs=2, batch_size=4, min_reward_std=1e-6), sampler=Sampler(steps=2)
+    )
+    return model, refine(model, lambda images, _: images.mean((1, 2, 3)), [0, 1], settings, loop)
+
+
+def terminate(job, state_file, key="", **options):
+    def at_step_3(step, figures):
+        if step == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr("diffreplay.runtime.loop.SECONDS_BETWEEN_CHECKS", 0)
+        job(Loop(state_file, key, save_every_seconds=1e9, on_step=at_step_3), **options)
+    assert stop.value.code == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("job", [training, ddpo])
+def test_sigterm_saves_and_the_rest_gives_the_same_bits(tmp_path, job, bf16):
+    terminate(job, tmp_path / "state", bf16=bf16)
+    repeated = []
+    model, history = job(Loop(tmp_path / "state", on_step=lambda step, _: repeated.append(step)), bf16=bf16)
+    expected_model, expected_history = job(Loop(), bf16=bf16)
+    assert repeated[0] == 5
+    assert same_weights(model, expected_model)
+    assert history.table() == expected_history.table()
+
+
+@pytest.mark.parametrize("fault", ["other settings", "cut short"])
+def test_unfit_state_is_not_used(tmp_path, fault):
+    state = tmp_path / "state"
+    terminate(training, state, key="old" if fault == "other settings" else "new", learning_rate=0.1)
+    if fault == "cut short":
+        state.write_bytes(state.read_bytes()[:-100])
+    assert same_weights(training(Loop(state, key="new"))[0], training(Loop())[0])
+
+
+def test_a_diverging_loss_stops_with_the_cause_and_is_never_saved(tmp_path):
+    with pytest.raises(DiffreplayError, match=r"became (nan|inf) at step 2 of 8.*train\.learning_rate"):
+        training(Loop(tmp_path / "state", save_every_seconds=0), learning_rate=1e30)
+    assert describe_checkpoint(tmp_path / "state", KIND)["done"] == 1
+
+
+@pytest.mark.parametrize(
+    "write", [lambda path: save_denoiser(path, tiny_model()), lambda path: write_images(path, digits([0], 200))]
+)
+def test_a_write_that_runs_out_of_room_leaves_the_earlier_file(tmp_path, write):
+    path = tmp_path / "result"
+    path.write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("result", "earlier")]

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import linalg
+from scipy.spatial.distance import cdist
+from sklearn import metrics
+
+from diffreplay.metrics import neighbours
+from diffreplay.metrics.classification import classifier_tables
+from diffreplay.metrics.frechet import frechet_distance
+from diffreplay.metrics.observing import Observations
+from diffreplay.metrics.reference import Reference
+from diffreplay.metrics.scoring import score_tasks
+from diffreplay.summary.forgetting import forgetting_and_transfer
+
+random = np.random.default_rng(0)
+
+
+def test_frechet_distance_equals_scipy():
+    first, second = random.normal(size=(300, 8)) @ random.normal(size=(8, 8)), random.normal(1, 2, size=(200, 8))
+    a, b = np.cov(first.T), np.cov(second.T)
+    expected = ((first.mean(0) - second.mean(0)) ** 2).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real)
+    assert frechet_distance(torch.tensor(first), torch.tensor(second)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("block", [2**23, 100])
+def test_neighbour_scores_equal_scipy_whatever_the_block_size(monkeypatch, block):
+    monkeypatch.setattr(neighbours, "NUMBERS_PER_BLOCK", block)
+    points, manifold = random.normal(1, size=(70, 4)), random.normal(size=(50, 4))
+    radii = np.sort(cdist(manifold, manifold))[:, 3]
+    expected = (cdist(points, manifold) <= radii).any(1).mean()
+    assert 0 < expected < 1
+    assert neighbours.coverage(torch.tensor(points), torch.tensor(manifold)) == pytest.approx(expected)
+
+    images, others = (random.integers(256, size=(n, 1, 4, 4), dtype=np.uint8) for n in (20, 30))
+    nearest = cdist(images.reshape(20, -1) / 255, others.reshape(30, -1) / 255).min(1) / 4
+    actual = neighbours.nearest_pixel_distance(torch.tensor(images), torch.tensor(others))
+    np.testing.assert_allclose(actual, nearest, atol=1e-4)
+
+
+def test_a_collapsed_task_keeps_precision_and_loses_recall():
+    torch.manual_seed(0)
+    labels = torch.arange(2).repeat_interleave(200)
+    real = Observations({"label": labels, "fd": torch.randn(400, 4)})
+    narrow_then_right = torch.cat([0.01 * torch.randn(200, 4), torch.randn(200, 4)])
+    guesses = {"judge": labels, "classifier": torch.zeros_like(labels)}
+    samples = Observations({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
+    scores = {
+        (s.task, s.metric): s.value for s in score_tasks(samples, Reference(real, [[0], [1]], {0: 200, 1: 200}), 2)
+    }
+    assert scores[1, "precision"] > 0.9 and scores[1, "recall"] < 0.05 and scores[2, "recall"] > 0.85
+    assert scores[1, "fd"] == pytest.approx(4, abs=0.6)
+    assert [scores[task, "reward_accuracy"] for task in (1, 2, None)] == [1, 0, 0.5]
+
+
+def test_classifier_scores_equal_scikit_learn():
+    truth = random.integers(3, size=200)
+    guesses = np.where(random.random(200) < 0.7, truth, random.integers(4, size=200))
+    seen = Observations(
+        {"label": torch.tensor(truth), "judge": torch.tensor(truth), "classifier": torch.tensor(guesses)}
+    )
+    tables = classifier_tables(seen, {0: "a", 1: "b", 2: "c"})
+    scores, confusion = (table.to_pandas().query("model == 'classifier'") for table in tables)
+    macro = metrics.precision_recall_fscore_support(truth, guesses, labels=[0, 1, 2], average="macro")[:3]
+    assert list(scores["value"]) == pytest.approx([metrics.accuracy_score(truth, guesses), *macro])
+    assert list(confusion["count"]) == list(metrics.confusion_matrix(truth, guesses)[:3].ravel())
+    assert confusion["guess_name"].iloc[-1] == "artifact"
+
+
+def derived(metric, table):
+    rows = [("s", 0, after, task, metric, value) for (task, after), value in table.items()]
+    scores = pd.DataFrame(rows, columns=["strategy", "seed", "after_task", "task", "metric", "value"])
+    result = forgetting_and_transfer(scores).fillna({"task": 0})
+    return result.set_index(["metric", "after_task", "task"])["value"].to_dict()
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("accuracy", 1), ("fd", -1)])
+def test_forgetting_matches_a_table_worked_by_hand(metric, sign):
+    table = {(1, 1): 0.8, (1, 2): 0.9, (1, 3): 0.5, (2, 2): 0.7, (2, 3): 0.6, (3, 3): 1.0}
+    forgetting = {(2, 1): -0.1, (2, 0): -0.1, (3, 1): 0.4, (3, 2): 0.1, (3, 0): 0.25}
+    transfer = {(2, 1): 0.1, (2, 0): 0.1, (3, 1): -0.3, (3, 2): -0.1, (3, 0): -0.2}
+    expected = {(f"forgetting_{metric}", *key): value for key, value in forgetting.items()}
+    expected |= {(f"backward_transfer_{metric}", *key): value for key, value in transfer.items()}
+    assert derived(metric, {key: sign * value for key, value in table.items()}) == pytest.approx(expected)
+
+
+def test_a_model_scored_only_at_the_end_has_no_forgetting():
+    assert derived("accuracy", {(1, 2): 0.9, (2, 2): 0.8}) == {}

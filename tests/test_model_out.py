@@ -1,0 +1,84 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from project import ROOT
+from safetensors.numpy import save_file
+from toys import TINY, tiny_model
+
+from diffreplay import api, cli
+from diffreplay.data.image_set import read_images
+from diffreplay.models.denoiser import save_denoiser
+
+
+@pytest.fixture
+def command(in_tmp, monkeypatch):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["diffreplay", *arguments])
+        cli.main()
+
+    save_denoiser(in_tmp / "model.safetensors", tiny_model(classes=("T-shirt/top", "..")))
+    return run
+
+
+@pytest.mark.parametrize(("channels", "changes"), [(1, {}), (3, {"class_channels": 8, "patch_size": 1})])
+def test_the_model_cards_snippet_gives_the_images_of_the_sample_command(command, in_tmp, channels, changes):
+    model = tiny_model(TINY.model_copy(update=changes), channels, classes=("a|b", "```python <i>"))
+    save_denoiser(in_tmp / "model.safetensors", model)
+    command("sample", "model.safetensors", "--per-class", "4", "--out", "drawn.parquet")
+    command("export", "model.safetensors", "my model")
+    (snippet,) = re.findall(r"```python\n(.*?)```", (in_tmp / "my model/README.md").read_text(), re.DOTALL)
+    assert set(re.findall(r"^(?:from|import) (\w+)", snippet, re.MULTILINE)) == {"torch", "diffusers"}
+    script = f"{snippet}\npixels.numpy().tofile('pixels')"
+    subprocess.run([sys.executable, "-c", script], cwd=in_tmp / "my model", check=True)
+    expected = read_images(in_tmp / "drawn.parquet").pixels
+    assert np.abs(np.fromfile(in_tmp / "my model/pixels", np.uint8).astype(int) - expected.ravel()).max() <= 1
+
+
+def test_a_grid_a_folder_and_the_api_give_the_same_images(command, in_tmp):
+    for out in ("grid.PNG", "out"):
+        command("sample", "model.safetensors", "--per-class", "3", "--seed", "5", "--out", out)
+    expected = api.load("model.safetensors").sample(3, seed=5).pixels[-1, 0]
+    assert sorted(path.name for path in (in_tmp / "out").iterdir()) == ["T-shirt_top", "_."]
+    np.testing.assert_array_equal(Image.open("out/_./00002.png"), expected)
+    np.testing.assert_array_equal(np.asarray(Image.open("grid.PNG"))[-28:, -28:], expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("sample missing --out a.png", "Cannot read missing"),
+        ("sample junk --out a.png", "Cannot read junk as a safetensors"),
+        ("sample foreign --out a.png", "diffreplay did not write it"),
+        ("sample future --out a.png", "format version 99; upgrade"),
+        ("sample model.safetensors --out a.png --classes T-shirt", "Did you mean 'T-shirt/top'"),
+        ("sample model.safetensors --out a.png --per-class 0", "at least one image"),
+        ("sample model.safetensors --out .", "already holds something"),
+        ("export model.safetensors .", "already holds something"),
+    ],
+)
+def test_bad_input_gets_a_message(command, in_tmp, arguments, message):
+    (in_tmp / "junk").write_bytes(b"\x80\x02 a pickle, perhaps")
+    save_file({"w": np.zeros(1)}, in_tmp / "foreign")
+    save_file({"w": np.zeros(1)}, in_tmp / "future", {"diffreplay": '{"format_version": 99}'})
+    with pytest.raises(SystemExit, match=message):
+        command(*arguments.split())
+
+
+def test_init_never_overwrites(command, in_tmp):
+    command("init", "study")
+    (in_tmp / "study/config.yaml").write_text("run: mine")
+    with pytest.raises(SystemExit, match="exist already"):
+        command("init", "study")
+    assert (in_tmp / "study/config.yaml").read_text() == "run: mine"
+
+
+def test_a_stored_checkpoint_of_format_1_still_draws_its_stored_samples():
+    folder = ROOT / "tests/stored/format1"
+    stored = read_images(folder / "samples.parquet")
+    drawn = api.load(folder / "model.safetensors", device="cpu").sample(2)
+    assert drawn.names == stored.names == {0: "zéro", 1: "one"}
+    assert np.abs(drawn.pixels.astype(int) - stored.pixels).max() <= 1

@@ -1,0 +1,134 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from project import ROOT
+from toys import TINY, digits, same_weights, tiny_model
+
+from diffreplay.config import learning
+from diffreplay.config.learning import Sampler, Train
+from diffreplay.config.stages import TrainTask
+from diffreplay.continual.batches import Batches
+from diffreplay.continual.training import learning_rate, train_task
+from diffreplay.data.artifacts import damaged_copies
+from diffreplay.diffusion.sampling import generate
+from diffreplay.errors import DiffreplayError
+from diffreplay.memory.stored import choose_stored
+from diffreplay.models.classifier import train_classifier
+from diffreplay.models.judge import train_judge
+from diffreplay.models.pixels import to_signed
+from diffreplay.runtime.hardware import Hardware
+from diffreplay.runtime.loop import Loop
+
+CPU = torch.device("cpu")
+
+
+def train(own, replay=None, start=None, penalty=None, **changes):
+    settings = TrainTask(model=TINY, train=Train(**{"steps": 3, "batch_size": 8} | changes), penalty=penalty)
+    return train_task(own, replay, copy.deepcopy(start), settings, Hardware(), Loop())[0]
+
+
+def test_replay_keeps_a_class_that_finetuning_forgets():
+    ones, zeros = digits([1], 100), digits([0], 100)
+
+    def looks_like_ones(model):
+        drawn = generate(model, {1: 16}, Sampler(steps=5), seed=0).pixels.mean(0)
+        return np.corrcoef(drawn.ravel(), ones.pixels.mean(0).ravel())[0, 1]
+
+    effort = {"steps": 200, "batch_size": 16, "learning_rate": 1e-2}
+    first = train(ones, **effort)
+    assert looks_like_ones(first) > 0.7
+    assert looks_like_ones(train(zeros, replay=ones, start=first, **effort)) > 0.7
+    assert looks_like_ones(train(zeros, start=first, **effort)) < 0.4
+
+
+def test_the_thesis_preset_is_the_network_of_annex_a():
+    preset = yaml.safe_load((ROOT / "workflow/presets/thesis.yaml").read_text())
+    model = tiny_model(learning.Model(**preset["model"]))
+    assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 1) == 21.0
+    assert model.unet.config.down_block_types == ["DownBlock2D", "AttnDownBlock2D", "AttnDownBlock2D"]
+    assert model.unet.config.up_block_types == ["AttnUpBlock2D", "AttnUpBlock2D", "UpBlock2D"]
+
+
+@pytest.mark.parametrize(("share", "replayed"), [(None, 48), (0.5, 32), (0.999, 63)])
+def test_replay_fills_its_share_of_the_batch(share, replayed):
+    batch = Batches(digits([6, 7], 5), digits(range(6), 5), 64, share, CPU).draw()
+    assert batch.is_replay.sum() == replayed
+    assert torch.equal(batch.is_replay, batch.labels < 6)
+
+
+def test_a_rare_class_is_drawn_as_often_and_keeps_its_label():
+    torch.manual_seed(0)
+    uneven = digits([0, 1], 100).first({0: 100, 1: 1})
+    images, labels, _ = Batches(uneven, None, 1000, None, CPU).draw()
+    assert labels.float().mean() == pytest.approx(0.5, abs=0.05)
+    assert (images[labels == 1] == to_signed(torch.tensor(uneven.pixels[-1]))).all()
+
+
+def test_stored_images_are_distinct_images_of_their_own_class():
+    task = digits([0, 1], 30)
+    stored = choose_stored(task, 10, seed=0)
+    pairs = [
+        {(image.tobytes(), label) for image, label in zip(s.pixels, s.labels, strict=True)} for s in (stored, task)
+    ]
+    assert len(pairs[0]) == 20 and pairs[0] < pairs[1]
+
+
+def test_the_learning_rate_rises_then_falls():
+    schedule = Train(steps=6, warmup=0.34, learning_rate=12)
+    assert [learning_rate(step, schedule) for step in range(6)] == pytest.approx([4, 8, 12, 9, 6, 3])
+
+
+def test_label_dropout_trains_the_classless_embedding():
+    start = tiny_model()
+    for dropout in (0, 0.5):
+        change = train(digits([0], 8), start=start, label_dropout=dropout).unet.class_embedding.weight
+        assert (change != start.unet.class_embedding.weight).any(1).nonzero().flatten().tolist() == [0, 10][
+            : 1 + bool(dropout)
+        ]
+
+
+def test_a_loss_term_of_ones_own_is_minimised(in_tmp):
+    (in_tmp / "mine.py").write_text(
+        "def stay(step):\n"
+        "    before = step.previous(step.noisy, step.timesteps, step.labels)\n"
+        "    return 100 * (step.prediction - before).square().mean()\n"
+    )
+    start, probe = tiny_model(), (torch.randn(4, 1, 28, 28), torch.tensor([500] * 4), torch.tensor([0] * 4))
+    free, held = (train(digits([0], 8), start=start, steps=40, penalty=name) for name in (None, "mine.py:stay"))
+    assert (held(*probe) - start(*probe)).norm() < 0.3 * (free(*probe) - start(*probe)).norm()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("raise KeyError(3)", "raised KeyError"),
+        ("return step.prediction", "returned shape"),
+        ("return float('nan')", "returned NaN"),
+    ],
+)
+def test_a_faulty_loss_term_is_named(in_tmp, body, message):
+    (in_tmp / "mine.py").write_text(f"def extra(step):\n    {body}\n")
+    with pytest.raises(DiffreplayError, match=f"The loss term 'mine.py:extra' {message}"):
+        train(digits([0], 8), penalty="mine.py:extra")
+
+
+def test_the_same_seed_gives_the_same_weights_whatever_ran_before():
+    first = train(digits([0], 8))
+    torch.rand(7)
+    assert same_weights(first, train(digits([0], 8)))
+
+
+def test_both_classifiers_learn_and_the_artifact_class_catches_damage():
+    seen, unseen = digits([0, 1, 2], 200), digits([0, 1, 2], 50, skip=200)
+    classifier = train_classifier(seen, learning.Classifier(artifact_share=0.5, epochs=20), CPU, Loop())
+    judge = train_judge(seen, learning.Judge(steps=60), CPU, Loop())
+
+    def guesses(model, pixels):
+        return model(to_signed(torch.tensor(pixels))).argmax(1).numpy()
+
+    assert (guesses(judge, unseen.pixels) == unseen.labels).mean() > 0.9
+    assert (guesses(classifier, unseen.pixels) == unseen.labels).mean() > 0.8
+    assert (guesses(classifier, damaged_copies(unseen.pixels, 100, np.random.default_rng(1))) == 3).mean() > 0.6

@@ -1,0 +1,162 @@
+"""The smoke preset, through the real DAG."""
+
+import io
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+from project import ROOT, Project
+from safetensors.numpy import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from diffreplay.config.loading import load_study
+from diffreplay.config.strategies import BUILT_IN
+from diffreplay.data.image_set import read_images
+from diffreplay.report.page import render
+from diffreplay.report.run import Run
+
+KEY = ["strategy", "seed", "after_task", "task", "metric"]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("smoke"))
+    project.output = project.run(execution={"progress_every_seconds": 0.05, "tensorboard": True})
+    return project
+
+
+def pictures(path):
+    return {image.tobytes() for image in read_images(path).pixels}
+
+
+def test_every_strategy_is_scored_on_every_task_so_far(smoke):
+    metrics = smoke.metrics()
+    assert not metrics.duplicated(KEY).any() and metrics["value"].notna().all()
+    cells = {(after, task) for after in (1, 2, 3) for task in (0, *range(1, after + 1))}
+    for metric in ("accuracy", "reward_accuracy", "fd", "precision", "recall", "train_distance"):
+        rows = metrics[metrics["metric"] == metric].fillna({"task": 0})
+        scored = {name: set(zip(own["after_task"], own["task"], strict=True)) for name, own in rows.groupby("strategy")}
+        assert scored == dict.fromkeys([*BUILT_IN, "real"], cells)
+        assert (rows.groupby(["after_task", "task"])["images"].nunique() == 1).all()
+    assert set(metrics.query("metric == 'replay_fd'")["strategy"]) == set(BUILT_IN) - {"finetune", "joint"}
+
+
+def test_the_memorisation_check_tells_copies_from_unseen_images(smoke):
+    values = smoke.metrics().set_index(["strategy", "metric"]).sort_index()["value"]
+    assert values["experience_replay", "replay_train_distance"].max() < 0.001
+    assert values["real", "train_distance"].min() > 0.1
+
+
+def test_splits_are_disjoint_and_the_floor_is_outside_the_reference(smoke):
+    train, validation, test = (
+        pictures(smoke.result(f"shared/data/task1/{s}.parquet")) for s in ("train", "validation", "test")
+    )
+    assert (len(train), len(validation), len(test), len(train | validation | test)) == (1200, 400, 400, 2000)
+    floor = pictures(smoke.result("real/samples.parquet"))
+    assert len(floor & validation) == 32 and not floor & test
+
+
+def test_only_stored_replay_holds_real_images(smoke):
+    real = set().union(*(pictures(path) for path in smoke.result("shared/data").glob("task*/*.parquet")))
+    found = {
+        path.parts[-4]: len(pictures(path) & real) for path in smoke.result("").glob("*/seed0/task2/replay.parquet")
+    }
+    assert found == dict.fromkeys(set(BUILT_IN) - {"finetune", "joint"}, 0) | {"experience_replay": 8 * 8}
+
+
+def test_samples_are_in_the_hugging_face_layout(smoke):
+    samples = pd.read_parquet(smoke.result("cl_rl/seed0/task3/samples.parquet"))
+    assert samples["label"].value_counts().to_dict() == dict.fromkeys(range(10), 8)
+    assert set(samples["image"][0]) == {"bytes", "path"}
+    assert Image.open(io.BytesIO(samples["image"][0]["bytes"]), formats=["PNG"]).size == (28, 28)
+
+
+def test_a_student_is_untouched_by_its_teacher_and_a_stage_runs_alone(smoke, tmp_path):
+    """Training once more, by the script alone and with no DDPO near, gives the student's very file."""
+    folder = smoke.result("cl_rl_ts/seed0/task2")
+    record = json.loads((folder / "model.json").read_text())
+    command = [sys.executable, "pipeline_steps/train_task.py", "--settings", json.dumps(record["settings"])]
+    command += [part for flag, paths in record["inputs"].items() for part in (f"--{flag}", *paths)]
+    command += ["--model", tmp_path / "alone.safetensors", "--history", tmp_path / "history.parquet"]
+    subprocess.run(command, cwd=smoke.folder, check=True, env=os.environ | {"PYTHONPATH": str(smoke.folder)})
+    assert (tmp_path / "alone.safetensors").read_bytes() == (folder / "model.safetensors").read_bytes()
+    assert "Done in" in (tmp_path / "alone.log").read_text()
+    student, teacher = (
+        load_file(folder / f"{name}.safetensors")["unet.conv_out.weight"] for name in ("model", "teacher")
+    )
+    assert (student != teacher).any()
+
+
+def test_results_depend_neither_on_company_nor_on_the_order_of_jobs(smoke):
+    smoke.run("--cores", "1", run="alone", strategies=["cl_rl_ts_mixed"])
+    together = smoke.metrics().query("strategy in ('cl_rl_ts_mixed', 'real')").reset_index(drop=True)
+    pd.testing.assert_frame_equal(smoke.metrics("alone"), together, check_exact=True)
+
+
+def test_the_run_records_its_config_provenance_costs_and_ddpo(smoke):
+    study = load_study(yaml.safe_load(smoke.result("config.yaml").read_text()))
+    assert study == load_study(yaml.safe_load((ROOT / "workflow/presets/smoke.yaml").read_text()))
+    provenance = json.loads(smoke.result("provenance.json").read_text())
+    assert provenance["versions"][0]["torch"] and provenance["devices"][0]["threads"] == 1
+    assert len(set(provenance["data"].values())) == 3
+    costs = pd.read_parquet(smoke.result("costs.parquet"))
+    assert (costs[["seconds", "peak_memory_mb"]] > 0).all().all()
+    stages = costs.query("strategy == 'cl_rl_ts'")["stage"].value_counts().to_dict()
+    assert stages == {"train_task": 3, "evaluate": 3, "ddpo_refine": 2, "generate_replay": 2}
+    ddpo = pd.read_parquet(smoke.result("ddpo.parquet"))
+    assert ddpo.groupby("strategy").size().to_dict() == {
+        "cl_rl": 6,
+        "cl_rl_mixed": 6,
+        "cl_rl_ts": 4,
+        "cl_rl_ts_mixed": 4,
+    }
+
+
+def test_progress_is_shown_and_tensorboard_gets_the_losses(smoke):
+    assert re.search(r"\[study\] \d+ of \d+ jobs done, about .* left", smoke.output)
+    assert re.search(r"/model\] step \d+ of 10, loss", smoke.output)
+    events = EventAccumulator(str(smoke.result("tensorboard/finetune/seed0/task2/model"))).Reload()
+    history = pd.read_parquet(smoke.result("finetune/seed0/task2/model.history.parquet"))
+    assert [event.value for event in events.Scalars("train_task/loss")] == pytest.approx(list(history["loss"]))
+
+
+def test_the_report_ranks_by_the_stored_scores_and_needs_no_other_file(smoke):
+    page = smoke.result("report.html").read_text()
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    final = smoke.metrics().query("metric == 'fd' and after_task == 3 and task.isna() and strategy != 'real'")
+    expected = [(row.strategy, f"{row.value:.1f}") for row in final.sort_values("value").itertuples()]
+    assert re.findall(r'alt="">(\w+)</th>\s*<td>([\d.]+)</td>', page)[:8] == expected
+
+
+def test_a_stored_run_of_format_1_still_gives_its_report():
+    page = render(Run.load(ROOT / "tests/stored/format1/run/metrics.parquet"))
+    assert "Mean ± standard deviation over 2 seeds" in page and 'id="thesis"' in page
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train": {"stepz": 1}}, "train.stepz: unknown key. Did you mean 'steps'?"),
+        ({"data": {"source": "mnist", "path": "workflow"}}, "holds no train-images-idx3-ubyte"),
+        ({"strategies": ["a"], "custom_strategies": {"a": {"penalty": "gone.py:f"}}}, "Cannot read the Python file"),
+    ],
+)
+def test_bad_config_is_refused_before_any_job(smoke, changes, message):
+    output = smoke.run(succeeds=False, run="bad", **changes)
+    assert message in output and "Traceback" not in output and "Snakefile" not in output
+    assert not smoke.result("", run="bad").exists()
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("pipeline_steps/*.py")), ids=lambda path: path.stem)
+def test_every_stage_explains_itself(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [script.name, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(script), run_name="__main__")
+    assert "output:" in capsys.readouterr().out
