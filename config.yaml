@@ -81,14 +81,16 @@ sampler:
 # Learning a task.
 train:
   # Optimiser steps for each task, the same for every strategy.
-  steps: 300
+  steps: 250
   # Images in a step, replay included.
   batch_size: 64
-  # AdamW's peak rate. It decays linearly to zero within each task.
-  learning_rate: 0.002
+  # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.
+  optimizer: muon
+  # The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network.
+  learning_rate: 0.014
   # Share of the steps over which the rate rises to its peak.
   warmup: 0.05
-  # AdamW's weight decay.
+  # Decoupled weight decay.
   weight_decay: 0.0
   # Gradients are scaled down to this norm.
   max_grad_norm: 1.0

@@ -33,7 +33,7 @@ def training(work: Workload) -> Callable[[], object]:
     loader = DataLoader(dataset, train.batch_size, shuffle=True, drop_last=True)
 
     def run() -> list[float]:
-        optimizer, losses = torch.optim.AdamW(model.parameters(), train.learning_rate), []
+        optimizer, losses = torch.optim.AdamW(model.parameters(), 1e-3), []
         for images, labels in islice((batch for _ in range(train.steps) for batch in loader), train.steps):
             loss = loss_of(model, scheduler, images.to(work.device), labels.to(work.device))
             loss.backward()

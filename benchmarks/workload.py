@@ -33,7 +33,7 @@ class Workload:
         else:
             steps, batch, trajectories, samples = 2, 8, 2, 4
             config["sampler"] = {"steps": 4}
-        config["train"] = {"steps": steps, "batch_size": batch}
+        config["train"] = (preset["train"] if network == "thesis" else {}) | {"steps": steps, "batch_size": batch}
         config["ddpo"] = {"epochs": 1, "batch_size": trajectories}
         return Workload(Study.model_validate(config), device, samples)
 

@@ -51,6 +51,6 @@ class Model:
 
 
 def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32") -> Model:
-    """`device` and `precision` are as under `compute` in the config. In fp32, all devices give nearly the same images."""
+    """`device` and `precision` are as under `compute` in the config. In fp32, devices agree within rounding."""
     compute = validate(Compute, {"device": device, "precision": precision})
     return Model(load_denoiser(Path(checkpoint)), select_hardware(compute))

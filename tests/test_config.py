@@ -73,7 +73,12 @@ def test_a_fault_is_named_with_its_fix(text, message):
 
 
 def test_values_as_yaml_and_the_command_line_give_them():
-    text = "{run: 2026-03-01, train: {learning_rate: 1e-4, steps: '7'}, data: {channels: '3'}, joint: {every_task: 'false'}}"
+    text = """
+    run: 2026-03-01
+    train: {learning_rate: 1e-4, steps: '7'}
+    data: {channels: '3'}
+    joint: {every_task: 'false'}
+    """
     study = load_study(yaml.safe_load(text))
     assert (study.run, study.train.learning_rate, study.train.steps) == ("2026-03-01", 1e-4, 7)
     assert (study.data.channels, study.joint.every_task) == (3, False)

@@ -1,4 +1,4 @@
-"""A study on a real Slurm of one node, on loopback. Needs root and Debian's slurmctld, slurmd, slurm-client and munge."""
+"""A study on a real Slurm of one node, on loopback. Needs root and the packages that .ci/run installs."""
 
 import json
 import os

@@ -34,7 +34,9 @@ def study(tmp_path_factory):
         write_class(folder / DATA / name, digit, 200 if digit == 1 else 20)
     (folder / "helper.py").write_text("SCALE = 2\n")
     (folder / "my reward.py").write_text(
-        "from helper import SCALE\ndef brightness(images, labels, context):\n    return SCALE * images.mean((1, 2, 3))\n"
+        "from helper import SCALE\n"
+        "def brightness(images, labels, context):\n"
+        "    return SCALE * images.mean((1, 2, 3))\n"
     )
     (folder / "my_loss.py").write_text("def small(step):\n    return 0.1 * step.prediction.square().mean()\n")
     project.everything = project.planned()

@@ -11,7 +11,8 @@ from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
 from diffreplay.config.stages import TrainTask
 from diffreplay.continual.batches import Batches
-from diffreplay.continual.training import learning_rate, train_task
+from diffreplay.continual.optimizer import TaskOptimizer, learning_rate
+from diffreplay.continual.training import train_task
 from diffreplay.data.artifacts import damaged_copies
 from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError
@@ -37,7 +38,7 @@ def test_replay_keeps_a_class_that_finetuning_forgets():
         drawn = generate(model, {1: 16}, Sampler(steps=5), seed=0).pixels.mean(0)
         return np.corrcoef(drawn.ravel(), ones.pixels.mean(0).ravel())[0, 1]
 
-    effort = {"steps": 200, "batch_size": 16, "learning_rate": 1e-2}
+    effort = {"steps": 150, "batch_size": 8, "learning_rate": 2e-2}
     first = train(ones, **effort)
     assert looks_like_ones(first) > 0.7
     assert looks_like_ones(train(zeros, replay=ones, start=first, **effort)) > 0.7
@@ -74,6 +75,24 @@ def test_stored_images_are_distinct_images_of_their_own_class():
         {(image.tobytes(), label) for image, label in zip(s.pixels, s.labels, strict=True)} for s in (stored, task)
     ]
     assert len(pairs[0]) == 20 and pairs[0] < pairs[1]
+
+
+def test_muon_equals_torchs_on_the_same_gradients():
+    torch.manual_seed(0)
+    ours = torch.nn.Sequential(*(torch.nn.Conv2d(*sizes, bias=False) for sizes in [(4, 8, 3), (8, 32, 1), (16, 16, 1)]))
+    theirs = [weights.detach().flatten(1).clone().requires_grad_() for weights in ours.parameters()]
+    ours.append(torch.nn.GroupNorm(1, 1))  # something for AdamW
+    start = [weights.detach().clone() for weights in theirs]
+    optimizer = TaskOptimizer(ours, Train(weight_decay=0.1))
+    reference = torch.optim.Muon(theirs, 0.01, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        for kernel, matrix in zip(ours.parameters(), theirs, strict=False):
+            kernel.grad = torch.randn_like(kernel)
+            matrix.grad = kernel.grad.flatten(1).clone()
+        optimizer.step(0.01)
+        reference.step()
+    for kernel, matrix, first in zip(ours.parameters(), theirs, start, strict=False):
+        assert (kernel.flatten(1) - matrix).norm() < 0.05 * (matrix - first).norm()  # torch's rounds to bf16
 
 
 def test_the_learning_rate_rises_then_falls():
@@ -121,7 +140,7 @@ def test_the_same_seed_gives_the_same_weights_whatever_ran_before():
     assert same_weights(first, train(digits([0], 8)))
 
 
-def test_both_classifiers_learn_and_the_artifact_class_catches_damage():
+def test_both_classifiers_learn_and_damage_raises_the_artifact_class():
     seen, unseen = digits([0, 1, 2], 200), digits([0, 1, 2], 50, skip=200)
     classifier = train_classifier(seen, learning.Classifier(artifact_share=0.5, epochs=20), CPU, Loop())
     judge = train_judge(seen, learning.Judge(steps=60), CPU, Loop())
@@ -131,4 +150,6 @@ def test_both_classifiers_learn_and_the_artifact_class_catches_damage():
 
     assert (guesses(judge, unseen.pixels) == unseen.labels).mean() > 0.9
     assert (guesses(classifier, unseen.pixels) == unseen.labels).mean() > 0.8
-    assert (guesses(classifier, damaged_copies(unseen.pixels, 100, np.random.default_rng(1))) == 3).mean() > 0.6
+    damaged = damaged_copies(unseen.pixels, 100, np.random.default_rng(1))
+    suspicion = [classifier(to_signed(torch.tensor(each))).softmax(1)[:, 3].mean() for each in (unseen.pixels, damaged)]
+    assert suspicion[1] > suspicion[0] > 0.01

@@ -12,7 +12,8 @@ from diffreplay.config.learning import Ddpo, Sampler, Train
 from diffreplay.config.running import Compute
 from diffreplay.config.stages import TrainTask
 from diffreplay.continual.batches import Batches
-from diffreplay.continual.training import learning_rate, train_task
+from diffreplay.continual.optimizer import learning_rate
+from diffreplay.continual.training import train_task
 from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
 from diffreplay.rl.ddpo import roll_out, update
@@ -41,7 +42,11 @@ def tolerance(hardware):
 
 
 def test_training_agrees(hardware):
-    train, images, device = Train(steps=8, batch_size=8), digits([0, 1], 20), hardware.device
+    train, images, device = (
+        Train(steps=8, batch_size=8, optimizer="adamw", learning_rate=2e-3),
+        digits([0, 1], 20),
+        hardware.device,
+    )
     model = tiny_model().to(device)
     _, history = train_task(images, None, copy.deepcopy(model), TrainTask(model=TINY, train=train), hardware, Loop())
 

@@ -66,16 +66,18 @@ class Sampler(Settings):
 
 
 class Train(Settings):
-    steps: PositiveInt = 300
+    steps: PositiveInt = 250
     """Optimiser steps for each task, the same for every strategy."""
     batch_size: int = Field(64, ge=2)
     """Images in a step, replay included."""
-    learning_rate: PositiveFloat = 2e-3
-    """AdamW's peak rate. It decays linearly to zero within each task."""
+    optimizer: Literal["muon", "adamw"] = "muon"
+    """muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps."""
+    learning_rate: PositiveFloat = 0.014
+    """The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network."""
     warmup: float = Field(0.05, ge=0, lt=1)
     """Share of the steps over which the rate rises to its peak."""
     weight_decay: NonNegativeFloat = 0.0
-    """AdamW's weight decay."""
+    """Decoupled weight decay."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are scaled down to this norm."""
     label_dropout: float = Field(0.0, ge=0, lt=1)

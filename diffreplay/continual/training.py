@@ -4,9 +4,10 @@ import torch
 from torch.nn import functional
 
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import NOISE_LEVELS, Train
+from diffreplay.config.learning import NOISE_LEVELS
 from diffreplay.config.stages import TrainTask
 from diffreplay.continual.batches import Batches
+from diffreplay.continual.optimizer import TaskOptimizer, learning_rate
 from diffreplay.continual.penalty import TrainingStep, frozen_copy, load_penalty
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.schedule import add_noise
@@ -31,12 +32,12 @@ def train_task(
     model.place(hardware, calls=0 if penalty else train.steps)
 
     batches = Batches(own, replay, train.batch_size, settings.replay_share, device)
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=train.weight_decay, fused=True)
+    optimizer = TaskOptimizer(model, train)
     columns = ["loss", "penalty", "gradient_norm"]
     advice = "Lower train.learning_rate" + (f", or check '{settings.penalty}'." if penalty else ".")
     history = History("step", train.steps, columns, device, advice)
 
-    for step in loop.steps(history, model, optimizer):
+    for step in loop.steps(history, model, optimizer.adamw, **optimizer.momenta):
         torch.manual_seed(derive_seed(settings.seed, "train", settings.task, step))
         images, labels, is_replay = batches.draw()
         labels = labels.masked_fill(torch.rand(len(labels), device=device) < train.label_dropout, model.no_class)
@@ -52,9 +53,8 @@ def train_task(
 
         (loss + extra).backward()
         gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), train.max_grad_norm)
-        optimizer.param_groups[0]["lr"] = learning_rate(step, train)
-        optimizer.step()
-        optimizer.zero_grad()
+        optimizer.step(learning_rate(step, train))
+        model.zero_grad()
         history.record(step, loss=loss, penalty=extra, gradient_norm=gradient_norm)
     return model, history
 
@@ -62,9 +62,3 @@ def train_task(
 def new_model(images: ImageSet, settings: TrainTask) -> Denoiser:
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     return Denoiser(settings.model, ImageShape(channels=images.pixels.shape[1], size=images.pixels.shape[2]))
-
-
-def learning_rate(step: int, train: Train) -> float:
-    """Rises linearly over the warm-up, then falls linearly towards zero."""
-    warmup = int(train.warmup * train.steps)
-    return train.learning_rate * min((step + 1) / (warmup + 1), (train.steps - step) / (train.steps - warmup))

@@ -21,8 +21,9 @@ import traceback
 from pathlib import Path
 
 SOCKET_VARIABLE = "DIFFREPLAY_WARM_SOCKET"
-# glibc otherwise returns each large tensor's pages to the kernel and faults them in again at the next step.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# glibc otherwise returns each large tensor's pages to the kernel and faults them in again, 4 KB at a time.
+_MALLOC = {"mmap_threshold": 2**25, "trim_threshold": 2**30, "hugetlb": 1}
+ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())}
 
 _PRELOADED = (
     "diffusers.models.unets.unet_2d",

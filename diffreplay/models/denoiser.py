@@ -10,6 +10,7 @@ from torch.nn import functional
 from diffreplay.checkpoints import load_checkpoint, save_checkpoint
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import NOISE_LEVELS, Model
+from diffreplay.models.cpu_layers import use_cpu_layers
 from diffreplay.runtime.hardware import Hardware
 
 KIND = "diffusion model"
@@ -60,6 +61,8 @@ class Denoiser(nn.Module):
         # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
         if on_cuda:
             self.unet.to(memory_format=torch.channels_last)
+        elif hardware.device.type == "cpu":
+            use_cpu_layers(self.unet, hardware.bf16)
         if calls and hardware.compiles(calls):
             self._graphed = on_cuda
             self.unet.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)

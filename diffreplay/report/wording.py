@@ -14,15 +14,15 @@ class Metric(NamedTuple):
 
 
 METRICS = {
-    "fd": Metric("fd ↓", 1, "Fréchet distance to held-out real images, on the judge's features."),
-    "fid": Metric("fid ↓", 1, "The same distance on Inception's features."),
-    "fd_dino": Metric("fd_dino ↓", 1, "The same distance on the features of DINOv2-small."),
-    "accuracy": Metric("accuracy ↑", 3, "Share of samples in which the judge sees the class that was asked for.", True),
+    "fd": Metric("fd\xa0↓", 1, "Fréchet distance to held-out real images, on the judge's features."),
+    "fid": Metric("fid\xa0↓", 1, "The same distance on Inception's features."),
+    "fd_dino": Metric("fd_dino\xa0↓", 1, "The same distance on the features of DINOv2-small."),
+    "accuracy": Metric("accuracy\xa0↑", 3, "Share of samples in which the judge sees the class asked for.", True),
     "reward_accuracy": Metric("reward accuracy", 3, "The same by the reward model, which DDPO learns to please.", True),
-    "precision": Metric("precision ↑", 2, "Share of samples that lie among real images: fidelity.", True),
-    "recall": Metric("recall ↑", 2, "Share of real images that lie among samples: variety.", True),
-    "forgetting_accuracy": Metric("forgetting ↓", 3, "An earlier task's best accuracy less its last, averaged."),
-    "backward_transfer_accuracy": Metric("backward transfer ↑", 3, "Its last accuracy less its first, averaged."),
+    "precision": Metric("precision\xa0↑", 2, "Share of samples that lie among real images: fidelity.", True),
+    "recall": Metric("recall\xa0↑", 2, "Share of real images that lie among samples: variety.", True),
+    "forgetting_accuracy": Metric("forgetting\xa0↓", 3, "An earlier task's best accuracy less its last, averaged."),
+    "backward_transfer_accuracy": Metric("backward transfer\xa0↑", 3, "Its last accuracy less its first, averaged."),
     "train_distance": Metric(
         "distance to training", 3, "Pixel distance to the nearest training image. Far below real's suggests copying."
     ),

@@ -18,6 +18,7 @@ model:
 train:
   steps: 2000
   batch_size: 128
+  optimizer: adamw
   learning_rate: 0.0003
 replay:
   generated_per_class: 1000
