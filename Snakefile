@@ -17,6 +17,7 @@ GPUS = int(wiring.study.compute.device == "cuda")
 include: "workflow/rules/data.smk"
 include: "workflow/rules/classifiers.smk"
 include: "workflow/rules/learning.smk"
+include: "workflow/rules/memory.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/report.smk"
 

@@ -83,7 +83,7 @@ train:
   # Optimiser steps for each task, the same for every strategy.
   steps: 250
   # Images in a step, replay included.
-  batch_size: 64
+  batch_size: 32
   # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.
   optimizer: muon
   # The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network.
@@ -103,8 +103,32 @@ replay:
   generated_per_class: 200
   # Real images of each class that experience replay keeps.
   stored_per_class: 200
+  # A fixed budget of real images for all classes together, in place of stored_per_class.
+  stored_total: null
+  # balanced (at random, equally many a class), reservoir (at random from all) or herding (the most typical set).
+  stored_selection: balanced
+  # A classifier filter generates this many images for each that it keeps.
+  filter_candidates: 3
   # Share of each batch that is replay. By default the share of the classes that are old.
   batch_share: null
+
+# Matching the previous model on replayed images.
+distillation:
+  # Weight of a replayed image's loss; an image of the task has 1.
+  weight: 1.0
+  # Share of a replayed image's loss that is ordinary denoising.
+  denoise_share: 0.0
+  # Replayed images are noised to at least this level, of 1000. Below it, only real images teach.
+  lowest_timestep: 0
+
+# Elastic weight consolidation.
+ewc:
+  # Lambda of the penalty ewc.
+  diagonal_weight: 100.0
+  # Lambda of the penalty rank1_ewc.
+  rank1_weight: 1.0
+  # Images of each task whose gradients estimate the Fisher information.
+  samples: 200
 
 # The upper bound: all real images so far.
 joint:
@@ -142,12 +166,23 @@ ddpo:
   # Rewards are divided by at least this, so that noise in a saturated reward is not magnified.
   min_reward_std: 0.01
 
+# Holding DDPO near the unrefined model, in strategies that are anchored.
+anchor:
+  # Weight of the KL divergence from the unrefined model's steps.
+  kl_weight: 0.04
+
 # Settings of the built-in rewards.
 rewards:
   # The classifier's probability plus similarity to the unrefined model's images.
   mixed:
     # Weight of the mean cosine similarity to the references.
     cosine_weight: 0.5
+    # Reference images of each class, generated before refinement.
+    references_per_class: 32
+  # The classifier's probability plus credit for keeping the batch as varied as the unrefined model's images.
+  variety:
+    # Weight of an image's part in matching its batch to the references.
+    weight: 2.0
     # Reference images of each class, generated before refinement.
     references_per_class: 32
 
@@ -161,6 +196,11 @@ classifier:
   learning_rate: 0.001
   # Damaged copies in an extra class, as a share of the images. By default 0.1 for fashion_mnist, else 0.
   artifact_share: null
+
+# What the reward model may see. By default all classes from the start, as in the thesis.
+protocol:
+  # If true, a strategy's reward model after a task learns only from that task's images and its replay set.
+  leak_free: false
 
 # The CNN that scores images. No strategy sees it.
 judge:

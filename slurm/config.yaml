@@ -5,7 +5,6 @@ jobs: 50
 # A job that is preempted, cancelled or out of time is submitted again, and continues from its saved state.
 retries: 3
 latency-wait: 60
-keep-going: true
 # Data preparation, stored replay, aggregation and the report are short, and run where snakemake does.
 local-cores: 2
 

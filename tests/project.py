@@ -11,8 +11,9 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from diffreplay.config.base import merged
 from diffreplay.config.reference import commented_yaml
-from diffreplay.config.study import Study, merged
+from diffreplay.config.study import Study
 
 ROOT = Path(__file__).parents[1]
 SMOKE = "workflow/presets/smoke.yaml"

@@ -137,6 +137,12 @@ def test_a_data_file(study, change, tmp_path):
     assert {job for job, rule in planned.items() if rule == "train_task"} == expected
 
 
+def test_a_change_is_seen_while_the_data_is_checked_again(study):
+    planned = study.planned(data={"limits": {"max_pixels": 10_000}}, rewards={"mixed": {"cosine_weight": 2}})
+    assert {"shared/data/classes", "cl_rl_ts_mixed/seed0/task2/teacher"} < planned.keys()
+    assert "shared/seed0/task1/model" not in planned
+
+
 def test_a_deleted_result_is_made_again(study, tmp_path):
     samples = study.result("calm/seed0/task2/samples.parquet")
     shutil.move(samples, tmp_path / "kept")
@@ -149,7 +155,7 @@ def test_a_damaged_file_stops_a_study_before_any_training(study):
     shutil.copytree(study.folder / DATA, study.folder / "damaged")
     for name in ("10", TASKS[0][1]):
         (study.folder / "damaged" / name / "2.png").write_text("not an image")
-    output = study.run("--keep-going", succeeds=False, run="damaged", data={"path": "damaged"})
+    output = study.run(succeeds=False, run="damaged", data={"path": "damaged"})
     assert output.count("2.png: damaged") >= 2 and "Traceback" not in output
     assert not list(study.result("", "damaged").rglob("*.safetensors"))
 

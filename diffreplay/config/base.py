@@ -1,7 +1,7 @@
 """What all groups of settings have in common."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
@@ -30,6 +30,15 @@ def distinct(values: Iterable[Hashable]) -> Any:
     if repeated := [str(value) for value, count in Counter(values).items() if count > 1]:
         raise ValueError(f"{', '.join(repeated)} appears more than once")
     return values
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Dicts merge and everything else replaces, as between Snakemake's config files."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_nested else value
+    return result
 
 
 def _folder_name(name: str) -> str:

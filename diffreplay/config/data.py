@@ -12,7 +12,7 @@ SourceName = Literal["mnist_5k", "mnist", "fashion_mnist", "cifar10", "svhn", "f
 class Source(Settings):
     source: SourceName = "mnist_5k"
     """mnist_5k, mnist, fashion_mnist, cifar10, svhn, folder or parquet."""
-    path: str | None = Field(None, min_length=1)
+    path: str | None = Field(default=None, min_length=1)
     """The source's files. Needed for folder and parquet; without it the others are downloaded."""
     image_column: str = "image"
     """The column of a parquet source that holds the images."""
@@ -78,11 +78,11 @@ class Data(Source):
     """The last task takes what is left."""
     class_order: ClassNames | None = None
     """The classes to use, by name or index, in order of arrival. By default all, in the source's order."""
-    tasks: tuple[ClassNames, ...] | None = Field(None, min_length=1)
+    tasks: tuple[ClassNames, ...] | None = Field(default=None, min_length=1)
     """The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above."""
-    sequence: tuple[Domain, ...] | None = Field(None, min_length=1)
+    sequence: tuple[Domain, ...] | None = Field(default=None, min_length=1)
     """One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces all settings above."""
-    image_size: int | None = Field(None, ge=28, le=256)
+    image_size: int | None = Field(default=None, ge=28, le=256)
     """Side in pixels, 28 to 256. By default 28 for the MNIST family and 32 for the rest."""
     channels: Annotated[Literal[1, 3], BeforeValidator(lambda n: int(n) if isinstance(n, str) else n)] | None = None
     """1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest."""

@@ -18,7 +18,7 @@ NOISE_LEVELS = 1000
 
 
 class Model(Settings):
-    widths: tuple[PositiveInt, ...] = Field((32, 64), min_length=1)
+    widths: tuple[PositiveInt, ...] = Field(default=(32, 64), min_length=1)
     """Channels at each level. Each level after the first halves the image's side."""
     layers_per_block: PositiveInt = 1
     """Residual layers at each level."""
@@ -49,9 +49,9 @@ class Model(Settings):
 
 
 class Sampler(Settings):
-    steps: int = Field(10, ge=2, le=NOISE_LEVELS)
+    steps: int = Field(default=10, ge=2, le=NOISE_LEVELS)
     """DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
-    eta: float = Field(1.0, ge=0, le=1)
+    eta: float = Field(default=1.0, ge=0, le=1)
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
     guidance: NonNegativeFloat = 1.0
     """Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout."""
@@ -68,19 +68,19 @@ class Sampler(Settings):
 class Train(Settings):
     steps: PositiveInt = 250
     """Optimiser steps for each task, the same for every strategy."""
-    batch_size: int = Field(64, ge=2)
+    batch_size: int = Field(default=32, ge=2)
     """Images in a step, replay included."""
     optimizer: Literal["muon", "adamw"] = "muon"
     """muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps."""
     learning_rate: PositiveFloat = 0.014
     """The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network."""
-    warmup: float = Field(0.05, ge=0, lt=1)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
     """Share of the steps over which the rate rises to its peak."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are scaled down to this norm."""
-    label_dropout: float = Field(0.0, ge=0, lt=1)
+    label_dropout: float = Field(default=0.0, ge=0, lt=1)
     """Share of images trained without their class, which makes guidance possible. 0.1 is usual."""
 
 
@@ -89,8 +89,32 @@ class Replay(Settings):
     """Images of each class in a generated replay set."""
     stored_per_class: PositiveInt = 200
     """Real images of each class that experience replay keeps."""
+    stored_total: PositiveInt | None = None
+    """A fixed budget of real images for all classes together, in place of stored_per_class."""
+    stored_selection: Literal["balanced", "reservoir", "herding"] = "balanced"
+    """balanced (at random, equally many a class), reservoir (at random from all) or herding (the most typical set)."""
+    filter_candidates: int = Field(default=3, ge=2)
+    """A classifier filter generates this many images for each that it keeps."""
     batch_share: Share | None = None
     """Share of each batch that is replay. By default the share of the classes that are old."""
+
+
+class Distillation(Settings):
+    weight: PositiveFloat = 1.0
+    """Weight of a replayed image's loss; an image of the task has 1."""
+    denoise_share: float = Field(default=0.0, ge=0, lt=1)
+    """Share of a replayed image's loss that is ordinary denoising."""
+    lowest_timestep: int = Field(default=0, ge=0, lt=NOISE_LEVELS)
+    """Replayed images are noised to at least this level, of 1000. Below it, only real images teach."""
+
+
+class Ewc(Settings):
+    diagonal_weight: PositiveFloat = 100.0
+    """Lambda of the penalty ewc."""
+    rank1_weight: PositiveFloat = 1.0
+    """Lambda of the penalty rank1_ewc."""
+    samples: int = Field(default=200, ge=2)
+    """Images of each task whose gradients estimate the Fisher information."""
 
 
 class Joint(Settings):
@@ -107,7 +131,7 @@ class Ddpo(Settings):
     """Passes over each round's trajectories."""
     batches_per_epoch: PositiveInt = 2
     """Batches sampled in a round. Each pass takes one optimiser step for each."""
-    batch_size: int = Field(40, ge=2)
+    batch_size: int = Field(default=40, ge=2)
     """Trajectories in a batch. This bounds the network's memory."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's rate."""
@@ -115,18 +139,23 @@ class Ddpo(Settings):
     """AdamW's weight decay."""
     max_grad_norm: PositiveFloat = 1.0
     """Gradients are scaled down to this norm."""
-    eta: float = Field(1.0, gt=0, le=1)
+    eta: float = Field(default=1.0, gt=0, le=1)
     """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
     clip_ratio: PositiveFloat = 2e-3
     """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
     clip_advantages: PositiveFloat = 5.0
     """Advantages are clipped to plus or minus this."""
-    tracker_size: int = Field(64, ge=2)
+    tracker_size: int = Field(default=64, ge=2)
     """Rewards of each class that the advantage tracker remembers."""
-    tracker_min_count: int = Field(8, ge=2)
+    tracker_min_count: int = Field(default=8, ge=2)
     """A class with fewer remembered rewards is standardised against all classes."""
     min_reward_std: PositiveFloat = 0.01
     """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
+
+
+class Anchor(Settings):
+    kl_weight: PositiveFloat = 0.04
+    """Weight of the KL divergence from the unrefined model's steps."""
 
 
 class MixedReward(Settings):
@@ -136,9 +165,23 @@ class MixedReward(Settings):
     """Reference images of each class, generated before refinement."""
 
 
+class VarietyReward(Settings):
+    weight: NonNegativeFloat = 2.0
+    """Weight of an image's part in matching its batch to the references."""
+    references_per_class: int = Field(default=32, ge=2)
+    """Reference images of each class, generated before refinement."""
+
+
 class Rewards(Settings):
     mixed: MixedReward = MixedReward()
     """The classifier's probability plus similarity to the unrefined model's images."""
+    variety: VarietyReward = VarietyReward()
+    """The classifier's probability plus credit for keeping the batch as varied as the unrefined model's images."""
+
+
+class Protocol(Settings):
+    leak_free: bool = False
+    """If true, a strategy's reward model after a task learns only from that task's images and its replay set."""
 
 
 class Classifier(Settings):
@@ -148,7 +191,7 @@ class Classifier(Settings):
     """Images in a step."""
     learning_rate: PositiveFloat = 1e-3
     """Adam's rate."""
-    artifact_share: float | None = Field(None, ge=0, le=1)
+    artifact_share: float | None = Field(default=None, ge=0, le=1)
     """Damaged copies in an extra class, as a share of the images. By default 0.1 for fashion_mnist, else 0."""
 
 

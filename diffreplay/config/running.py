@@ -11,9 +11,9 @@ FEWEST_TO_SCORE = NEIGHBOURS + 1
 
 
 class Evaluation(Settings):
-    samples_per_class: int = Field(100, ge=FEWEST_TO_SCORE)
+    samples_per_class: int = Field(default=100, ge=FEWEST_TO_SCORE)
     """Images scored for each class; fewer for a class that has fewer real images to form the floor."""
-    references_per_class: int = Field(1000, ge=FEWEST_TO_SCORE)
+    references_per_class: int = Field(default=1000, ge=FEWEST_TO_SCORE)
     """At most this many held-out real images of each class are compared with them."""
     split: Literal["test", "validation"] = "test"
     """Where those come from. Tune on validation; report test."""

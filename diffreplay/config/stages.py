@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from diffreplay.config.base import Seed, Settings, Share
 from diffreplay.config.data import ImageClass, ImageShape, Limits, Source, Split
-from diffreplay.config.learning import Classifier, Ddpo, Judge, Model, Sampler, Train
+from diffreplay.config.learning import Classifier, Ddpo, Distillation, Judge, Model, Sampler, Train
 from diffreplay.config.running import Compute, Evaluation
 from diffreplay.config.strategies import OwnFunction, RewardName
 from diffreplay.config.study import Study
@@ -56,7 +56,15 @@ class TrainTask(TorchStage):
     model: Model = Model()
     train: Train = Train()
     replay_share: Share | None = None
+    distillation: Distillation | None = None
+    ewc_weight: NonNegativeFloat = 0
     penalty: OwnFunction | None = None
+
+
+class EstimateFisher(TorchStage):
+    seed: Seed = 0
+    rank1: bool = False
+    samples: PositiveInt = 200
 
 
 class DdpoRefine(TorchStage):
@@ -64,6 +72,7 @@ class DdpoRefine(TorchStage):
     task: PositiveInt = 1
     ddpo: Ddpo = Ddpo()
     sampler: Sampler = Sampler()
+    kl_weight: NonNegativeFloat = 0
     reward: RewardName = "classifier"
     reward_settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
@@ -72,12 +81,15 @@ class GenerateReplay(TorchStage):
     seed: Seed = 0
     task: int = 1
     per_class: PositiveInt = 200
+    candidates: PositiveInt = 1
     sampler: Sampler = Sampler()
 
 
 class StoreReplay(Settings):
     seed: Seed = 0
     per_class: PositiveInt = 200
+    total: PositiveInt | None = None
+    selection: Literal["balanced", "reservoir", "herding"] = "balanced"
 
 
 class EvaluateReal(TorchStage):

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from diffreplay.config.base import Settings
+from diffreplay.config.base import Settings, merged
 from diffreplay.errors import suggest
 
-BUILT_IN_REWARDS = ("classifier", "mixed")
+BUILT_IN_REWARDS = ("classifier", "mixed", "variety")
+BUILT_IN_PENALTIES = ("ewc", "rank1_ewc")
 RESERVED_NAMES = ("real", "shared", "logs", "tensorboard")
-OVERRIDABLE = ("model", "train", "replay", "sampler", "ddpo", "rewards")
+OVERRIDABLE = ("model", "train", "replay", "sampler", "distillation", "ewc", "ddpo", "anchor", "rewards", "protocol")
 
 
 def own_function(reference: str) -> tuple[Path, str]:
@@ -29,6 +30,16 @@ def reward_function(reference: str) -> tuple[Path, str]:
     return own_function(reference)
 
 
+def _penalty_name(reference: str) -> str:
+    if reference not in BUILT_IN_PENALTIES:
+        if ".py" not in reference:
+            hint = suggest(reference, BUILT_IN_PENALTIES)
+            raise ValueError(f"unknown penalty. {hint} Your own is 'file.py:function'")
+        own_function(reference)
+    return reference
+
+
+PenaltyName = Annotated[str, AfterValidator(_penalty_name)]
 OwnFunction = Annotated[str, AfterValidator(lambda reference: own_function(reference) and reference)]
 RewardName = Annotated[str, AfterValidator(lambda reference: reward_function(reference) and reference)]
 
@@ -38,14 +49,22 @@ class Strategy(Settings):
     """A built-in strategy whose parts are taken where none is given here."""
     replay: Literal["none", "stored", "generated", "all"] = "none"
     """What a task learns from besides its own images: none, stored, generated, or all (from scratch)."""
+    replay_loss: Literal["denoise", "distil"] = "denoise"
+    """What replayed images are trained towards: their true noise (denoise) or the previous model's answer (distil)."""
+    selection: Literal["all", "filter"] = "all"
+    """Which generated images are replayed: all, or those that the reward model is surest of (filter)."""
+    correction: Literal["none", "moments"] = "none"
+    """moments keeps each class's mean and covariance, and corrects what is distilled towards them."""
     refinement: Literal["none", "direct", "teacher"] = "none"
     """DDPO after each task: none, direct (the refined model goes on) or teacher (it only makes the replay)."""
     reward: RewardName = "classifier"
-    """What DDPO raises: classifier, mixed, or 'file.py:function'."""
-    penalty: OwnFunction | None = None
-    """A term added to the training loss: 'file.py:function'."""
+    """What DDPO raises: classifier, mixed, variety, or 'file.py:function'."""
+    anchored: bool = False
+    """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
+    penalty: PenaltyName | None = None
+    """A term added to the training loss: ewc, rank1_ewc, or 'file.py:function'."""
     settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Settings for this strategy alone, under model, train, replay, sampler, ddpo or rewards."""
+    """Settings for this strategy alone, such as {replay: {stored_per_class: 5}}. Not for data, judge or scoring."""
 
     @model_validator(mode="before")
     @classmethod
@@ -55,18 +74,34 @@ class Strategy(Settings):
         base = str(parts["base"])
         if base not in BUILT_IN:
             raise ValueError(f"unknown base '{base}'. {suggest(base, BUILT_IN)}")
-        return BUILT_IN[base].model_dump() | parts
+        return merged(BUILT_IN[base].model_dump(), parts)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if self.refinement == "teacher" and self.replay != "generated":
             raise ValueError("a teacher only makes the replay set, so it needs replay: generated")
-        if self.refinement == "none" and self.reward != "classifier":
-            raise ValueError("a reward has no effect without refinement: direct or teacher")
+        if self.refinement == "none" and (self.reward != "classifier" or self.anchored):
+            raise ValueError("a reward has no effect without refinement: direct or teacher; nor has an anchor")
+        if self.selection == "filter" and self.replay != "generated":
+            raise ValueError("a filter picks among generated images, so it needs replay: generated")
+        if self.replay_loss == "distil" and self.replay not in ("stored", "generated"):
+            raise ValueError("distillation happens on replayed images, so it needs replay: generated or stored")
+        if self.correction == "moments" and (self.replay_loss, self.replay) != ("distil", "generated"):
+            raise ValueError("correction: moments needs replay: generated and replay_loss: distil")
+        if self.penalty in BUILT_IN_PENALTIES and self.replay == "all":
+            raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
         for key in self.settings:
             if key not in OVERRIDABLE:
                 raise ValueError(f"settings.{key} cannot differ between strategies. {suggest(key, OVERRIDABLE)}")
         return self
+
+    @property
+    def uses_reward_model(self) -> bool:
+        return self.refinement != "none" or self.selection == "filter"
+
+    @property
+    def own_penalty(self) -> str | None:
+        return None if self.penalty in BUILT_IN_PENALTIES else self.penalty
 
 
 BUILT_IN = {
@@ -78,4 +113,15 @@ BUILT_IN = {
     "cl_rl_ts": Strategy(replay="generated", refinement="teacher"),
     "cl_rl_ts_mixed": Strategy(replay="generated", refinement="teacher", reward="mixed"),
     "joint": Strategy(replay="all"),
+    "distillation": Strategy(replay="generated", replay_loss="distil"),
+    "distillation_ewc": Strategy(replay="generated", replay_loss="distil", penalty="ewc"),
+    "distillation_rank1_ewc": Strategy(replay="generated", replay_loss="distil", penalty="rank1_ewc"),
+    "filtered_replay": Strategy(replay="generated", selection="filter"),
+    "cl_rl_ts_kl": Strategy(replay="generated", refinement="teacher", anchored=True),
+    "faithful_replay": Strategy(
+        replay="generated",
+        replay_loss="distil",
+        correction="moments",
+        settings={"replay": {"batch_share": 0.4}, "distillation": {"lowest_timestep": 300}},
+    ),
 }

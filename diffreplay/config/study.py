@@ -1,13 +1,26 @@
 """The whole config."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from diffreplay.config.base import FolderName, Seed, Settings, distinct
+from diffreplay.config.base import FolderName, Seed, Settings, distinct, merged
 from diffreplay.config.data import Data
-from diffreplay.config.learning import Classifier, Ddpo, Joint, Judge, Model, Replay, Rewards, Sampler, Train
+from diffreplay.config.learning import (
+    Anchor,
+    Classifier,
+    Ddpo,
+    Distillation,
+    Ewc,
+    Joint,
+    Judge,
+    Model,
+    Protocol,
+    Replay,
+    Rewards,
+    Sampler,
+    Train,
+)
 from diffreplay.config.running import Compute, Evaluation, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
 from diffreplay.errors import suggest
@@ -27,7 +40,7 @@ class Study(Settings):
     """Built-in strategies (docs/methods.md) and names from custom_strategies."""
     custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
-    start_from: str | None = Field(None, min_length=1)
+    start_from: str | None = Field(default=None, min_length=1)
     """A checkpoint of an earlier study, from which task 1 starts."""
     data: Data = Data()
     """The images and the tasks."""
@@ -39,14 +52,22 @@ class Study(Settings):
     """Learning a task."""
     replay: Replay = Replay()
     """Rehearsing earlier tasks."""
+    distillation: Distillation = Distillation()
+    """Matching the previous model on replayed images."""
+    ewc: Ewc = Ewc()
+    """Elastic weight consolidation."""
     joint: Joint = Joint()
     """The upper bound: all real images so far."""
     ddpo: Ddpo = Ddpo()
     """Refinement by reinforcement learning."""
+    anchor: Anchor = Anchor()
+    """Holding DDPO near the unrefined model, in strategies that are anchored."""
     rewards: Rewards = Rewards()
     """Settings of the built-in rewards."""
     classifier: Classifier = Classifier()
     """The reward model: the thesis's MLP."""
+    protocol: Protocol = Protocol()
+    """What the reward model may see. By default all classes from the start, as in the thesis."""
     judge: Judge = Judge()
     """The CNN that scores images. No strategy sees it."""
     evaluation: Evaluation = Evaluation()
@@ -88,12 +109,3 @@ class Study(Settings):
         """This study with the named strategy's own settings applied."""
         overrides = self.strategy(name).settings
         return Study.model_validate(merged(self.model_dump(), overrides)) if overrides else self
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Dicts merge and everything else replaces, as between Snakemake's config files."""
-    result = dict(base)
-    for key, value in changes.items():
-        both_nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both_nested else value
-    return result

@@ -26,7 +26,8 @@ class Batches:
             share = replay_share or len(replay.names) / (len(replay.names) + len(own.names))
             replayed = min(max(round(share * size), 1), size - 1)
             self._parts = [(self._parts[0][0], size - replayed), (ImagePool(replay, device), replayed)]
-        self._is_replay = torch.arange(size, device=device) >= self._parts[0][1]
+        self.own_count = self._parts[0][1]
+        self._is_replay = torch.arange(size, device=device) >= self.own_count
 
     def draw(self) -> Batch:
         images, labels = zip(*(pool.draw(count) for pool, count in self._parts), strict=True)

@@ -67,14 +67,14 @@ def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
 def _orthogonalising_factors(grams: Tensor) -> Tensor:
     a, b, c = NEWTON_SCHULZ
     squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-14)[:, None, None]
-    grams, product = grams / squared_norms, None
+    grams, product = grams / squared_norms, torch.diag_embed(squared_norms.rsqrt()[:, 0].expand(grams.shape[:2]))
     for remaining in reversed(range(ROUNDS)):
         factor = torch.baddbmm(grams, grams, grams, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
-        product = factor if product is None else factor @ product
+        product = factor @ product
         if remaining:
             grams = factor @ grams @ factor
-    return product * squared_norms.rsqrt()
+    return product
 
 
 def _is_tall(matrix: Tensor) -> bool:

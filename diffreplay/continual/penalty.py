@@ -1,6 +1,5 @@
 """A user's own term in the training loss."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -36,7 +35,3 @@ Penalty = Callable[[TrainingStep], Tensor]
 def load_penalty(reference: str) -> Penalty:
     function = CheckedFunction(f"The loss term '{reference}'", *own_function(reference))
     return lambda step: function((), step)
-
-
-def frozen_copy(model: Denoiser) -> Denoiser:
-    return copy.deepcopy(model).requires_grad_(False)

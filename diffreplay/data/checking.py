@@ -39,11 +39,10 @@ def check_data(settings: CheckData) -> list[dict[str, int | str]]:
     rows: list[dict[str, int | str]] = []
     for number, task in enumerate(settings.tasks, 1):
         for each in task.classes:
-            sizes = {split: len(part) for split, part in split_class(given[each.label], settings.split).items()}
+            parts = split_class(given[each.label], settings.split)
+            sizes: dict[str, int] = {split: len(part) for split, part in parts.items()}
             problems += [f"class '{each.name}': {lack}" for lack in _shortages(sizes, settings.reference_split)]
-            rows.append(
-                {"task": number, "label": each.label, "name": each.name} | {str(k): n for k, n in sizes.items()}
-            )
+            rows.append({"task": number, "label": each.label, "name": each.name, **sizes})
     _refuse(problems)
     return rows
 
@@ -87,7 +86,7 @@ def _too_large(entry: Entry, limits: Limits) -> Iterator[str]:
             )
 
 
-def _shortages(sizes: dict[SplitName, int], reference: SplitName) -> Iterator[str]:
+def _shortages(sizes: dict[str, int], reference: SplitName) -> Iterator[str]:
     total = sum(sizes.values())
     floor = sizes["train"] + (sizes["validation"] if reference == "test" else 0)
     if not total:

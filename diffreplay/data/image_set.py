@@ -66,7 +66,8 @@ def png_bytes(pixels: Pixels) -> bytes:
     return buffer.getvalue()
 
 
-def write_images(path: Path, images: ImageSet) -> None:
+def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) -> None:
+    """`drawn_from` is the number of images that these were chosen among, if it is not their own."""
     # In chunks, because one Arrow array of bytes ends at 2 GB.
     chunks = [
         pa.array([{"bytes": png_bytes(pixels)} for pixels in images.pixels[start : start + _ROWS_PER_CHUNK]], _IMAGE)
@@ -78,6 +79,8 @@ def write_images(path: Path, images: ImageSet) -> None:
     metadata = {
         "huggingface": json.dumps({"info": {"features": features}}),
         "classes": json.dumps(list(images.names.items())),
+        "drawn_from": str(drawn_from or len(images)),
+        "pixel_bytes": str(images.pixels.nbytes),
     }
     write_table(path, table.replace_schema_metadata(metadata))
 
@@ -90,6 +93,14 @@ def read_images(*paths: Path) -> ImageSet:
 
 def read_class_names(path: Path) -> dict[int, str]:
     return dict(json.loads(pq.read_schema(path).metadata[b"classes"]))
+
+
+def drawn_from(path: Path) -> int:
+    return int(pq.read_schema(path).metadata[b"drawn_from"])
+
+
+def pixel_bytes(path: Path) -> int:
+    return int(pq.read_schema(path).metadata[b"pixel_bytes"])
 
 
 def _read_one(path: Path) -> ImageSet:

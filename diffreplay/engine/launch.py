@@ -17,6 +17,8 @@ TORCH_STAGES = (
     "train_task",
     "ddpo_refine",
     "generate_replay",
+    "estimate_fisher",
+    "store_moments",
     "evaluate",
 )
 

@@ -59,7 +59,8 @@ def score_tasks(observed: Observations, reference: Reference, after_task: int) -
     scores = []
     for task, labels in groups.items():
         own = observed.of_classes(labels)
-        values = _figures(own, reference.observations.of_classes(labels))
+        # A small store may hold no image of a task.
+        values = _figures(own, reference.observations.of_classes(labels)) if len(own) else {}
         scores += [Score(after_task, task, metric, value, len(own)) for metric, value in values.items()]
     return scores
 
@@ -83,6 +84,7 @@ def _figures(images: Observations, real: Observations) -> dict[str, float]:
         "reward_accuracy": _accuracy(images["classifier"], images["label"]),
         "train_distance": images["nearest"].mean().item(),
     }
+    figures["reward_gap"] = figures["reward_accuracy"] - figures["accuracy"]
     # A replay set may be as small as one image a class, which has neither a covariance nor neighbours.
     if len(images) >= FEWEST_TO_SCORE:
         figures |= {name: frechet_distance(images[name], real[name]) for name in DISTANCES if name in real.columns}
@@ -91,5 +93,5 @@ def _figures(images: Observations, real: Observations) -> dict[str, float]:
 
 
 def _accuracy(guesses: Tensor, labels: Tensor) -> float:
-    classes = int(max(guesses.max(), labels.max(), 1)) + 1
+    classes = max(int(guesses.max()), int(labels.max()), 1) + 1
     return multiclass_accuracy(guesses, labels, classes, average="micro").item()

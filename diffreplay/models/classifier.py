@@ -65,6 +65,12 @@ def train_classifier(images: ImageSet, settings: Classifier, device: torch.devic
     return model
 
 
+def with_replay(own: ImageSet, replay: ImageSet) -> ImageSet:
+    """The replay set is repeated until its classes are as large as the task's."""
+    count = max(len(replay), len(own) * len(replay.names) // len(own.names))
+    return ImageSet.join([replay.take(np.arange(count) % len(replay)), own])
+
+
 def save_classifier(path: Path, model: RewardClassifier) -> None:
     description = {"dimensions": model.dimensions, "classes": list(model.classes.items())}
     save_checkpoint(path, KIND, model.state_dict(), description)

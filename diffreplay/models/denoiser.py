@@ -1,5 +1,6 @@
 """The class-conditional U-Net, and its checkpoint."""
 
+import copy
 from pathlib import Path
 
 import torch
@@ -82,6 +83,10 @@ class Denoiser(nn.Module):
             ).sample
         # A copy, because a CUDA graph writes its next result into the same memory.
         return functional.pixel_shuffle(velocity.to(torch.float32, copy=True), self.settings.patch_size)
+
+
+def frozen_copy(model: Denoiser) -> Denoiser:
+    return copy.deepcopy(model).requires_grad_(False)
 
 
 def save_denoiser(path: Path, model: Denoiser) -> None:

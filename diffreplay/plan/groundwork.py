@@ -21,7 +21,9 @@ class Groundwork:
         self._open, self._digest = cache(open_source), cache(self._data_digest)
         self.prepared = [self._prepare(number, task) for number, task in enumerate(tasks, 1)]
         train = {"train": self.files("train")}
-        self.classifier = Job("train_classifier", f"{folder}/shared/classifier", self._classifier_settings(), train)
+        self.classifier = Job(
+            "train_classifier", f"{folder}/shared/classifier", self._classifier_settings(), train | {"replay": []}
+        )
         judge = stages.TrainJudge(judge=study.judge, compute=study.compute)
         passes = study.judge.steps * study.judge.batch_size // 3
         self.judge = Job("train_judge", f"{folder}/shared/judge", judge, train, passes=passes)

@@ -8,7 +8,16 @@ from diffreplay.config.base import Settings
 from diffreplay.fingerprint import code_digest, stage_script
 
 _SUFFIXES = dict.fromkeys(
-    ("train_classifier", "train_judge", "evaluate_real", "train_task", "ddpo_refine"), ".safetensors"
+    (
+        "train_classifier",
+        "train_judge",
+        "evaluate_real",
+        "train_task",
+        "ddpo_refine",
+        "estimate_fisher",
+        "store_moments",
+    ),
+    ".safetensors",
 )
 
 

@@ -25,6 +25,7 @@ class Plan:
         check_extras(study)
 
         groundwork = Groundwork(study, tasks, self.folder)
+        self._check = groundwork.check
         learning = [
             job for name in study.strategies for seed in study.seeds for job in StrategyJobs(groundwork, name, seed)
         ]
@@ -44,14 +45,17 @@ class Plan:
 
     @cached_property
     def urgency(self) -> dict[str, int]:
-        """The work in the longest chain that starts at each job. Starting those first keeps all cores busy."""
+        """The work in the longest chain that starts at each job. Starting those first keeps all cores busy.
+
+        The check of the data comes before all.
+        """
         makers = {job.output: job.stem for job in self.jobs.values()}
         longest = dict.fromkeys(self.jobs, 0)
         for stem, job in reversed(self.jobs.items()):
             longest[stem] += self.work(stem)
             for maker in (makers[path] for paths in job.inputs.values() for path in paths if path in makers):
                 longest[maker] = max(longest[maker], longest[stem])
-        return longest
+        return longest | {self._check.stem: max(longest.values()) + 1}
 
 
 def _page_assets() -> str:

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from diffreplay.report.run import Run
-from diffreplay.report.tables import ALL_LEARNING
 from diffreplay.report.wording import METRICS
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow. Markers and dashes tell repeats apart.
@@ -45,7 +44,7 @@ class Figures:
         } | {"real": {"color": "#777777", "linestyle": ":", "marker": "."}}
 
     def key(self, strategy: str) -> str:
-        with _plot(0.5, 0.18, layout="none") as (axes, svg):
+        with _plot(0.5, 0.18, layout=None) as (axes, svg):
             axes.plot([0, 1, 2], [0, 0, 0], markevery=[1], clip_on=False, **self.styles[strategy])
             axes.set_axis_off()
         return svg.getvalue()
@@ -70,14 +69,21 @@ class Figures:
                 axes.legend(fontsize=7, frameon=False, ncols=1 + self.run.last_task // 7)
         return svg.getvalue()
 
-    def against_time(self, metric: str) -> str:
-        minutes, values = self.run.minutes(ALL_LEARNING), self.run.final(metric)
+    def against_cost(self, metric: str, cost: str) -> str:
+        in_time = cost == "train_seconds"
+        costs, values = self.run.final(cost) / (60 if in_time else 1000), self.run.final(metric)
         with _plot() as (axes, svg):
             for name in self.run.strategies:
-                style = self.styles[name] | {"linestyle": "", "markersize": 8}
-                axes.plot(minutes[name], values[name], **style)
-            axes.axhline(values["real"].mean(), **self.styles["real"] | {"marker": ""})
-            axes.set(xlabel="minutes of learning", title=METRICS[metric].title, xlim=(0, 1.1 * minutes.max()))
+                (points,) = axes.plot(costs[name], values[name], markersize=8, clip_on=False, **self.styles[name])
+                points.set_linestyle("")
+            axes.axhline(values["real"].mean(), **self.styles["real"]).set_marker("")
+            if in_time:
+                axes.set(xlabel="minutes of learning", xlim=(0, 1.1 * costs.max()))
+            else:
+                axes.set_xscale("symlog", linthresh=10, linscale=0.5)
+                axes.set(xlabel="KB kept beyond one model", xlim=(-2, 2 * costs.max() + 10))
+                axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.set_title(METRICS[metric].title)
             if metric == "fd":
                 _logarithmic(axes)
         return svg.getvalue()
@@ -100,7 +106,7 @@ def _logarithmic(axes: Axes) -> None:
 
 @contextmanager
 def _plot(
-    width: float = 3.8, height: float = 2.9, layout: Literal["constrained", "none"] = "constrained"
+    width: float = 3.8, height: float = 2.9, layout: Literal["constrained"] | None = "constrained"
 ) -> Iterator[tuple[Axes, io.StringIO]]:
     svg = io.StringIO()
     with matplotlib.rc_context(RC):

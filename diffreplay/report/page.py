@@ -6,7 +6,6 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from diffreplay.config.strategies import BUILT_IN, Strategy
 from diffreplay.report import tables
 from diffreplay.report.figures import Figures
 from diffreplay.report.run import Run
@@ -26,7 +25,7 @@ def render(run: Run) -> str:
     environment.filters["svg"] = lambda text: _data_url("image/svg+xml", text.encode())
     environment.filters["png"] = lambda content: _data_url("image/png", content)
     figures, ranked, measured = Figures(run), tables.ranked(run), set(run.metrics["metric"])
-    parts = BUILT_IN | {name: Strategy(**each) for name, each in run.config["custom_strategies"].items()}
+    parts = {name: run.study.strategy(name) for name in ranked}
     scored = run.pooled("fd").query("strategy == 'real'")["images"].max()
     return environment.get_template("page.html").render(
         run=run,

@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
 
+from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 
 
@@ -33,6 +35,10 @@ class Run:
             metrics=read_table(metrics).to_pandas(),
             **{Path(name).name: read_table(folder / f"{name}.parquet").to_pandas() for name in others},
         )
+
+    @cached_property
+    def study(self) -> Study:
+        return Study.model_validate(self.config)
 
     @property
     def strategies(self) -> list[str]:

@@ -14,6 +14,7 @@ LEARNING_STAGES = {
     "training": ("train_task",),
     "DDPO": ("ddpo_refine",),
     "replay": ("generate_replay", "store_replay"),
+    "other": ("train_classifier", "estimate_fisher", "store_moments"),
 }
 ALL_LEARNING = tuple(stage for stages in LEARNING_STAGES.values() for stage in stages)
 # Beyond this many classes a confusion matrix is no use on a page; its parquet file still has it.
@@ -42,7 +43,16 @@ def ranking(run: Run) -> Table:
     if "joint" in run.strategies:
         first, *rest = columns.items()
         columns = dict([first, ("fd ÷ joint", (finals["fd"] / finals["fd"]["joint"].mean(), 2)), *rest])
-    return _by_strategy([*ranked(run), "real"], columns | {"minutes": (run.minutes(ALL_LEARNING), 1)})
+    costs = {"minutes": (run.final("train_seconds") / 60, 1), "KB kept": (run.final("memory_bytes") / 1000, 0)}
+    table = _by_strategy([*ranked(run), "real"], columns | costs)
+    rows = {name: [*cells, Cell(_protocol(run, name))] for name, cells in table.rows.items()}
+    return Table("", [*table.columns, "reward model sees"], rows)
+
+
+def _protocol(run: Run, name: str) -> str:
+    if name == "real" or not run.study.strategy(name).uses_reward_model:
+        return "—"
+    return "no future" if run.study.as_seen_by(name).protocol.leak_free else "all classes"
 
 
 def costs(run: Run) -> Table:

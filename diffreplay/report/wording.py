@@ -19,6 +19,7 @@ METRICS = {
     "fd_dino": Metric("fd_dino\xa0↓", 1, "The same distance on the features of DINOv2-small."),
     "accuracy": Metric("accuracy\xa0↑", 3, "Share of samples in which the judge sees the class asked for.", True),
     "reward_accuracy": Metric("reward accuracy", 3, "The same by the reward model, which DDPO learns to please.", True),
+    "reward_gap": Metric("reward gap", 3, "Reward accuracy less accuracy. Above 0, the reward model is being fooled."),
     "precision": Metric("precision\xa0↑", 2, "Share of samples that lie among real images: fidelity.", True),
     "recall": Metric("recall\xa0↑", 2, "Share of real images that lie among samples: variety.", True),
     "forgetting_accuracy": Metric("forgetting\xa0↓", 3, "An earlier task's best accuracy less its last, averaged."),

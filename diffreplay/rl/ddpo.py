@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,13 +13,13 @@ from diffreplay.diffusion.sampling import Step, sampler_steps, step_mean
 from diffreplay.errors import DiffreplayError
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.rl.advantages import AdvantageTracker
-from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss
+from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss, step_divergence
 from diffreplay.rl.reward import Reward
 from diffreplay.runtime.history import History
 from diffreplay.runtime.loop import Loop
 from diffreplay.seeds import derive_seed
 
-UPDATE_FIGURES = ("loss", "kl", "clip_fraction", "gradient_norm")
+UPDATE_FIGURES = ("loss", "kl", "clip_fraction", "anchor_kl", "gradient_norm")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,19 @@ class Trajectories:
     rewards: Tensor
 
 
-def refine(model: Denoiser, reward: Reward, classes: Sequence[int], settings: DdpoRefine, loop: Loop) -> History:
+class Anchor(NamedTuple):
+    unrefined: Denoiser
+    weight: float
+
+
+def refine(
+    model: Denoiser,
+    reward: Reward,
+    classes: Sequence[int],
+    settings: DdpoRefine,
+    loop: Loop,
+    anchor: Anchor | None = None,
+) -> History:
     """Raise the model's reward on these classes, in place."""
     ddpo, guidance = settings.ddpo, settings.sampler.guidance
     steps = sampler_steps(settings.sampler.steps, ddpo.eta)
@@ -49,7 +62,7 @@ def refine(model: Denoiser, reward: Reward, classes: Sequence[int], settings: Dd
         rewards = torch.cat([batch.rewards for batch in batches])
         advantages = tracker.advantages(rewards, labels).split(ddpo.batch_size)
         updates = [
-            update(model, optimizer, batches[index], advantages[index], steps, guidance, ddpo)
+            update(model, optimizer, batches[index], advantages[index], steps, guidance, ddpo, anchor)
             for _ in range(ddpo.inner_epochs)
             for index in torch.randperm(len(batches)).tolist()
         ]
@@ -91,6 +104,7 @@ def update(
     steps: Sequence[Step],
     guidance: float,
     ddpo: Ddpo,
+    anchor: Anchor | None = None,
 ) -> Tensor:
     """One optimiser step on gradients summed over the timesteps. Returns the `UPDATE_FIGURES`."""
     labels, states, sampled, advantages = (
@@ -108,10 +122,14 @@ def update(
             loss = importance_sampling_loss(log_ratios.exp(), advantages, ddpo.clip_ratio)
         else:
             loss = score_function_loss(log_probabilities, advantages)
+        drift = torch.zeros_like(loss)
+        if anchor:
+            drift = step_divergence(mean, step_mean(anchor.unrefined, states[index], labels, step, guidance), step.std)
+            loss = loss + anchor.weight * drift
         loss.backward()
         kl = 0.5 * log_ratios.square().mean()
         clip_fraction = (log_ratios.expm1().abs() > ddpo.clip_ratio).float().mean()
-        figures.append(torch.stack([loss, kl, clip_fraction]).detach())
+        figures.append(torch.stack([loss, kl, clip_fraction, drift]).detach())
     gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), ddpo.max_grad_norm)
     optimizer.step()
     return torch.cat([torch.stack(figures).mean(0), gradient_norm[None]])

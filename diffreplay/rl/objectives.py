@@ -19,3 +19,8 @@ def score_function_loss(log_probabilities: Tensor, advantages: Tensor) -> Tensor
 def importance_sampling_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """PPO's clipped objective: no credit for moving a probability by more than `clip`."""
     return -torch.minimum(advantages * ratios, advantages * ratios.clamp(1 - clip, 1 + clip)).mean()
+
+
+def step_divergence(mean: Tensor, reference_mean: Tensor, std: float) -> Tensor:
+    """The KL divergence between two Gaussian steps of equal spread; like the log-probability, a mean over pixels."""
+    return (mean - reference_mean).square().mean() / (2 * std**2)

@@ -3,8 +3,8 @@
 from diffreplay.config.stages import DdpoRefine
 from diffreplay.errors import DiffreplayError
 from diffreplay.models.classifier import RewardClassifier
-from diffreplay.models.denoiser import Denoiser
-from diffreplay.rl.ddpo import network_calls, refine
+from diffreplay.models.denoiser import Denoiser, frozen_copy
+from diffreplay.rl.ddpo import Anchor, network_calls, refine
 from diffreplay.rl.reward import RewardContext, load_reward
 from diffreplay.runtime.hardware import Hardware
 from diffreplay.runtime.history import History
@@ -22,4 +22,5 @@ def refine_with_reward(
     seed = derive_seed(settings.seed, "references", settings.task)
     context = RewardContext(classifier, model.place(hardware), settings.sampler, seed)
     reward = load_reward(settings.reward, context, settings.reward_settings)
-    return refine(model.place(hardware, network_calls(settings)), reward, classes, settings, loop)
+    anchor = Anchor(frozen_copy(model), settings.kl_weight) if settings.kl_weight else None
+    return refine(model.place(hardware, network_calls(settings)), reward, classes, settings, loop, anchor)

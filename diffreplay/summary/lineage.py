@@ -8,24 +8,36 @@ from typing import Any
 
 Record = dict[str, Any]
 
-# Data and classifiers serve the whole study, and are charged to no strategy.
-STRATEGY_STAGES = ("train_task", "ddpo_refine", "generate_replay", "store_replay", "evaluate")
-
 
 def read_records(paths: Iterable[Path]) -> list[Record]:
     return [json.loads(path.read_text(encoding="utf-8")) for path in paths]
 
 
-def jobs_by_strategy(records: list[Record]) -> dict[tuple[str, int], list[Record]]:
-    """For each strategy and seed, its evaluations and all that led to them. A shared job is listed under each."""
-    maker = {path: record for record in records for path in record["outputs"].values()}
-    found: dict[tuple[str, int], set[str]] = defaultdict(set)
-    for evaluation in (record for record in records if record["stage"] == "evaluate"):
-        jobs = found[evaluation["settings"]["strategy"], evaluation["settings"]["seed"]]
-        pending = [evaluation]
+def serves_whole_study(record: Record) -> bool:
+    """The data, the two shared classifiers and the floor are charged to no strategy. They alone have no seed."""
+    return "/seed" not in record["job"]
+
+
+class Lineage:
+    def __init__(self, records: list[Record]) -> None:
+        self.makers = {path: record for record in records for path in record["outputs"].values()}
+        self.evaluations = [record for record in records if record["stage"] == "evaluate"]
+        self._order = {record["job"]: place for place, record in enumerate(records)}
+
+    def leading_to(self, paths: Iterable[str]) -> list[Record]:
+        """The jobs of strategies that these files came from, each after those that it read from."""
+        found: dict[str, Record] = {}
+        pending = list(paths)
         while pending:
-            record = pending.pop()
-            if record["stage"] in STRATEGY_STAGES and record["job"] not in jobs:
-                jobs.add(record["job"])
-                pending += [maker[path] for paths in record["inputs"].values() for path in paths if path in maker]
-    return {run: [record for record in records if record["job"] in jobs] for run, jobs in found.items()}
+            record = self.makers.get(pending.pop())
+            if record and not serves_whole_study(record) and record["job"] not in found:
+                found[record["job"]] = record
+                pending += [path for inputs in record["inputs"].values() for path in inputs]
+        return sorted(found.values(), key=lambda record: self._order[record["job"]])
+
+    def by_strategy(self) -> dict[tuple[str, int], list[Record]]:
+        """For each strategy and seed, its evaluations and all that led to them. A shared job is listed under each."""
+        scores = defaultdict(list)
+        for record in self.evaluations:
+            scores[record["settings"]["strategy"], record["settings"]["seed"]].append(record["outputs"]["scores"])
+        return {run: self.leading_to(paths) for run, paths in scores.items()}

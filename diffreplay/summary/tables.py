@@ -8,7 +8,8 @@ import pyarrow as pa
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.summary.forgetting import forgetting_and_transfer
-from diffreplay.summary.lineage import STRATEGY_STAGES, Record, jobs_by_strategy
+from diffreplay.summary.lineage import Lineage, Record, serves_whole_study
+from diffreplay.summary.upkeep import upkeep
 
 
 def metrics_table(records: list[Record], study: Study) -> pa.Table:
@@ -17,31 +18,33 @@ def metrics_table(records: list[Record], study: Study) -> pa.Table:
     measured = scores.to_pandas()
     # The floor does not depend on the seed. It is listed under each, so that the table joins with itself on seed.
     floors = [real.to_pandas().assign(seed=seed) for seed in study.seeds]
-    table = pd.concat([measured, forgetting_and_transfer(measured), *floors])
+    table = pd.concat([measured, forgetting_and_transfer(measured), upkeep(records), *floors])
     ordered = table.sort_values(["strategy", "seed", "after_task", "task", "metric"])
     return pa.Table.from_pandas(ordered, scores.schema, preserve_index=False).replace_schema_metadata()
 
 
 def costs_table(records: list[Record]) -> pa.Table:
     owners: dict[tuple[str, int | None], list[Record]] = {
-        ("shared", None): [record for record in records if record["stage"] not in STRATEGY_STAGES]
+        ("shared", None): [record for record in records if serves_whole_study(record)]
     }
     columns = ("stage", "job", "seconds", "peak_memory_mb", "device", "device_name", "precision")
     return pa.Table.from_pylist(
         [
             {"strategy": strategy, "seed": seed} | {column: record.get(column) for column in columns}
-            for (strategy, seed), jobs in (owners | jobs_by_strategy(records)).items()
+            for (strategy, seed), jobs in (owners | Lineage(records).by_strategy()).items()
             for record in jobs
         ]
     )
 
 
 def ddpo_table(records: list[Record]) -> pa.Table:
-    figures = dict.fromkeys(("reward", "reward_std", "loss", "kl", "clip_fraction", "gradient_norm"), pa.float32())
+    figures = dict.fromkeys(
+        ("reward", "reward_std", "loss", "kl", "clip_fraction", "anchor_kl", "gradient_norm"), pa.float32()
+    )
     schema = pa.schema({"strategy": pa.string(), **dict.fromkeys(("seed", "task", "epoch"), pa.int64()), **figures})
     rows = [
         {"strategy": strategy, "seed": seed, "task": record["settings"]["task"], **epoch}
-        for (strategy, seed), jobs in jobs_by_strategy(records).items()
+        for (strategy, seed), jobs in Lineage(records).by_strategy().items()
         for record in jobs
         if record["stage"] == "ddpo_refine"
         for epoch in _output(record, "history").to_pylist()

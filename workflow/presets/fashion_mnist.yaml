@@ -4,6 +4,10 @@ data:
   source: fashion_mnist
   split:
     validation: 0.1
+# For the time that a CPU has, a narrower network with more steps learns more.
+model:
+  widths: [16, 32]
+  norm_groups: 4
 train:
   steps: 400
 joint:

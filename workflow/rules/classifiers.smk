@@ -1,12 +1,14 @@
 rule train_classifier:
-    """The reward model."""
+    """The reward model: one for the study, or one for each task of a leak-free strategy."""
+    wildcard_constraints:
+        job=wiring.jobs_of("train_classifier"),
     input:
         unpack(wiring.inputs("train_classifier")),
     output:
-        model=f"{RUN}/shared/classifier.safetensors",
-        record=f"{RUN}/shared/classifier.json",
+        model=f"{RUN}/{{job}}.safetensors",
+        record=f"{RUN}/{{job}}.json",
     log:
-        f"{RUN}/logs/shared/classifier.log",
+        f"{RUN}/logs/{{job}}.log",
     params:
         **wiring.params("train_classifier"),
     threads: THREADS
@@ -17,7 +19,7 @@ rule train_classifier:
         "../../environment.yml"
     shell:
         "{params.command} --log {log:q}"
-        " --train {input.train:q}"
+        " --train {input.train:q} --replay {input.replay:q}"
         " --model {output.model:q}"
 
 

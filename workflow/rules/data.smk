@@ -1,3 +1,9 @@
+# The check goes first by taking all of a resource of which preparing needs a little. An edge in the DAG would rerun every
+# task for a change in one, and with ancient() Snakemake overlooks stale jobs below the check whenever that reruns.
+DATA_SLOTS = 1000
+workflow.register_resource("data_slots", DATA_SLOTS)
+
+
 rule download:
     """A standard data set or weights, shared by all runs. It stays local: compute nodes often have no network."""
     output:
@@ -24,6 +30,8 @@ rule check_data:
     params:
         **wiring.params("check_data"),
     localrule: True
+    resources:
+        data_slots=DATA_SLOTS,
     priority: wiring.urgency("check_data")
     conda:
         "../../environment.yml"
@@ -36,8 +44,6 @@ rule prepare_data:
     """The train, validation and test images of one task."""
     input:
         unpack(wiring.inputs("prepare_data")),
-        # Waits for the check, but does not rerun when it does: that would rerun every task for a change in one.
-        checked=ancient(rules.check_data.output.classes),
     output:
         train=f"{RUN}/shared/data/task{{task}}/train.parquet",
         validation=f"{RUN}/shared/data/task{{task}}/validation.parquet",
@@ -48,6 +54,8 @@ rule prepare_data:
     params:
         **wiring.params("prepare_data"),
     localrule: True
+    resources:
+        data_slots=1,
     priority: wiring.urgency("prepare_data")
     conda:
         "../../environment.yml"

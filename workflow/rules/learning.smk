@@ -21,6 +21,7 @@ rule train_task:
     shell:
         "{params.command} --log {log:q}"
         " --images {input.images:q} --replay {input.replay:q} --start {input.start:q}"
+        " --fisher {input.fisher:q} --moments {input.moments:q}"
         " --model {output.model:q} --history {output.history:q}"
 
 
@@ -71,28 +72,5 @@ rule generate_replay:
         "../../environment.yml"
     shell:
         "{params.command} --log {log:q}"
-        " --model {input.model:q}"
-        " --replay {output.replay:q}"
-
-
-rule store_replay:
-    """Real images for the next task to rehearse."""
-    wildcard_constraints:
-        job=wiring.jobs_of("store_replay"),
-    input:
-        unpack(wiring.inputs("store_replay")),
-    output:
-        replay=f"{RUN}/{{job}}.parquet",
-        record=f"{RUN}/{{job}}.json",
-    log:
-        f"{RUN}/logs/{{job}}.log",
-    params:
-        **wiring.params("store_replay"),
-    localrule: True
-    priority: wiring.urgency("store_replay")
-    conda:
-        "../../environment.yml"
-    shell:
-        "{params.command} --log {log:q}"
-        " --images {input.images:q} --kept {input.kept:q}"
+        " --model {input.model:q} --classifier {input.classifier:q}"
         " --replay {output.replay:q}"

@@ -1,0 +1,32 @@
+"""What each scored model cost: the time that it took to learn, and the bytes that were carried into its last task."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+from safetensors.numpy import load_file
+
+from diffreplay.data.image_set import pixel_bytes
+from diffreplay.summary.lineage import Lineage, Record
+
+
+def upkeep(records: list[Record]) -> pd.DataFrame:
+    """Rows `train_seconds` and `memory_bytes`, for the table of metrics."""
+    lineage, rows = Lineage(records), []
+    for evaluation in lineage.evaluations:
+        settings, jobs = evaluation["settings"], lineage.leading_to(evaluation["inputs"]["model"])
+        figures = {"train_seconds": sum(job["seconds"] for job in jobs), "memory_bytes": sum(_carried(jobs, lineage))}
+        key = {"strategy": settings["strategy"], "seed": settings["seed"], "after_task": settings["task"]}
+        rows += [key | {"metric": metric, "value": value} for metric, value in figures.items()]
+    return pd.DataFrame(rows)
+
+
+def _carried(jobs: list[Record], lineage: Lineage) -> Iterator[int]:
+    """Generated images and teachers are free, since they can be made again from the model and the reward model."""
+    inputs = [job for job in jobs if job["stage"] == "train_task"][-1]["inputs"]
+    stored = [path for path in inputs["replay"] if lineage.makers[path]["stage"] == "store_replay"]
+    classifiers = [path for job in jobs for path in job["inputs"].get("classifier", [])]
+    for path in [*inputs["images"][:-1], *stored]:
+        yield pixel_bytes(Path(path))
+    for path in [*inputs["fisher"], *inputs["moments"], *classifiers[-1:]]:
+        yield sum(tensor.nbytes for tensor in load_file(path).values())
