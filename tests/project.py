@@ -56,6 +56,10 @@ class Project:
     def metrics(self, run="smoke"):
         return pd.read_parquet(self.result("metrics.parquet", run))
 
+    def scores(self, run="smoke"):
+        """The metrics that do not depend on the clock."""
+        return self.metrics(run).query("metric != 'train_seconds'").reset_index(drop=True)
+
     @contextmanager
     def edited(self, name, addition="\nEDITED = True\n"):
         path = self.folder / name

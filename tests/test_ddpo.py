@@ -1,17 +1,20 @@
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
-from toys import TINY, tiny_model
+from toys import TINY, digits, tiny_model
 
-from diffreplay.config.learning import Ddpo, Sampler
+from diffreplay.config.learning import Ddpo, Sampler, VarietyReward
 from diffreplay.config.stages import DdpoRefine
 from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
 from diffreplay.models.classifier import RewardClassifier
+from diffreplay.models.denoiser import frozen_copy
+from diffreplay.models.pixels import to_signed
 from diffreplay.rl.advantages import AdvantageTracker
-from diffreplay.rl.ddpo import refine, roll_out, update
-from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss
+from diffreplay.rl.ddpo import Anchor, refine, roll_out, update
+from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss, step_divergence
 from diffreplay.rl.reward import RewardContext, load_reward
 from diffreplay.runtime.hardware import Hardware
 from diffreplay.runtime.loop import Loop
@@ -73,7 +76,7 @@ def test_the_first_ratio_is_exactly_one(bf16, attention_levels, guidance):
     steps, optimizer = sampler_steps(4, 1.0), torch.optim.AdamW(model.parameters(), 1e-3)
     batch = roll_out(model, torch.tensor([0, 1, 1]), steps, guidance, brightness)
     advantages = torch.tensor([1.0, -1.0, 0.5])
-    _, kl, clip_fraction, gradient_norm = update(model, optimizer, batch, advantages, steps, guidance, Ddpo())
+    _, kl, clip_fraction, _, gradient_norm = update(model, optimizer, batch, advantages, steps, guidance, Ddpo())
     assert (kl, clip_fraction) == (0, 0)
     assert gradient_norm > 0
     assert update(model, optimizer, batch, advantages, steps, guidance, Ddpo())[1] > 0
@@ -90,6 +93,34 @@ def test_ddpo_raises_the_reward(estimator):
     ddpo = Ddpo(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
     refine(model, brightness, [0, 1], DdpoRefine(ddpo=ddpo, sampler=sampler), Loop())
     assert on_fresh_samples() > before + 0.05
+
+
+def test_the_anchor_is_the_kl_divergence_and_holds_the_policy_back():
+    mean, reference = torch.randn(2, 5, 1, 4, 4)
+    expected = torch.distributions.kl_divergence(*(torch.distributions.Normal(each, 0.3) for each in (mean, reference)))
+    torch.testing.assert_close(step_divergence(mean, reference, 0.3), expected.mean())
+
+    def drift(weight):
+        model, ddpo = tiny_model(), Ddpo(epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
+        settings, anchor = DdpoRefine(ddpo=ddpo, sampler=Sampler(steps=4)), Anchor(frozen_copy(model), weight)
+        return refine(model, brightness, [0, 1], settings, Loop(), anchor).row(7)["anchor_kl"]
+
+    assert drift(10) < 0.3 * drift(0)
+
+
+def test_the_variety_reward_ranks_a_varied_batch_above_copies_of_one_perfect_image():
+    threes = to_signed(torch.tensor(digits([3], 48).pixels))
+    references, varied, labels = threes[:32], threes[32:], torch.zeros(16, dtype=torch.long)
+    perfect = references[torch.cdist(references.flatten(1), references.flatten(1)).sum(1).argmin()]
+    context = SimpleNamespace(
+        unrefined_samples=lambda label, count: references,
+        class_probabilities=lambda images: torch.where((images == perfect).flatten(1).all(1), 1, 0.8)[:, None],
+    )
+    copies = perfect.expand_as(varied)
+    variety, single = load_reward("variety", context, dict(VarietyReward())), load_reward("classifier", context, {})
+    assert single(copies, labels).mean() > single(varied, labels).mean()
+    assert variety(varied, labels).min() > variety(copies, labels).max()
+    assert variety(varied[:1], labels[:1]) == pytest.approx(0.8, abs=0.3)
 
 
 @pytest.fixture

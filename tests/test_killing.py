@@ -40,7 +40,7 @@ def test_a_run_killed_in_training_and_in_ddpo_ends_with_the_same_bits(tmp_path):
             project.result(f"{job}.safetensors", run).read_bytes() for run in ("smoke", "undisturbed")
         )
         assert killed == undisturbed
-    pd.testing.assert_frame_equal(project.metrics(), project.metrics("undisturbed"), check_exact=True)
+    pd.testing.assert_frame_equal(project.scores(), project.scores("undisturbed"), check_exact=True)
     assert not list(project.result("").rglob("*.resume"))
 
 

@@ -5,20 +5,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import TINY, tiny_model
 
+from diffreplay.config import strategies
 from diffreplay.config.data import Data, Split
 from diffreplay.config.loading import load_study
-from diffreplay.config.strategies import BUILT_IN
 from diffreplay.data.splits import split_class
 from diffreplay.data.tasks import form_tasks
 from diffreplay.errors import DiffreplayError
 from diffreplay.models.denoiser import save_denoiser
 from diffreplay.plan.study import Plan
 
-LEARNING = ("train_task", "ddpo_refine", "generate_replay", "store_replay")
+LEARNING = ("train_task", "ddpo_refine", "generate_replay", "store_replay", "store_moments", "estimate_fisher")
+BUILT_IN = [name for name, parts in strategies.BUILT_IN.items() if not parts.memory]
 
 
-def jobs(*strategies, **config):
-    plan = Plan(load_study({"strategies": strategies, **config}))
+def jobs(*names, **config):
+    plan = Plan(load_study({"strategies": names, **config}))
     return {stem.removeprefix("results/default/"): job for stem, job in plan.jobs.items()}
 
 
@@ -37,9 +38,9 @@ def test_a_strategy_is_given_no_real_image_that_it_may_not_have(strategy):
             "train_task": {
                 f"shared/data/task{k}/train.parquet" for k in range(1 if strategy == "joint" else task, task + 1)
             },
-            "store_replay": {f"shared/data/task{task}/train.parquet"},
+            **{stage: {f"shared/data/task{task}/train.parquet"} for stage in LEARNING[3:]},
             "ddpo_refine": {"shared/classifier.safetensors"},
-            "generate_replay": set(),
+            "generate_replay": {"shared/classifier.safetensors"} if strategy == "filtered_replay" else set(),
         }
         assert inputs(job) - made_by_learning == allowed[job.stage]
     assert any(job.stage == "store_replay" for job in learning.values()) == (strategy == "experience_replay")
@@ -73,7 +74,10 @@ def test_task_one_is_shared_until_a_strategy_differs():
     first = [
         name for name, job in planned.items() if "seed0/task1" in name and job.stage in ("train_task", "ddpo_refine")
     ]
-    shared = [f"shared/seed0/task1/model{suffix}" for suffix in ("", "_refined_classifier", "_refined_mixed")]
+    shared = [
+        f"shared/seed0/task1/model{suffix}"
+        for suffix in ("", "_refined_classifier", "_refined_mixed", "_anchored_classifier")
+    ]
     assert first == [*shared, "eager/seed0/task1/teacher"]
     assert planned["eager/seed0/task1/teacher"].settings.ddpo.epochs == 99
 
@@ -117,7 +121,7 @@ def test_a_study_that_starts_from_a_checkpoint_replays_its_classes_and_keeps_the
         "3": 1,
     }
     assert {"old.safetensors", "shared/seed0/task0/replay.parquet"} < inputs(
-        planned["shared/seed0/task1/model_with_replay"]
+        planned["shared/seed0/task1/model_with_replay_denoise"]
     )
     assert planned["shared/seed0/task1/model"].inputs["replay"] == []
 

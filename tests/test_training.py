@@ -16,7 +16,6 @@ from diffreplay.continual.training import train_task
 from diffreplay.data.artifacts import damaged_copies
 from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError
-from diffreplay.memory.stored import choose_stored
 from diffreplay.models.classifier import train_classifier
 from diffreplay.models.judge import train_judge
 from diffreplay.models.pixels import to_signed
@@ -66,15 +65,6 @@ def test_a_rare_class_is_drawn_as_often_and_keeps_its_label():
     images, labels, _ = Batches(uneven, None, 1000, None, CPU).draw()
     assert labels.float().mean() == pytest.approx(0.5, abs=0.05)
     assert (images[labels == 1] == to_signed(torch.tensor(uneven.pixels[-1]))).all()
-
-
-def test_stored_images_are_distinct_images_of_their_own_class():
-    task = digits([0, 1], 30)
-    stored = choose_stored(task, 10, seed=0)
-    pairs = [
-        {(image.tobytes(), label) for image, label in zip(s.pixels, s.labels, strict=True)} for s in (stored, task)
-    ]
-    assert len(pairs[0]) == 20 and pairs[0] < pairs[1]
 
 
 def test_muon_equals_torchs_on_the_same_gradients():

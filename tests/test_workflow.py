@@ -17,12 +17,21 @@ from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from diffreplay.config.loading import load_study
-from diffreplay.config.strategies import BUILT_IN
 from diffreplay.data.image_set import read_images
 from diffreplay.report.page import render
 from diffreplay.report.run import Run
 
 KEY = ["strategy", "seed", "after_task", "task", "metric"]
+THESIS = [
+    "finetune",
+    "experience_replay",
+    "generative_replay",
+    "cl_rl",
+    "cl_rl_mixed",
+    "cl_rl_ts",
+    "cl_rl_ts_mixed",
+    "joint",
+]
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +52,9 @@ def test_every_strategy_is_scored_on_every_task_so_far(smoke):
     for metric in ("accuracy", "reward_accuracy", "fd", "precision", "recall", "train_distance"):
         rows = metrics[metrics["metric"] == metric].fillna({"task": 0})
         scored = {name: set(zip(own["after_task"], own["task"], strict=True)) for name, own in rows.groupby("strategy")}
-        assert scored == dict.fromkeys([*BUILT_IN, "real"], cells)
+        assert scored == dict.fromkeys([*THESIS, "real"], cells)
         assert (rows.groupby(["after_task", "task"])["images"].nunique() == 1).all()
-    assert set(metrics.query("metric == 'replay_fd'")["strategy"]) == set(BUILT_IN) - {"finetune", "joint"}
+    assert set(metrics.query("metric == 'replay_fd'")["strategy"]) == set(THESIS) - {"finetune", "joint"}
 
 
 def test_the_memorisation_check_tells_copies_from_unseen_images(smoke):
@@ -68,7 +77,7 @@ def test_only_stored_replay_holds_real_images(smoke):
     found = {
         path.parts[-4]: len(pictures(path) & real) for path in smoke.result("").glob("*/seed0/task2/replay.parquet")
     }
-    assert found == dict.fromkeys(set(BUILT_IN) - {"finetune", "joint"}, 0) | {"experience_replay": 8 * 8}
+    assert found == dict.fromkeys(set(THESIS) - {"finetune", "joint"}, 0) | {"experience_replay": 8 * 8}
 
 
 def test_samples_are_in_the_hugging_face_layout(smoke):
@@ -96,8 +105,8 @@ def test_a_student_is_untouched_by_its_teacher_and_a_stage_runs_alone(smoke, tmp
 
 def test_results_depend_neither_on_company_nor_on_the_order_of_jobs(smoke):
     smoke.run("--cores", "1", run="alone", strategies=["cl_rl_ts_mixed"])
-    together = smoke.metrics().query("strategy in ('cl_rl_ts_mixed', 'real')").reset_index(drop=True)
-    pd.testing.assert_frame_equal(smoke.metrics("alone"), together, check_exact=True)
+    together = smoke.scores().query("strategy in ('cl_rl_ts_mixed', 'real')").reset_index(drop=True)
+    pd.testing.assert_frame_equal(smoke.scores("alone"), together, check_exact=True)
 
 
 def test_the_run_records_its_config_provenance_costs_and_ddpo(smoke):

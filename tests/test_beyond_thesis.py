@@ -1,0 +1,75 @@
+"""The strategies beyond the thesis, through the real DAG."""
+
+import re
+import shutil
+
+import pytest
+from project import Project
+from safetensors.numpy import load_file
+from toys import write_class
+
+BUILT_IN = ["distillation_ewc", "distillation_rank1_ewc", "faithful_replay", "cl_rl_ts_kl", "filtered_replay", "joint"]
+LEAK_FREE = {"base": "cl_rl", "reward": "variety", "selection": "filter", "settings": {"protocol": {"leak_free": True}}}
+BUDGET = {"base": "experience_replay", "settings": {"replay": {"stored_total": 1, "stored_selection": "reservoir"}}}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    project = Project(
+        tmp_path_factory.mktemp("beyond"),
+        strategies=[*BUILT_IN, "honest", "budget"],
+        custom_strategies={"honest": LEAK_FREE, "budget": BUDGET},
+        data={"source": "folder", "path": "images", "channels": 1, "image_size": 28, "tasks": [[0, 1], [2], [3]]},
+        joint={"every_task": False},
+        ewc={"samples": 4},
+    )
+    for digit in range(4):
+        write_class(project.folder / "images" / str(digit), digit, 250)
+    project.run()
+    return project
+
+
+def test_the_bytes_carried_match_a_count_by_hand(study):
+    def size(name):
+        return sum(tensor.nbytes for tensor in load_file(study.result(f"{name}.safetensors")).values())
+
+    def classifier(classes):
+        return 4 * (785 * 256 + 257 * 64 + 65 * classes)
+
+    weights = size("shared/seed0/task1/model")
+    carried = study.metrics().query("metric == 'memory_bytes' and after_task == 3").set_index("strategy")["value"]
+    assert carried.to_dict() == {
+        "budget": 784,
+        "joint": 3 * 150 * 784,
+        "faithful_replay": 3 * 2 * (121 + 121 * 122 // 2),
+        "distillation_ewc": weights,
+        "distillation_rank1_ewc": 2 * (weights + 4),
+        "cl_rl_ts_kl": classifier(4),
+        "filtered_replay": classifier(4),
+        "honest": classifier(4),
+    }
+
+
+def test_training_time_grows_with_each_task(study):
+    seconds = study.metrics().query("metric == 'train_seconds' and strategy == 'honest'")["value"]
+    assert len(seconds) == 3 and (seconds.diff().dropna() > 0).all()
+
+
+def test_the_report_names_each_rows_protocol(study):
+    ranking = study.result("report.html").read_text().split("</table>")[0]
+    protocols = dict(re.findall(r'alt="">(\w+)</th>.*?<td>([^<]*)</td></tr>', ranking, re.DOTALL))
+    assert [protocols[name] for name in ("honest", "cl_rl_ts_kl", "joint")] == ["no future", "all classes", "—"]
+
+
+def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesiss_reward_model(study):
+    shutil.copytree(study.folder / "images", study.folder / "changed", ignore=shutil.ignore_patterns("3"))
+    write_class(study.folder / "changed/3", 8, 250)
+    strategies = ["honest", "faithful_replay", "cl_rl_ts_kl"]
+    targets = [f"results/changed/{name}/seed0/task2/model.safetensors" for name in strategies]
+    study.run("--", *targets, run="changed", strategies=strategies, data={"path": "changed"})
+    same = [
+        len({study.result(f"{name}/seed0/task2/model.safetensors", run).read_bytes() for run in ("smoke", "changed")})
+        == 1
+        for name in strategies
+    ]
+    assert same == [True, True, False]
