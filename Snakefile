@@ -19,6 +19,7 @@ include: "workflow/rules/classifiers.smk"
 include: "workflow/rules/learning.smk"
 include: "workflow/rules/memory.smk"
 include: "workflow/rules/evaluation.smk"
+include: "workflow/rules/stream.smk"
 include: "workflow/rules/report.smk"
 
 

@@ -4,7 +4,7 @@ run: default
 # Each strategy runs once with each seed.
 seeds: [0]
 
-# Built-in strategies (docs/methods.md) and names from custom_strategies.
+# Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies.
 strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
 
 # Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
@@ -201,6 +201,65 @@ classifier:
 protocol:
   # If true, a strategy's reward model after a task learns only from that task's images and its replay set.
   leak_free: false
+
+# For strategies with a memory: the tasks as one stream, with no labels and no boundaries.
+stream:
+  # Images that arrive together.
+  batch_size: 64
+  # How gradually tasks change: the standard deviation of an image's arrival, in tasks. 0 is a sharp change.
+  blur: 0.0
+  # At most this many images of each class arrive. By default all training images.
+  images_per_class: null
+  # Classes, by name, of which fewer images arrive.
+  rare_classes: null
+  # The share of a rare class's images that arrive.
+  rare_share: 0.1
+  # The learner is scored this many times, at even distances along the stream.
+  points: 4
+
+# What is kept of a stream.
+memory:
+  # Images in a reservoir or spread memory: a number, or dcm_se or dcm_js for as many as that one holds at most.
+  budget: dcm_se
+  # Dynamic Cluster Memory.
+  dcm:
+    # Lambda of dcm_se for 32 x 32 x 3 values; it is scaled to other sizes. If null, validation images pick it.
+    se_threshold: 2000
+    # Lambda of dcm_js. If null, validation images pick it.
+    js_threshold: 40
+    # Pi: the most images in a cluster.
+    cluster_size: 128
+    # Rho: the most clusters.
+    max_clusters: 15
+    # A full cluster: keep_first, or drop the image nearest to (evict_nearest) or farthest from its prototype.
+    when_full: keep_first
+
+# Learning from a stream.
+learners:
+  # Optimiser steps for each batch that arrives; 0.5 is one for every second batch. Lower them for a long stream.
+  steps_per_batch:
+    # Its batch size and optimiser are under train.
+    diffusion: 24
+    # It has train.batch_size images in a step.
+    vae: 24
+    # So has this.
+    gan: 32
+    # With 10 images in a step, 6.4 steps make one pass over a batch of 64.
+    classifier: 12.8
+    # The same.
+    experts: 12.8
+  # Adam's rate for all learners but diffusion.
+  learning_rate: 0.002
+  # New images in a step of either classifier. As many again come from its memory.
+  classifier_batch_size: 10
+  # The classifier that grows: pairs of a VAE and a classifier.
+  experts:
+    # A component is added when the squared MMD of new images to every component is above this.
+    threshold: 0.15
+    # A new component learns for this many steps before the next may be added.
+    settling_steps: 50
+    # The most components.
+    max_components: 12
 
 # The CNN that scores images. No strategy sees it.
 judge:

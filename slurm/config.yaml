@@ -5,7 +5,7 @@ jobs: 50
 # A job that is preempted, cancelled or out of time is submitted again, and continues from its saved state.
 retries: 3
 latency-wait: 60
-# Data preparation, stored replay, aggregation and the report are short, and run where snakemake does.
+# Data preparation, stored replay, memories, aggregation and the report are short, and run where snakemake does.
 local-cores: 2
 
 # These two work on any cluster that needs no account. If yours has accounting, delete them and name your account below.
@@ -22,6 +22,8 @@ default-resources:
 
 set-resources:
   train_task:
+    runtime: 120 * attempt
+  train_stream:
     runtime: 120 * attempt
   ddpo_refine:
     runtime: 120 * attempt

@@ -2,13 +2,14 @@
 
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Seed, Settings, Share
 from diffreplay.config.data import ImageClass, ImageShape, Limits, Source, Split
 from diffreplay.config.learning import Classifier, Ddpo, Distillation, Judge, Model, Sampler, Train
 from diffreplay.config.running import Compute, Evaluation
 from diffreplay.config.strategies import OwnFunction, RewardName
+from diffreplay.config.stream import Dcm, Experts, LearnerName, MemoryName, Stream
 from diffreplay.config.study import Study
 
 
@@ -92,6 +93,38 @@ class StoreReplay(Settings):
     selection: Literal["balanced", "reservoir", "herding"] = "balanced"
 
 
+class OrderStream(Settings):
+    seed: Seed = 0
+    stream: Stream = Stream()
+
+
+class StudyMemory(Settings):
+    seed: Seed = 0
+    batch_size: PositiveInt = 64
+    dcm: Dcm = Dcm()
+
+
+class FillMemory(Settings):
+    seed: Seed = 0
+    batch_size: PositiveInt = 64
+    kind: MemoryName = "dcm_se"
+    budget: PositiveInt | None = None
+    dcm: Dcm | None = Dcm()
+
+
+class TrainStream(TorchStage):
+    seed: Seed = 0
+    task: PositiveInt = 1
+    points: PositiveInt = 1
+    learner: LearnerName = "diffusion"
+    steps_per_batch: PositiveFloat = 1
+    batch_size: PositiveInt = 32
+    model: Model = Model()
+    train: Train = Train()
+    learning_rate: PositiveFloat = 2e-3
+    experts: Experts = Experts()
+
+
 class EvaluateReal(TorchStage):
     evaluation: Evaluation = Evaluation()
 
@@ -101,6 +134,11 @@ class Evaluate(TorchStage):
     seed: Seed = 0
     task: PositiveInt = 1
     sampler: Sampler = Sampler()
+
+
+class EvaluateStream(Evaluate):
+    stream: Stream = Stream()
+    learner: LearnerName = "diffusion"
 
 
 class Aggregate(Settings):

@@ -6,12 +6,27 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from diffreplay.config.base import Settings, merged
+from diffreplay.config.stream import LearnerName, MemoryName
 from diffreplay.errors import suggest
 
 BUILT_IN_REWARDS = ("classifier", "mixed", "variety")
 BUILT_IN_PENALTIES = ("ewc", "rank1_ewc")
-RESERVED_NAMES = ("real", "shared", "logs", "tensorboard")
-OVERRIDABLE = ("model", "train", "replay", "sampler", "distillation", "ewc", "ddpo", "anchor", "rewards", "protocol")
+RESERVED_NAMES = ("real", "shared", "logs", "tensorboard", "paper")
+OVERRIDABLE = (
+    "model",
+    "train",
+    "replay",
+    "sampler",
+    "distillation",
+    "ewc",
+    "ddpo",
+    "anchor",
+    "rewards",
+    "protocol",
+    "memory",
+    "learners",
+)
+_TASK_PARTS = ("replay", "refinement", "penalty")
 
 
 def own_function(reference: str) -> tuple[Path, str]:
@@ -63,6 +78,10 @@ class Strategy(Settings):
     """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
     penalty: PenaltyName | None = None
     """A term added to the training loss: ewc, rank1_ewc, or 'file.py:function'."""
+    memory: MemoryName | None = None
+    """Makes it learn from a stream, in place of the parts above: none, reservoir, dcm_se, dcm_js or spread."""
+    learner: LearnerName = "diffusion"
+    """What learns from the stream: diffusion, vae, gan, classifier, or experts (components added by MMD)."""
     settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Settings for this strategy alone, such as {replay: {stored_per_class: 5}}. Not for data, judge or scoring."""
 
@@ -90,6 +109,12 @@ class Strategy(Settings):
             raise ValueError("correction: moments needs replay: generated and replay_loss: distil")
         if self.penalty in BUILT_IN_PENALTIES and self.replay == "all":
             raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
+        if self.memory is None and self.learner != "diffusion":
+            raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
+        if self.memory and any(getattr(self, part) not in ("none", None) for part in _TASK_PARTS):
+            raise ValueError(
+                f"a memory is for streams, which lack the task boundaries that {', '.join(_TASK_PARTS)} need"
+            )
         for key in self.settings:
             if key not in OVERRIDABLE:
                 raise ValueError(f"settings.{key} cannot differ between strategies. {suggest(key, OVERRIDABLE)}")
@@ -103,6 +128,15 @@ class Strategy(Settings):
     def own_penalty(self) -> str | None:
         return None if self.penalty in BUILT_IN_PENALTIES else self.penalty
 
+
+_MEMORIES: dict[str, MemoryName] = {
+    "dcm_se": "dcm_se",
+    "dcm_js": "dcm_js",
+    "reservoir": "reservoir",
+    "spread": "spread",
+    "no_memory": "none",
+}
+_GENERATORS: dict[str, LearnerName] = {"": "diffusion", "_vae": "vae", "_gan": "gan"}
 
 BUILT_IN = {
     "finetune": Strategy(),
@@ -122,6 +156,13 @@ BUILT_IN = {
         replay="generated",
         replay_loss="distil",
         correction="moments",
-        settings={"replay": {"batch_share": 0.4}, "distillation": {"lowest_timestep": 300}},
+        settings={"replay": {"batch_share": 0.4}, "distillation": {"weight": 1.0, "lowest_timestep": 300}},
     ),
+    **{
+        name + suffix: Strategy(memory=memory, learner=learner)
+        for name, memory in _MEMORIES.items()
+        for suffix, learner in _GENERATORS.items()
+    },
+    "reservoir_classifier": Strategy(memory="reservoir", learner="classifier"),
+    "mmd_experts": Strategy(memory="none", learner="experts"),
 }

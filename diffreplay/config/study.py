@@ -23,6 +23,7 @@ from diffreplay.config.learning import (
 )
 from diffreplay.config.running import Compute, Evaluation, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
+from diffreplay.config.stream import Learners, Memory, Stream
 from diffreplay.errors import suggest
 
 
@@ -37,7 +38,7 @@ class Study(Settings):
         "experience_replay",
         "cl_rl_ts",
     )
-    """Built-in strategies (docs/methods.md) and names from custom_strategies."""
+    """Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies."""
     custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
     start_from: str | None = Field(default=None, min_length=1)
@@ -68,6 +69,12 @@ class Study(Settings):
     """The reward model: the thesis's MLP."""
     protocol: Protocol = Protocol()
     """What the reward model may see. By default all classes from the start, as in the thesis."""
+    stream: Stream = Stream()
+    """For strategies with a memory: the tasks as one stream, with no labels and no boundaries."""
+    memory: Memory = Memory()
+    """What is kept of a stream."""
+    learners: Learners = Learners()
+    """Learning from a stream."""
     judge: Judge = Judge()
     """The CNN that scores images. No strategy sees it."""
     evaluation: Evaluation = Evaluation()
@@ -92,6 +99,18 @@ class Study(Settings):
         return self
 
     @model_validator(mode="after")
+    def _tasks_or_a_stream(self) -> Self:
+        examples = {self.strategy(name).memory is not None: name for name in self.strategies}
+        if len(examples) > 1:
+            raise ValueError(
+                f"strategies: '{examples[True]}' learns from a stream and '{examples[False]}' from tasks. "
+                "Their scores cannot be compared, so give each kind a run of its own"
+            )
+        if self.is_stream and self.start_from:
+            raise ValueError("start_from: a stream always starts with a new model")
+        return self
+
+    @model_validator(mode="after")
     def _sections_fit(self) -> Self:
         if self.sampler.guidance != 1 and self.train.label_dropout == 0:
             raise ValueError("sampler.guidance: needs train.label_dropout above 0, such as 0.1")
@@ -101,6 +120,10 @@ class Study(Settings):
                 "which model.patch_size and the number of model.widths require"
             )
         return self
+
+    @property
+    def is_stream(self) -> bool:
+        return self.strategy(self.strategies[0]).memory is not None
 
     def strategy(self, name: str) -> Strategy:
         return (BUILT_IN | self.custom_strategies)[name]

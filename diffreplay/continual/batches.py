@@ -1,6 +1,6 @@
 """What a training step learns from."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -15,7 +15,14 @@ class Batch(NamedTuple):
     is_replay: Tensor
 
 
-class Batches:
+class BatchSource(Protocol):
+    own_count: int
+    """How many images at the start of each batch are not replay."""
+
+    def draw(self, step: int) -> Batch: ...
+
+
+class TaskBatches:
     """The task's own images, and after them a fixed number from the replay set."""
 
     def __init__(
@@ -29,6 +36,6 @@ class Batches:
         self.own_count = self._parts[0][1]
         self._is_replay = torch.arange(size, device=device) >= self.own_count
 
-    def draw(self) -> Batch:
+    def draw(self, step: int) -> Batch:
         images, labels = zip(*(pool.draw(count) for pool, count in self._parts), strict=True)
         return Batch(torch.cat(images), torch.cat(labels), self._is_replay)

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 import torch
 
-from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import NOISE_LEVELS
 from diffreplay.config.stages import TrainTask
-from diffreplay.continual.batches import Batches
+from diffreplay.continual.batches import BatchSource, TaskBatches
 from diffreplay.continual.correction import MomentCorrection
 from diffreplay.continual.distillation import Distiller
 from diffreplay.continual.ewc import Consolidation, Fisher
@@ -32,11 +31,12 @@ def train_task(
     loop: Loop,
     fisher: Fisher | None = None,
     moments: Mapping[int, Moments] | None = None,
+    batches: BatchSource | None = None,
 ) -> tuple[Denoiser, History]:
-    """Train `start` in place, or a new model if there is none."""
+    """Train `start` in place, or a new model if there is none. A stream brings `batches` of its own."""
     train, device = settings.train, hardware.device
     model = start or new_model(own, settings)
-    batches = Batches(own, replay, train.batch_size, settings.replay_share, device)
+    batches = batches or TaskBatches(own, replay, train.batch_size, settings.replay_share, device)
     penalty = load_penalty(settings.penalty) if settings.penalty else None
     ewc = Consolidation(fisher, settings.ewc_weight, model, device) if fisher else None
     previous = frozen_copy(start).place(hardware) if start and (penalty or settings.distillation) else None
@@ -56,7 +56,7 @@ def train_task(
 
     for step in loop.steps(history, model, optimizer.adamw, **optimizer.momenta):
         torch.manual_seed(derive_seed(settings.seed, "train", settings.task, step))
-        images, labels, is_replay = batches.draw()
+        images, labels, is_replay = batches.draw(step)
         labels = labels.masked_fill(torch.rand(len(labels), device=device) < train.label_dropout, model.no_class)
         timesteps = torch.randint(NOISE_LEVELS, (len(labels),), device=device)
         if distiller:
@@ -82,4 +82,4 @@ def train_task(
 
 def new_model(images: ImageSet, settings: TrainTask) -> Denoiser:
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
-    return Denoiser(settings.model, ImageShape(channels=images.pixels.shape[1], size=images.pixels.shape[2]))
+    return Denoiser(settings.model, images.shape)

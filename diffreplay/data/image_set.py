@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from PIL import Image
 
+from diffreplay.config.data import ImageShape
 from diffreplay.data.tables import read_table, write_table
 
 Pixels = NDArray[np.uint8]
@@ -31,6 +32,10 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def shape(self) -> ImageShape:
+        return ImageShape(channels=self.pixels.shape[1], size=self.pixels.shape[2])
 
     def take(self, indices: Indices) -> "ImageSet":
         return ImageSet(self.pixels[indices], self.labels[indices], self.names)

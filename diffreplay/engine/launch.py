@@ -20,6 +20,8 @@ TORCH_STAGES = (
     "estimate_fisher",
     "store_moments",
     "evaluate",
+    "train_stream",
+    "evaluate_stream",
 )
 
 

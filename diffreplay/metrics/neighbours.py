@@ -12,15 +12,17 @@ NUMBERS_PER_BLOCK = 2**23
 
 
 def coverage(points: Tensor, manifold: Tensor) -> float:
-    """The share of `points` within some manifold point's distance to its k-th neighbour (Kynkäänniemi et al. 2019).
+    """Of samples in real images, this is precision; of real images in samples, recall (Kynkäänniemi et al. 2019)."""
+    return covered(points, manifold).double().mean().item()
 
-    Of samples in real images, this is precision; of real images in samples, recall.
-    """
+
+def covered(points: Tensor, manifold: Tensor) -> Tensor:
+    """Whether each of `points` is within some manifold point's distance to its k-th neighbour."""
     # Each point is its own nearest neighbour, hence one more.
     radii = torch.cat(
         [block.topk(NEIGHBOURS + 1, largest=False).values[:, -1] for block in _distances(manifold, manifold)]
     )
-    return torch.cat([(block <= radii).any(1) for block in _distances(points, manifold)]).double().mean().item()
+    return torch.cat([(block <= radii).any(1) for block in _distances(points, manifold)])
 
 
 def nearest_pixel_distance(images: Tensor, others: Tensor) -> Tensor:

@@ -78,6 +78,12 @@ def scores_table(scores: Sequence[Score], strategy: str, seed: int | None) -> pa
     return pa.Table.from_pylist([{"strategy": strategy, "seed": seed, **score._asdict()} for score in scores], SCHEMA)
 
 
+def likeness(images: Observations, real: Observations) -> dict[str, float]:
+    """The scores that need no labels."""
+    distances = {name: frechet_distance(images[name], real[name]) for name in DISTANCES if name in real.columns}
+    return distances | {"precision": coverage(images["fd"], real["fd"]), "recall": coverage(real["fd"], images["fd"])}
+
+
 def _figures(images: Observations, real: Observations) -> dict[str, float]:
     figures = {
         "accuracy": _accuracy(images["judge"], images["label"]),
@@ -87,8 +93,7 @@ def _figures(images: Observations, real: Observations) -> dict[str, float]:
     figures["reward_gap"] = figures["reward_accuracy"] - figures["accuracy"]
     # A replay set may be as small as one image a class, which has neither a covariance nor neighbours.
     if len(images) >= FEWEST_TO_SCORE:
-        figures |= {name: frechet_distance(images[name], real[name]) for name in DISTANCES if name in real.columns}
-        figures |= {"precision": coverage(images["fd"], real["fd"]), "recall": coverage(real["fd"], images["fd"])}
+        figures |= likeness(images, real)
     return figures
 
 

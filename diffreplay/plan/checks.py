@@ -7,7 +7,7 @@ from pathlib import Path
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.stages import Task
 from diffreplay.config.study import Study
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, suggest
 
 
 def inherited_classes(study: Study, folder: Path) -> dict[int, str]:
@@ -33,6 +33,13 @@ def check_capacity(study: Study, tasks: list[Task]) -> None:
     capacity = min(study.as_seen_by(name).model.max_classes for name in study.strategies)
     if highest >= capacity:
         raise DiffreplayError(f"model.max_classes: is {capacity}, but the data needs at least {highest + 1}.")
+
+
+def check_rare_classes(study: Study, tasks: list[Task]) -> None:
+    names = [each.name for task in tasks for each in task.classes]
+    for name in study.stream.rare_classes or ():
+        if name not in names:
+            raise DiffreplayError(f"stream.rare_classes: the study has no class '{name}'. {suggest(name, names)}")
 
 
 def check_extras(study: Study) -> None:

@@ -13,6 +13,7 @@ _SUFFIXES = dict.fromkeys(
         "train_judge",
         "evaluate_real",
         "train_task",
+        "train_stream",
         "ddpo_refine",
         "estimate_fisher",
         "store_moments",

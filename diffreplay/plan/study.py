@@ -8,10 +8,11 @@ from diffreplay.config.stages import Aggregate, NoSettings
 from diffreplay.config.study import Study
 from diffreplay.data.tasks import form_tasks
 from diffreplay.fingerprint import PACKAGE, digest, file_digest
-from diffreplay.plan.checks import check_capacity, check_extras, inherited_classes
+from diffreplay.plan.checks import check_capacity, check_extras, check_rare_classes, inherited_classes
 from diffreplay.plan.groundwork import Groundwork
 from diffreplay.plan.job import Job
 from diffreplay.plan.strategy import StrategyJobs
+from diffreplay.plan.stream import StreamJobs
 
 # Starting a stage costs about as much as this many passes through the default network.
 OVERHEAD_PASSES = 2000
@@ -22,13 +23,13 @@ class Plan:
         self.study, self.folder = study, f"results/{study.run}"
         tasks = form_tasks(study.data, inherited_classes(study, Path(self.folder)))
         check_capacity(study, tasks)
+        check_rare_classes(study, tasks)
         check_extras(study)
 
         groundwork = Groundwork(study, tasks, self.folder)
         self._check = groundwork.check
-        learning = [
-            job for name in study.strategies for seed in study.seeds for job in StrategyJobs(groundwork, name, seed)
-        ]
+        jobs_of = StreamJobs if study.is_stream else StrategyJobs
+        learning = [job for name in study.strategies for seed in study.seeds for job in jobs_of(groundwork, name, seed)]
         self.jobs: dict[str, Job] = {job.stem: job for job in [*groundwork.jobs, *learning]}
         """By stem, each after all that it reads from. A job that strategies share appears once."""
 

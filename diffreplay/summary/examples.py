@@ -1,5 +1,6 @@
-"""Small grids of images for the report."""
+"""Small grids of images for the report. Each shows the first images of its rows, never a selection."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,36 +9,56 @@ import pyarrow as pa
 
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, from_picture, png_bytes, read_images, to_picture
-from diffreplay.summary.lineage import Record
+from diffreplay.data.stream import labelled
+from diffreplay.summary.lineage import Record, output_table
+from diffreplay.summary.memories import memory_name, truth_of
 
-PER_CLASS, MOST_CLASSES, LARGEST_SIDE = 5, 24, 64
+PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64
 
 
 def examples_table(records: list[Record], seed: int) -> pa.Table:
-    """The first images of each class, never a selection: one grid for each strategy, task and kind of image."""
+    """One grid for each strategy, task and kind of image, and one for what each memory holds in the end."""
     rows = []
-    for strategy, task, kind, path in _image_files(records, seed):
-        images = _thumbnails(read_images(Path(path)))
-        grid = {"classes": list(images.names.values()), "png": png_bytes(class_grid(images, PER_CLASS))}
+    for strategy, task, kind, images in _image_sets(records, seed):
+        width = PER_CLUSTER if kind == "memory" else PER_ROW
+        shown = _thumbnails(images, width)
+        grid = {"classes": list(shown.names.values()), "png": png_bytes(class_grid(shown, width))}
         rows.append({"strategy": strategy, "after_task": task, "kind": kind, **grid})
     return pa.Table.from_pylist(rows)
 
 
-def _image_files(records: list[Record], seed: int) -> Iterator[tuple[str, int, str, str]]:
+def _image_sets(records: list[Record], seed: int) -> Iterator[tuple[str, int, str, ImageSet]]:
     for record in records:
-        settings = record["settings"]
-        if record["stage"] == "evaluate_real":
-            yield "real", len(record["inputs"]["train"]), "samples", record["outputs"]["samples"]
-        elif record["stage"] == "evaluate" and settings["seed"] == seed:
-            yield settings["strategy"], settings["task"], "samples", record["outputs"]["samples"]
-            for path in record["inputs"]["replay"]:
-                yield settings["strategy"], settings["task"], "replay", path
+        stage, settings, inputs = record["stage"], record["settings"], record["inputs"]
+        if stage == "evaluate_real":
+            yield "real", len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
+        elif settings.get("seed") != seed:
+            continue
+        elif stage in ("evaluate", "evaluate_stream") and inputs["model"]:
+            yield settings["strategy"], settings["task"], "samples", read_images(Path(record["outputs"]["samples"]))
+            for path in inputs.get("replay", []):
+                yield settings["strategy"], settings["task"], "replay", read_images(Path(path))
+        elif stage == "fill_memory" and settings["kind"] != "none":
+            yield memory_name(record), 0, "memory", _held(record, records)
 
 
-def _thumbnails(images: ImageSet) -> ImageSet:
-    names = dict(list(images.names.items())[:MOST_CLASSES])
-    first = images.first(dict.fromkeys(names, PER_CLASS))
-    side = min(first.pixels.shape[-1], LARGEST_SIDE)
-    return ImageSet(
-        np.stack([from_picture(to_picture(each).resize((side, side))) for each in first.pixels]), first.labels, names
-    )
+def _held(record: Record, records: list[Record]) -> ImageSet:
+    """A row for each of DCM's clusters, or else for each true class, captioned with how many images of what it has."""
+    stream = labelled(read_images(Path(record["inputs"]["stream"][0])), truth_of(record, records))
+    clusters = output_table(record, "timeline")["cluster"].to_numpy()
+    held, by_cluster = stream.take(np.flatnonzero(clusters >= 0)), record["settings"]["dcm"] is not None
+    rows = clusters[clusters >= 0] if by_cluster else held.labels
+    captions = {}
+    for row in np.unique(rows).tolist():
+        commonest = Counter(held.labels[rows == row].tolist()).most_common()
+        parts = [f"{count} of {held.names[label]}" for label, count in commonest[:3]]
+        rest = sum(count for _, count in commonest[3:])
+        captions[row] = ", ".join([*parts, f"{rest} more"] if rest else parts)
+    return ImageSet(held.pixels, rows, captions)
+
+
+def _thumbnails(images: ImageSet, per_row: int) -> ImageSet:
+    names = dict(list(images.names.items())[:MOST_ROWS])
+    first, side = images.first(dict.fromkeys(names, per_row)), min(images.shape.size, LARGEST_SIDE)
+    small = [from_picture(to_picture(each).resize((side, side))) for each in first.pixels]
+    return ImageSet(np.array(small, np.uint8).reshape(-1, images.shape.channels, side, side), first.labels, names)

@@ -6,22 +6,31 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from diffreplay.data.tables import read_table
+
 Record = dict[str, Any]
+EVALUATING = ("evaluate", "evaluate_stream")
 
 
 def read_records(paths: Iterable[Path]) -> list[Record]:
     return [json.loads(path.read_text(encoding="utf-8")) for path in paths]
 
 
+def output_table(record: Record, name: str) -> pa.Table:
+    return read_table(Path(record["outputs"][name]))
+
+
 def serves_whole_study(record: Record) -> bool:
-    """The data, the two shared classifiers and the floor are charged to no strategy. They alone have no seed."""
-    return "/seed" not in record["job"]
+    """The data, the two shared classifiers and the floor are charged to no strategy."""
+    return "/seed" not in record["job"] or record["job"].startswith("real/")
 
 
 class Lineage:
     def __init__(self, records: list[Record]) -> None:
         self.makers = {path: record for record in records for path in record["outputs"].values()}
-        self.evaluations = [record for record in records if record["stage"] == "evaluate"]
+        self.evaluations = [record for record in records if record["stage"] in EVALUATING and record["inputs"]["model"]]
         self._order = {record["job"]: place for place, record in enumerate(records)}
 
     def leading_to(self, paths: Iterable[str]) -> list[Record]:

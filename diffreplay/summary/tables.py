@@ -1,24 +1,23 @@
 """The tables that describe a whole run."""
 
-from pathlib import Path
-
 import pandas as pd
 import pyarrow as pa
 
 from diffreplay.config.study import Study
-from diffreplay.data.tables import read_table
 from diffreplay.summary.forgetting import forgetting_and_transfer
-from diffreplay.summary.lineage import Lineage, Record, serves_whole_study
+from diffreplay.summary.lineage import EVALUATING, Lineage, Record, output_table, serves_whole_study
 from diffreplay.summary.upkeep import upkeep
 
 
 def metrics_table(records: list[Record], study: Study) -> pa.Table:
-    (real,) = [_output(record, "scores") for record in records if record["stage"] == "evaluate_real"]
-    scores = pa.concat_tables([_output(record, "scores") for record in records if record["stage"] == "evaluate"])
-    measured = scores.to_pandas()
-    # The floor does not depend on the seed. It is listed under each, so that the table joins with itself on seed.
-    floors = [real.to_pandas().assign(seed=seed) for seed in study.seeds]
-    table = pd.concat([measured, forgetting_and_transfer(measured), upkeep(records), *floors])
+    scores = pa.concat_tables([output_table(record, "scores") for record in records if record["stage"] in EVALUATING])
+    parts = [scores.to_pandas(), upkeep(records)]
+    # A stream's points are not tasks, so it has no forgetting; and its floor is scored point by point.
+    if not study.is_stream:
+        (real,) = [output_table(record, "scores") for record in records if record["stage"] == "evaluate_real"]
+        # The floor does not depend on the seed. It is listed under each, so that the table joins with itself on seed.
+        parts += [forgetting_and_transfer(parts[0]), *(real.to_pandas().assign(seed=seed) for seed in study.seeds)]
+    table = pd.concat(parts)
     ordered = table.sort_values(["strategy", "seed", "after_task", "task", "metric"])
     return pa.Table.from_pandas(ordered, scores.schema, preserve_index=False).replace_schema_metadata()
 
@@ -47,10 +46,6 @@ def ddpo_table(records: list[Record]) -> pa.Table:
         for (strategy, seed), jobs in Lineage(records).by_strategy().items()
         for record in jobs
         if record["stage"] == "ddpo_refine"
-        for epoch in _output(record, "history").to_pylist()
+        for epoch in output_table(record, "history").to_pylist()
     ]
     return pa.Table.from_pylist(rows, schema)
-
-
-def _output(record: Record, name: str) -> pa.Table:
-    return read_table(Path(record["outputs"][name]))

@@ -15,7 +15,10 @@ def upkeep(records: list[Record]) -> pd.DataFrame:
     lineage, rows = Lineage(records), []
     for evaluation in lineage.evaluations:
         settings, jobs = evaluation["settings"], lineage.leading_to(evaluation["inputs"]["model"])
-        figures = {"train_seconds": sum(job["seconds"] for job in jobs), "memory_bytes": sum(_carried(jobs, lineage))}
+        figures = {"train_seconds": sum(job["seconds"] for job in jobs)}
+        # On a stream the memory changes with each batch, so its size is among the scores of each point.
+        if evaluation["stage"] == "evaluate":
+            figures["memory_bytes"] = sum(_carried(jobs, lineage))
         key = {"strategy": settings["strategy"], "seed": settings["seed"], "after_task": settings["task"]}
         rows += [key | {"metric": metric, "value": value} for metric, value in figures.items()]
     return pd.DataFrame(rows)

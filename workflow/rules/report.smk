@@ -6,6 +6,8 @@ rule aggregate:
         metrics=f"{RUN}/metrics.parquet",
         costs=f"{RUN}/costs.parquet",
         ddpo=f"{RUN}/ddpo.parquet",
+        memories=f"{RUN}/memories.parquet",
+        trials=f"{RUN}/trials.parquet",
         examples=f"{RUN}/examples.parquet",
         config=f"{RUN}/config.yaml",
         provenance=f"{RUN}/provenance.json",
@@ -21,6 +23,7 @@ rule aggregate:
         "{params.command} --log {log:q}"
         " --records {input.records:q}"
         " --metrics {output.metrics:q} --costs {output.costs:q} --ddpo {output.ddpo:q}"
+        " --memories {output.memories:q} --trials {output.trials:q}"
         " --examples {output.examples:q} --config {output.config:q} --provenance {output.provenance:q}"
 
 
