@@ -10,7 +10,7 @@ from toys import TINY, digits, same_weights, tiny_model
 from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
 from diffreplay.config.stages import TrainTask
-from diffreplay.continual.batches import Batches
+from diffreplay.continual.batches import TaskBatches
 from diffreplay.continual.optimizer import TaskOptimizer, learning_rate
 from diffreplay.continual.training import train_task
 from diffreplay.data.artifacts import damaged_copies
@@ -54,7 +54,7 @@ def test_the_thesis_preset_is_the_network_of_annex_a():
 
 @pytest.mark.parametrize(("share", "replayed"), [(None, 48), (0.5, 32), (0.999, 63)])
 def test_replay_fills_its_share_of_the_batch(share, replayed):
-    batch = Batches(digits([6, 7], 5), digits(range(6), 5), 64, share, CPU).draw()
+    batch = TaskBatches(digits([6, 7], 5), digits(range(6), 5), 64, share, CPU).draw(0)
     assert batch.is_replay.sum() == replayed
     assert torch.equal(batch.is_replay, batch.labels < 6)
 
@@ -62,7 +62,7 @@ def test_replay_fills_its_share_of_the_batch(share, replayed):
 def test_a_rare_class_is_drawn_as_often_and_keeps_its_label():
     torch.manual_seed(0)
     uneven = digits([0, 1], 100).first({0: 100, 1: 1})
-    images, labels, _ = Batches(uneven, None, 1000, None, CPU).draw()
+    images, labels, _ = TaskBatches(uneven, None, 1000, None, CPU).draw(0)
     assert labels.float().mean() == pytest.approx(0.5, abs=0.05)
     assert (images[labels == 1] == to_signed(torch.tensor(uneven.pixels[-1]))).all()
 

@@ -11,7 +11,7 @@ from benchmarks import plain
 from diffreplay.config.learning import Ddpo, Sampler, Train
 from diffreplay.config.running import Compute
 from diffreplay.config.stages import TrainTask
-from diffreplay.continual.batches import Batches
+from diffreplay.continual.batches import TaskBatches
 from diffreplay.continual.optimizer import learning_rate
 from diffreplay.continual.training import train_task
 from diffreplay.diffusion.sampling import sample, sampler_steps
@@ -53,7 +53,7 @@ def test_training_agrees(hardware):
     optimizer, losses = torch.optim.AdamW(model.parameters(), weight_decay=0), []
     for step in range(train.steps):
         torch.manual_seed(derive_seed(0, "train", 1, step))
-        batch = Batches(images, None, train.batch_size, None, device).draw()
+        batch = TaskBatches(images, None, train.batch_size, None, device).draw(0)
         torch.rand(train.batch_size, device=device)  # the draw for label dropout
         loss = plain.loss_of(model, plain.scheduler_for(10), batch.images, batch.labels)
         optimizer.zero_grad()
