@@ -10,8 +10,8 @@ configfile: "config.yaml"
 
 wiring = Wiring(config, is_cluster_job=workflow.remote_exec)
 RUN = wiring.folder
-THREADS = wiring.study.compute.threads
-GPUS = int(wiring.study.compute.device == "cuda")
+THREADS = wiring.threads
+GPUS = wiring.gpus
 
 
 include: "workflow/rules/data.smk"

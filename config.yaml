@@ -4,11 +4,17 @@ run: default
 # Each strategy runs once with each seed.
 seeds: [0]
 
+# Other seeds for some strategies, such as {joint: [0, 1, 2]}.
+seeds_by_strategy: {}
+
 # Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies.
 strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
 
 # Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
 custom_strategies: {}
+
+# Further runs at other settings, such as [{values: {train.steps: [100, 400]}}]. See docs/studies.md.
+sweeps: []
 
 # A checkpoint of an earlier study, from which task 1 starts.
 start_from: null
@@ -278,6 +284,8 @@ evaluation:
   references_per_class: 1000
   # Where those come from. Tune on validation; report test.
   split: test
+  # Another number scores other samples of the same models. Sweep it to see how much of a score is chance.
+  draw: 0
   # Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU.
   extra_metrics: []
   # A local file of torch-fidelity's Inception weights. By default they are downloaded.

@@ -32,7 +32,7 @@ with stage.running() as (files, settings):
     write_table(files.ddpo, ddpo_table(records))
     write_table(files.memories, memories_table(records))
     write_table(files.trials, trials_table(records))
-    write_table(files.examples, examples_table(records, study.seeds[0]))
+    write_table(files.examples, examples_table(records, study))
     resolved = study.model_dump(mode="json", exclude={"execution"})
     write_text(files.config, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
     write_text(files.provenance, json.dumps(provenance(records), indent=2))

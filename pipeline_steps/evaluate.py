@@ -27,7 +27,7 @@ with stage.running() as (files, settings):
     counts = reference.counts_until(len(files.train))
     place_for_sampling(model, hardware, counts, settings.sampler)
     # The same noise for every strategy and task, so that what differs between two sets of samples is the model.
-    samples = generate(model, counts, settings.sampler, derive_seed(settings.seed, "evaluation"))
+    samples = generate(model, counts, settings.sampler, derive_seed(settings.seed, "evaluation", settings.draw))
 
     sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
     observer = Observer(files.judge, files.classifier, files.inception, files.dino, hardware)

@@ -20,6 +20,12 @@ def load_study(config: Mapping[str, Any]) -> Study:
             study.as_seen_by(name)
         except ValidationError as error:
             raise _explained(Study, error, prefix=f"custom_strategies.{name}.settings.") from None
+    for point in study.points:
+        try:
+            study.at(point)
+            study.as_seen_by(point.strategy).at(point)
+        except ValidationError as error:
+            raise _explained(Study, error, prefix=f"sweeps, at {point.name}: ") from None
     return study
 
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
+from pydantic.fields import FieldInfo
 
 from diffreplay.config.base import Settings
 from diffreplay.config.data import Domain
 from diffreplay.config.strategies import Strategy
 from diffreplay.config.study import Study
+from diffreplay.config.sweeps import Sweep
 
 INTRODUCTION = """# Config reference
 
@@ -43,6 +45,7 @@ def markdown() -> str:
     sections = [
         *_tables(Study(), "Top level", prefix=""),
         *_tables(Strategy(), "Each entry of `custom_strategies`", prefix=""),
+        *_tables(Sweep(values={"train.steps": (100, 400)}), "Each entry of `sweeps`", prefix=""),
         *_tables(Domain(), "Each entry of `data.sequence`", prefix=""),
     ]
     return "\n".join([INTRODUCTION, *sections])
@@ -52,7 +55,7 @@ def _tables(settings: Settings, title: str, prefix: str, summary: str = "") -> I
     fields = type(settings).model_fields
     groups = {key: value for key, value in settings if isinstance(value, Settings)}
     rows = [
-        f"| `{prefix}{key}` | `{_flow(value)}` | {_text(fields[key].description)} |\n"
+        f"| `{prefix}{key}` | {_default(fields[key], value)} | {_text(fields[key].description)} |\n"
         for key, value in settings
         if key not in groups
     ]
@@ -60,6 +63,10 @@ def _tables(settings: Settings, title: str, prefix: str, summary: str = "") -> I
         yield f"## {title}\n\n{summary}| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
     for key, group in groups.items():
         yield from _tables(group, f"`{prefix}{key}`", f"{prefix}{key}.", f"{fields[key].description}\n\n")
+
+
+def _default(field: FieldInfo, value: object) -> str:
+    return "none: it must be given" if field.is_required() else f"`{_flow(value)}`"
 
 
 def _text(description: str | None) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Settings, distinct
 
@@ -17,6 +17,8 @@ class Evaluation(Settings):
     """At most this many held-out real images of each class are compared with them."""
     split: Literal["test", "validation"] = "test"
     """Where those come from. Tune on validation; report test."""
+    draw: NonNegativeInt = 0
+    """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
     extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
     """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
     inception_weights: str | None = None

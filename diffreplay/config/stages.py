@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Seed, Settings, Share
 from diffreplay.config.data import ImageClass, ImageShape, Limits, Source, Split
@@ -134,6 +134,7 @@ class Evaluate(TorchStage):
     seed: Seed = 0
     task: PositiveInt = 1
     sampler: Sampler = Sampler()
+    draw: NonNegativeInt = 0
 
 
 class EvaluateStream(Evaluate):

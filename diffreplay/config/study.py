@@ -24,14 +24,19 @@ from diffreplay.config.learning import (
 from diffreplay.config.running import Compute, Evaluation, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
 from diffreplay.config.stream import Learners, Memory, Stream
+from diffreplay.config.sweeps import LONGEST_NAME, Point, Sweep
 from diffreplay.errors import suggest
+
+Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)]
 
 
 class Study(Settings):
     run: FolderName = "default"
     """Results go to results/<run>. Runs share downloads and nothing else."""
-    seeds: Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)] = (0,)
+    seeds: Seeds = (0,)
     """Each strategy runs once with each seed."""
+    seeds_by_strategy: dict[str, Seeds] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Other seeds for some strategies, such as {joint: [0, 1, 2]}."""
     strategies: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(distinct)] = (
         "finetune",
         "generative_replay",
@@ -41,6 +46,8 @@ class Study(Settings):
     """Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies."""
     custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
+    sweeps: tuple[Sweep, ...] = ()
+    """Further runs at other settings, such as [{values: {train.steps: [100, 400]}}]. See docs/studies.md."""
     start_from: str | None = Field(default=None, min_length=1)
     """A checkpoint of an earlier study, from which task 1 starts."""
     data: Data = Data()
@@ -93,9 +100,15 @@ class Study(Settings):
                 raise ValueError(f"custom_strategies.{name}: that name is taken; choose another")
             taken.add(name.lower())
         known = [*BUILT_IN, *self.custom_strategies]
-        for name in self.strategies:
-            if name not in known:
-                raise ValueError(f"strategies: unknown strategy '{name}'. {suggest(name, known)}")
+        for key in ("strategies", "seeds_by_strategy"):
+            for name in getattr(self, key):
+                if name not in known:
+                    raise ValueError(f"{key}: unknown strategy '{name}'. {suggest(name, known)}")
+        for point in self.points:
+            if point.strategy not in self.strategies:
+                raise ValueError(f"sweeps: '{point.strategy}' is not among the strategies; add it there")
+            if len(point.name.encode()) > LONGEST_NAME:
+                raise ValueError(f"sweeps: '{point.name}' names a folder, so it may have {LONGEST_NAME} bytes at most")
         return self
 
     @model_validator(mode="after")
@@ -125,6 +138,17 @@ class Study(Settings):
     def is_stream(self) -> bool:
         return self.strategy(self.strategies[0]).memory is not None
 
+    @property
+    def points(self) -> list[Point]:
+        return list({point.name: point for sweep in self.sweeps for point in sweep.points(self.strategies)}.values())
+
+    @property
+    def all_seeds(self) -> list[int]:
+        return list(dict.fromkeys(seed for name in self.strategies for seed in self.seeds_of(name)))
+
+    def seeds_of(self, name: str) -> tuple[int, ...]:
+        return self.seeds_by_strategy.get(name, self.seeds)
+
     def strategy(self, name: str) -> Strategy:
         return (BUILT_IN | self.custom_strategies)[name]
 
@@ -132,3 +156,7 @@ class Study(Settings):
         """This study with the named strategy's own settings applied."""
         overrides = self.strategy(name).settings
         return Study.model_validate(merged(self.model_dump(), overrides)) if overrides else self
+
+    def at(self, point: Point) -> "Study":
+        """This study with a sweep's changes, and no sweeps of its own."""
+        return Study.model_validate(point.laid_over(self.model_dump(exclude={"sweeps"})))

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from diffreplay.config.loading import load_study
+from diffreplay.config.stages import TorchStage
 from diffreplay.config.study import Study
 from diffreplay.engine.estimate import announce_time_left
 from diffreplay.engine.gpus import offer_seats, visible_gpus
@@ -26,7 +27,7 @@ Wildcards = Mapping[str, str]
 
 
 class Wiring:
-    """Rules of strategies have one wildcard, `job`: the job's stem within the run's folder."""
+    """A rule has one wildcard: `job`, the job's stem within the run's folder, or `folder` if the job fills one."""
 
     def __init__(self, config: Mapping[str, Any], is_cluster_job: bool) -> None:
         # A cluster job parses the Snakefile again when it starts, by which time the config may have been edited.
@@ -40,7 +41,10 @@ class Wiring:
             print(error, file=sys.stderr)
             sys.exit(1)
         self.study, self.folder = self.plan.study, self.plan.folder
-        self._only_job = {job.stage: job for job in self.plan.jobs.values()}
+        self._by_folder = {(job.stage, self._folder(job)): job for job in self.plan.jobs.values()}
+        computes = [job.settings.compute for job in self.plan.jobs.values() if isinstance(job.settings, TorchStage)]
+        self.threads = max(compute.threads for compute in computes)
+        self.gpus = int(any(compute.device == "cuda" for compute in computes))
         # Stages then find this Python and this copy of the library, whether or not an environment is activated.
         _prepend("PATH", Path(sys.executable).parent)
         _prepend("PYTHONPATH", PACKAGE.parent)
@@ -52,6 +56,9 @@ class Wiring:
     def jobs_of(self, stage: str) -> str:
         """A constraint for the `job` wildcard. Stages differ in which names they make, not in how these look."""
         return "|".join(re.escape(self._name(job)) for job in self.plan.jobs.values() if job.stage == stage) or "(?!)"
+
+    def folders_of(self, stage: str) -> str:
+        return "|".join(re.escape(folder) for own_stage, folder in self._by_folder if own_stage == stage)
 
     def inputs(self, stage: str) -> Callable[[Wildcards], Mapping[str, list[str]]]:
         return lambda wildcards: self._job(stage, wildcards).inputs
@@ -95,11 +102,15 @@ class Wiring:
         announce_time_left(work, workflow.dag.finished, execution.progress_every_seconds)
 
     def _job(self, stage: str, wildcards: Wildcards) -> Job:
-        name = f"shared/data/task{wildcards['task']}/train" if stage == "prepare_data" else wildcards.get("job")
-        return self.plan.jobs[f"{self.folder}/{name}"] if name else self._only_job[stage]
+        if name := wildcards.get("job"):
+            return self.plan.jobs[f"{self.folder}/{name}"]
+        return self._by_folder[stage, wildcards.get("folder", "")]
 
     def _name(self, job: Job) -> str:
         return job.stem.removeprefix(f"{self.folder}/")
+
+    def _folder(self, job: Job) -> str:
+        return self._name(job).rpartition("/")[0]
 
     def _command(self, job: Job) -> str:
         options = ["--name", self._name(job), "--settings", job.settings.model_dump_json(), "--record", job.record]

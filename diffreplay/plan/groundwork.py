@@ -30,12 +30,12 @@ class Groundwork:
         self.real = Job(
             "evaluate_real",
             f"{folder}/real/reference",
-            stages.EvaluateReal(evaluation=study.evaluation, compute=study.compute),
+            stages.EvaluateReal(evaluation=study.evaluation.model_copy(update={"draw": 0}), compute=study.compute),
             {**{split: self.files(split) for split in SPLITS}, **self.scorers},
             outside=self._weights_digest,
+            also_writes=(f"{folder}/real/samples.parquet",),
         )
-        self.check = self._check()
-        self.jobs = [self.check, *self.prepared, self.classifier, self.judge, self.real]
+        self.jobs = [self._check(), *self.prepared, self.classifier, self.judge, self.real]
 
     def files(self, split: str, until: int | None = None) -> list[str]:
         """One prepared file for each task, up to and including `until`."""
@@ -71,8 +71,14 @@ class Groundwork:
     def _prepare(self, number: int, task: stages.Task) -> Job:
         settings = stages.PrepareData(task=task, shape=self.study.data.shape, split=self.study.data.split)
         downloads = [str(DOWNLOADS / task.source.source)] if needs_download(task.source) else []
-        stem = f"{self.folder}/shared/data/task{number}/train"
-        return Job("prepare_data", stem, settings, {"downloads": downloads}, outside=partial(self._digest, task))
+        return Job(
+            "prepare_data",
+            f"{self.folder}/shared/data/task{number}/train",
+            settings,
+            {"downloads": downloads},
+            outside=partial(self._digest, task),
+            also_writes=tuple(self.files(split, until=number)[-1] for split in ("validation", "test")),
+        )
 
     def _data_digest(self, task: stages.Task) -> str:
         if needs_download(task.source):

@@ -35,6 +35,8 @@ class Job:
     """Gives a digest of the files that it reads from outside the run. Called only when needed, as it may be slow."""
     passes: int = 0
     """Roughly how many images go through the U-Net, a backward pass counting twice: the measure of its work."""
+    also_writes: tuple[str, ...] = ()
+    """Files besides its main output that other jobs read."""
 
     @property
     def output(self) -> str:

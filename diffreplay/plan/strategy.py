@@ -23,9 +23,10 @@ class Carried:
 
 
 class StrategyJobs:
-    def __init__(self, groundwork: Groundwork, name: str, seed: int) -> None:
-        self.groundwork, self.name, self.seed = groundwork, name, seed
-        self.parts, self.study = groundwork.study.strategy(name), groundwork.study.as_seen_by(name)
+    def __init__(self, groundwork: Groundwork, name: str, seed: int, study: Study) -> None:
+        """`study` has the strategy's own settings; the groundwork's has not."""
+        self.groundwork, self.name, self.seed, self.study = groundwork, name, seed, study
+        self.parts = study.strategy(name)
         self.start = [str(Path(self.study.start_from).expanduser())] if self.study.start_from else []
         self.leak_free = self.study.protocol.leak_free and self.parts.uses_reward_model
 
@@ -177,7 +178,12 @@ class StrategyJobs:
     def _evaluate(self, task: int, model: Job, replay: list[str]) -> Job:
         groundwork, study = self.groundwork, self.study
         settings = stages.Evaluate(
-            strategy=self.name, seed=self.seed, task=task, sampler=study.sampler, compute=study.compute
+            strategy=self.name,
+            seed=self.seed,
+            task=task,
+            sampler=study.sampler,
+            draw=study.evaluation.draw,
+            compute=study.compute,
         )
         inputs = {
             "model": [model.output],

@@ -15,13 +15,13 @@ USUAL_BATCHES = 50
 
 
 class StreamJobs:
-    def __init__(self, groundwork: Groundwork, name: str, seed: int) -> None:
-        self.groundwork, self.name, self.seed = groundwork, name, seed
-        self.parts, self.study = groundwork.study.strategy(name), groundwork.study.as_seen_by(name)
+    def __init__(self, groundwork: Groundwork, name: str, seed: int, study: Study) -> None:
+        self.groundwork, self.name, self.seed, self.study = groundwork, name, seed, study
+        self.parts = study.strategy(name)
         self.shared = f"{groundwork.folder}/shared/seed{seed}/stream"
         settings = stages.OrderStream(seed=seed, stream=self.study.stream)
-        self.order = Job("order_stream", f"{self.shared}/images", settings, {"train": groundwork.files("train")})
-        self.truth = f"{self.order.stem}.truth.parquet"
+        self.truth, inputs = f"{self.shared}/images.truth.parquet", {"train": groundwork.files("train")}
+        self.order = Job("order_stream", f"{self.shared}/images", settings, inputs, also_writes=(self.truth,))
 
     def __iter__(self) -> Iterator[Job]:
         assert self.parts.memory
@@ -90,7 +90,7 @@ class StreamJobs:
 
     def _evaluate(self, point: int, model: list[str], timeline: list[str]) -> Job:
         floor = self._floor(point)
-        own = {"strategy": self.name, "learner": self.parts.learner}
+        own = {"strategy": self.name, "learner": self.parts.learner, "draw": self.study.evaluation.draw}
         sampler = {"sampler": self.study.sampler} if self.parts.learner == "diffusion" else {}
         return replace(
             floor,

@@ -3,16 +3,17 @@
 from functools import cached_property
 from pathlib import Path
 
+from diffreplay.config.data import Data
 from diffreplay.config.running import Execution
-from diffreplay.config.stages import Aggregate, NoSettings
+from diffreplay.config.stages import Aggregate, NoSettings, Task
 from diffreplay.config.study import Study
+from diffreplay.config.sweeps import Point
 from diffreplay.data.tasks import form_tasks
 from diffreplay.fingerprint import PACKAGE, digest, file_digest
 from diffreplay.plan.checks import check_capacity, check_extras, check_rare_classes, inherited_classes
 from diffreplay.plan.groundwork import Groundwork
 from diffreplay.plan.job import Job
-from diffreplay.plan.strategy import StrategyJobs
-from diffreplay.plan.stream import StreamJobs
+from diffreplay.plan.sweeps import PointJobs
 
 # Starting a stage costs about as much as this many passes through the default network.
 OVERHEAD_PASSES = 2000
@@ -21,16 +22,14 @@ OVERHEAD_PASSES = 2000
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study, self.folder = study, f"results/{study.run}"
-        tasks = form_tasks(study.data, inherited_classes(study, Path(self.folder)))
-        check_capacity(study, tasks)
-        check_rare_classes(study, tasks)
-        check_extras(study)
-
-        groundwork = Groundwork(study, tasks, self.folder)
-        self._check = groundwork.check
-        jobs_of = StreamJobs if study.is_stream else StrategyJobs
-        learning = [job for name in study.strategies for seed in study.seeds for job in jobs_of(groundwork, name, seed)]
-        self.jobs: dict[str, Job] = {job.stem: job for job in [*groundwork.jobs, *learning]}
+        self._tasks: dict[tuple[Data, str | None], list[Task]] = {}
+        jobs = PointJobs(study, self.folder, self._groundwork)
+        self.jobs: dict[str, Job] = {
+            job.stem: job
+            for point in [*(Point(name, {}) for name in study.strategies), *study.points]
+            for seed in study.seeds_of(point.strategy)
+            for job in jobs.of(point, seed).values()
+        }
         """By stem, each after all that it reads from. A job that strategies share appears once."""
 
         settings = Aggregate(study=study.model_copy(update={"execution": Execution()}))
@@ -40,6 +39,16 @@ class Plan:
             "report", f"{self.folder}/report", NoSettings(), {"metrics": [aggregate.output]}, outside=_page_assets
         )
         self.jobs |= {job.stem: job for job in (aggregate, report)}
+
+    def _groundwork(self, study: Study) -> Groundwork:
+        inherited, key = inherited_classes(study, Path(self.folder)), (study.data, study.start_from)
+        if key not in self._tasks:
+            self._tasks[key] = form_tasks(study.data, inherited)
+        tasks = self._tasks[key]
+        check_capacity(study, tasks)
+        check_rare_classes(study, tasks)
+        check_extras(study)
+        return Groundwork(study, tasks, self.folder)
 
     def work(self, stem: str) -> int:
         return OVERHEAD_PASSES + (self.jobs[stem].passes if stem in self.jobs else 0)
@@ -56,7 +65,8 @@ class Plan:
             longest[stem] += self.work(stem)
             for maker in (makers[path] for paths in job.inputs.values() for path in paths if path in makers):
                 longest[maker] = max(longest[maker], longest[stem])
-        return longest | {self._check.stem: max(longest.values()) + 1}
+        checks = [stem for stem, job in self.jobs.items() if job.stage == "check_data"]
+        return longest | dict.fromkeys(checks, max(longest.values()) + 1)
 
 
 def _page_assets() -> str:

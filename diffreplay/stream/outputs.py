@@ -20,7 +20,7 @@ from diffreplay.stream.learners import load_learner
 
 @torch.no_grad()
 def draw_samples(checkpoint: Path, count: int, side: int, settings: EvaluateStream, hardware: Hardware) -> ImageSet:
-    seed = derive_seed(settings.seed, "evaluation")
+    seed = derive_seed(settings.seed, "evaluation", settings.draw)
     if settings.learner == "diffusion":
         denoiser = load_denoiser(checkpoint)
         place_for_sampling(denoiser, hardware, {0: count}, settings.sampler)

@@ -7,19 +7,24 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from diffreplay.config.study import Study
+from diffreplay.config.sweeps import MARK
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, from_picture, png_bytes, read_images, to_picture
 from diffreplay.data.stream import labelled
-from diffreplay.summary.lineage import Record, output_table
+from diffreplay.summary.lineage import EVALUATING, Record, output_table, owner
 from diffreplay.summary.memories import memory_name, truth_of
 
 PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64
 
 
-def examples_table(records: list[Record], seed: int) -> pa.Table:
-    """One grid for each strategy, task and kind of image, and one for what each memory holds in the end."""
+def examples_table(records: list[Record], study: Study) -> pa.Table:
+    """One grid for each strategy, task and kind of image, and one for what each memory holds in the end.
+
+    They come from each strategy's first seed. Of a sweep's points, only the last samples are shown.
+    """
     rows = []
-    for strategy, task, kind, images in _image_sets(records, seed):
+    for strategy, task, kind, images in _image_sets(records, study):
         width = PER_CLUSTER if kind == "memory" else PER_ROW
         shown = _thumbnails(images, width)
         grid = {"classes": list(shown.names.values()), "png": png_bytes(class_grid(shown, width))}
@@ -27,19 +32,21 @@ def examples_table(records: list[Record], seed: int) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def _image_sets(records: list[Record], seed: int) -> Iterator[tuple[str, int, str, ImageSet]]:
+def _image_sets(records: list[Record], study: Study) -> Iterator[tuple[str, int, str, ImageSet]]:
+    last_tasks = {owner(record): record["settings"]["task"] for record in records if record["stage"] in EVALUATING}
     for record in records:
-        stage, settings, inputs = record["stage"], record["settings"], record["inputs"]
-        if stage == "evaluate_real":
-            yield "real", len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
-        elif settings.get("seed") != seed:
-            continue
-        elif stage in ("evaluate", "evaluate_stream") and inputs["model"]:
-            yield settings["strategy"], settings["task"], "samples", read_images(Path(record["outputs"]["samples"]))
-            for path in inputs.get("replay", []):
-                yield settings["strategy"], settings["task"], "replay", read_images(Path(path))
-        elif stage == "fill_memory" and settings["kind"] != "none":
-            yield memory_name(record), 0, "memory", _held(record, records)
+        stage, settings, inputs, name = record["stage"], record["settings"], record["inputs"], owner(record)
+        strategy, swept, _ = name.partition(MARK)
+        if stage == "evaluate_real" and not swept:
+            yield name, len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
+        elif stage == "fill_memory" and not swept:
+            if settings["kind"] != "none" and settings["seed"] == study.all_seeds[0]:
+                yield memory_name(record), 0, "memory", _held(record, records)
+        elif stage in EVALUATING and inputs["model"] and settings["seed"] == study.seeds_of(strategy)[0]:
+            if not swept or settings["task"] == last_tasks[name]:
+                yield name, settings["task"], "samples", read_images(Path(record["outputs"]["samples"]))
+            for path in () if swept else inputs.get("replay", ()):
+                yield name, settings["task"], "replay", read_images(Path(path))
 
 
 def _held(record: Record, records: list[Record]) -> ImageSet:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import read_table
 
 Record = dict[str, Any]
@@ -22,9 +23,14 @@ def output_table(record: Record, name: str) -> pa.Table:
     return read_table(Path(record["outputs"][name]))
 
 
+def owner(record: Record) -> str:
+    """A strategy, `shared` or `real`, followed by the changes of a sweep that touch the job."""
+    return record["job"].partition("/")[0]
+
+
 def serves_whole_study(record: Record) -> bool:
     """The data, the two shared classifiers and the floor are charged to no strategy."""
-    return "/seed" not in record["job"] or record["job"].startswith("real/")
+    return "/seed" not in record["job"] or owner(record).partition(MARK)[0] == "real"
 
 
 class Lineage:

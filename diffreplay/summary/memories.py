@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from diffreplay.summary.lineage import Record, output_table
+from diffreplay.summary.lineage import Record, output_table, owner
 
 
 def memory_name(record: Record) -> str:
-    return Path(record["job"]).name
+    return Path(record["job"]).name + owner(record).removeprefix("shared")
 
 
 def truth_of(record: Record, records: list[Record]) -> pa.Table:

@@ -5,12 +5,16 @@ from typing import Any
 
 from diffreplay.fingerprint import digest, file_digest
 from diffreplay.runtime.provenance import git_commit
-from diffreplay.summary.lineage import Record
+from diffreplay.summary.lineage import Record, owner
 
 
 def provenance(records: list[Record]) -> dict[str, Any]:
     """Versions and devices are lists, since cached stages may have run under different ones."""
-    prepared = [record["outputs"] for record in records if record["stage"] == "prepare_data"]
+    prepared = {
+        Path(record["job"]).parent.name + owner(record).removeprefix("shared"): record["outputs"].values()
+        for record in records
+        if record["stage"] == "prepare_data"
+    }
     hardware = ("device", "device_name", "precision", "threads")
     return {
         "commit": git_commit(),
@@ -19,10 +23,7 @@ def provenance(records: list[Record]) -> dict[str, Any]:
         },
         "versions": _distinct([record["versions"] for record in records]),
         "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
-        "data": {
-            f"task{number}": digest(file_digest(Path(path)) for path in files.values())
-            for number, files in enumerate(prepared, 1)
-        },
+        "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
     }
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from diffreplay.config.study import Study
 from diffreplay.summary.forgetting import forgetting_and_transfer
-from diffreplay.summary.lineage import EVALUATING, Lineage, Record, output_table, serves_whole_study
+from diffreplay.summary.lineage import EVALUATING, Lineage, Record, output_table, owner, serves_whole_study
 from diffreplay.summary.upkeep import upkeep
 
 
@@ -14,9 +14,11 @@ def metrics_table(records: list[Record], study: Study) -> pa.Table:
     parts = [scores.to_pandas(), upkeep(records)]
     # A stream's points are not tasks, so it has no forgetting; and its floor is scored point by point.
     if not study.is_stream:
-        (real,) = [output_table(record, "scores") for record in records if record["stage"] == "evaluate_real"]
-        # The floor does not depend on the seed. It is listed under each, so that the table joins with itself on seed.
-        parts += [forgetting_and_transfer(parts[0]), *(real.to_pandas().assign(seed=seed) for seed in study.seeds)]
+        parts.append(forgetting_and_transfer(parts[0]))
+        for record in (record for record in records if record["stage"] == "evaluate_real"):
+            floor = output_table(record, "scores").to_pandas()
+            # It does not depend on the seed. It is listed under each, so that the table joins with itself on seed.
+            parts += [floor.assign(strategy=owner(record), seed=seed) for seed in study.all_seeds]
     table = pd.concat(parts)
     ordered = table.sort_values(["strategy", "seed", "after_task", "task", "metric"])
     return pa.Table.from_pandas(ordered, scores.schema, preserve_index=False).replace_schema_metadata()

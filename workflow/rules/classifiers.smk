@@ -25,13 +25,15 @@ rule train_classifier:
 
 rule train_judge:
     """The evaluator; never a reward."""
+    wildcard_constraints:
+        job=wiring.jobs_of("train_judge"),
     input:
         unpack(wiring.inputs("train_judge")),
     output:
-        model=f"{RUN}/shared/judge.safetensors",
-        record=f"{RUN}/shared/judge.json",
+        model=f"{RUN}/{{job}}.safetensors",
+        record=f"{RUN}/{{job}}.json",
     log:
-        f"{RUN}/logs/shared/judge.log",
+        f"{RUN}/logs/{{job}}.log",
     params:
         **wiring.params("train_judge"),
     threads: THREADS

@@ -20,13 +20,15 @@ rule download:
 
 rule check_data:
     """One message for all that is wrong with the data, before anything trains."""
+    wildcard_constraints:
+        job=wiring.jobs_of("check_data"),
     input:
         unpack(wiring.inputs("check_data")),
     output:
-        classes=f"{RUN}/shared/data/classes.parquet",
-        record=f"{RUN}/shared/data/classes.json",
+        classes=f"{RUN}/{{job}}.parquet",
+        record=f"{RUN}/{{job}}.json",
     log:
-        f"{RUN}/logs/shared/data/classes.log",
+        f"{RUN}/logs/{{job}}.log",
     params:
         **wiring.params("check_data"),
     localrule: True
@@ -42,15 +44,17 @@ rule check_data:
 
 rule prepare_data:
     """The train, validation and test images of one task."""
+    wildcard_constraints:
+        folder=wiring.folders_of("prepare_data"),
     input:
         unpack(wiring.inputs("prepare_data")),
     output:
-        train=f"{RUN}/shared/data/task{{task}}/train.parquet",
-        validation=f"{RUN}/shared/data/task{{task}}/validation.parquet",
-        test=f"{RUN}/shared/data/task{{task}}/test.parquet",
-        record=f"{RUN}/shared/data/task{{task}}/train.json",
+        train=f"{RUN}/{{folder}}/train.parquet",
+        validation=f"{RUN}/{{folder}}/validation.parquet",
+        test=f"{RUN}/{{folder}}/test.parquet",
+        record=f"{RUN}/{{folder}}/train.json",
     log:
-        f"{RUN}/logs/shared/data/task{{task}}/train.log",
+        f"{RUN}/logs/{{folder}}/train.log",
     params:
         **wiring.params("prepare_data"),
     localrule: True

@@ -1,16 +1,18 @@
 rule evaluate_real:
     """The reference features, the floor, and the classifiers' own scores."""
+    wildcard_constraints:
+        folder=wiring.folders_of("evaluate_real"),
     input:
         unpack(wiring.inputs("evaluate_real")),
     output:
-        samples=f"{RUN}/real/samples.parquet",
-        scores=f"{RUN}/real/samples.scores.parquet",
-        reference=f"{RUN}/real/reference.safetensors",
-        classifiers=f"{RUN}/real/classifiers.parquet",
-        confusion=f"{RUN}/real/confusion.parquet",
-        record=f"{RUN}/real/reference.json",
+        samples=f"{RUN}/{{folder}}/samples.parquet",
+        scores=f"{RUN}/{{folder}}/samples.scores.parquet",
+        reference=f"{RUN}/{{folder}}/reference.safetensors",
+        classifiers=f"{RUN}/{{folder}}/classifiers.parquet",
+        confusion=f"{RUN}/{{folder}}/confusion.parquet",
+        record=f"{RUN}/{{folder}}/reference.json",
     log:
-        f"{RUN}/logs/real/reference.log",
+        f"{RUN}/logs/{{folder}}/reference.log",
     params:
         **wiring.params("evaluate_real"),
     threads: THREADS

@@ -1,0 +1,29 @@
+# The thesis's Annex B, on digits 0 and 1: how far the Fréchet distance scatters at each sample size, and what DDPO's
+# epochs and inner epochs do to quality. finetune is the model before DDPO.
+run: annex_b
+strategies: [finetune, cl_rl]
+sweeps:
+  # The thesis starts at 2 images, which is too few for precision and recall.
+  - strategies: [finetune]
+    values:
+      evaluation.samples_per_class: [5, 20, 50, 200, 500]
+      evaluation.draw: [0, 1, 2, 3, 4]
+  - strategies: [cl_rl]
+    values:
+      ddpo.epochs: [2, 5, 10, 20]
+  - strategies: [cl_rl]
+    values:
+      ddpo.inner_epochs: [1, 2, 5, 10, 20]
+      ddpo.epochs: [1]
+data:
+  source: mnist
+  tasks: [[0, 1]]
+  split:
+    validation: 0.1
+model:
+  widths: [16, 32]
+  norm_groups: 4
+train:
+  steps: 400
+evaluation:
+  samples_per_class: 200
