@@ -11,7 +11,7 @@ run: setup
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# These need root, Slurm, a package index and the Hugging Face hub; see docs/architecture.md.
+# These need root, Slurm, Chromium, a package index and the Hugging Face hub; see docs/architecture.md.
 test-system: setup
 	$(BIN)/pytest -m system $(ARGS)
 

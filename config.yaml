@@ -121,7 +121,7 @@ replay:
 # Matching the previous model on replayed images.
 distillation:
   # Weight of a replayed image's loss; an image of the task has 1.
-  weight: 1.0
+  weight: 0.5
   # Share of a replayed image's loss that is ordinary denoising.
   denoise_share: 0.0
   # Replayed images are noised to at least this level, of 1000. Below it, only real images teach.
@@ -130,9 +130,9 @@ distillation:
 # Elastic weight consolidation.
 ewc:
   # Lambda of the penalty ewc.
-  diagonal_weight: 100.0
+  diagonal_weight: 1.0
   # Lambda of the penalty rank1_ewc.
-  rank1_weight: 1.0
+  rank1_weight: 3.0
   # Images of each task whose gradients estimate the Fisher information.
   samples: 200
 
@@ -251,9 +251,9 @@ learners:
     # So has this.
     gan: 32
     # With 10 images in a step, 6.4 steps make one pass over a batch of 64.
-    classifier: 12.8
+    classifier: 25.6
     # The same.
-    experts: 12.8
+    experts: 25.6
   # Adam's rate for all learners but diffusion.
   learning_rate: 0.002
   # New images in a step of either classifier. As many again come from its memory.
@@ -261,9 +261,9 @@ learners:
   # The classifier that grows: pairs of a VAE and a classifier.
   experts:
     # A component is added when the squared MMD of new images to every component is above this.
-    threshold: 0.15
+    threshold: 0.025
     # A new component learns for this many steps before the next may be added.
-    settling_steps: 50
+    settling_steps: 120
     # The most components.
     max_components: 12
 

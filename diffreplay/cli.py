@@ -68,6 +68,21 @@ def export(arguments: argparse.Namespace) -> None:
     print(f"Exported to {arguments.folder}; its README.md shows how to sample")
 
 
+def compare(arguments: argparse.Namespace) -> None:
+    from diffreplay.report.comparison import Comparison
+    from diffreplay.report.page import write_comparison
+    from diffreplay.report.run import Run
+
+    folder: Path = arguments.out
+    if (folder / "metrics.parquet").exists():
+        raise DiffreplayError(f"{folder} holds a run, whose report would be lost. Give --out another folder.")
+    comparison = Comparison([Run(each) for each in arguments.runs])
+    write_comparison(comparison, folder / "report.html", folder / "paper")
+    for warning in comparison.warnings():
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(f"The report is {folder / 'report.html'}")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="diffreplay", description="Continual learning for image diffusion models.")
     parser.add_argument("--version", action="version", version=version("diffreplay"))
@@ -94,4 +109,9 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("checkpoint", type=Path)
     command.add_argument("folder", type=Path)
     command.set_defaults(action=export)
+
+    command = commands.add_parser("compare", help="write one report over several finished runs")
+    command.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a folder such as results/default")
+    command.add_argument("--out", type=Path, default=Path("results/comparison"), help="default: %(default)s")
+    command.set_defaults(action=compare)
     return parser

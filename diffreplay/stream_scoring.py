@@ -41,7 +41,10 @@ class StreamScorer:
         upkeep = {"stored_images": stored, "memory_bytes": stored * self._arrived.pixels[0].nbytes}
         if settings.learner in CLASSIFIERS:
             real = self._reference_images(held_out)
-            images, upkeep["components"] = guess_labels(model, real, settings, hardware)
+            # In order of class, the first images under each guess would be the mistakes.
+            real = real.take(np.random.default_rng(0).permutation(len(real)))
+            images, upkeep["components"], extra_bytes = guess_labels(model, real, settings, hardware)
+            upkeep["memory_bytes"] += extra_bytes
             scores = self._point.score_guesses(torch.from_numpy(images.labels), torch.from_numpy(real.labels))
         else:
             drawn = draw_samples(model, sum(self._counts.values()), self._arrived.shape.size, settings, hardware)

@@ -18,8 +18,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from diffreplay.config.loading import load_study
 from diffreplay.data.image_set import read_images
-from diffreplay.report.page import render
-from diffreplay.report.run import Run
 
 KEY = ["strategy", "seed", "after_task", "task", "metric"]
 THESIS = [
@@ -142,11 +140,6 @@ def test_the_report_ranks_by_the_stored_scores_and_needs_no_other_file(smoke):
     final = smoke.metrics().query("metric == 'fd' and after_task == 3 and task.isna() and strategy != 'real'")
     expected = [(row.strategy, f"{row.value:.1f}") for row in final.sort_values("value").itertuples()]
     assert re.findall(r'alt="">(\w+)</th>\s*<td>([\d.]+)</td>', page)[:8] == expected
-
-
-def test_a_stored_run_of_format_1_still_gives_its_report():
-    page = render(Run.load(ROOT / "tests/stored/format1/run/metrics.parquet"))
-    assert "Mean ± standard deviation over 2 seeds" in page and 'id="thesis"' in page
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def _folder_name(name: str) -> str:
-    if not name or name.startswith((".", "-")) or name != name.strip():
-        raise ValueError("a name may not be empty, start with '.' or '-', or have a space at either end")
+    # Such a start would hide the folder, or read as an option in a command or as a formula in a spreadsheet.
+    if not name or name.startswith((".", "-", "+", "=")) or name != name.strip():
+        raise ValueError("a name may not be empty, start with one of . - + =, or have a space at either end")
     if len(name.encode()) > 100 or not all(letter.isalnum() or letter in "_-.+= " for letter in name):
         raise ValueError("it names one folder, so use at most 100 letters, digits, spaces and _ - . + =")
     return name

@@ -100,7 +100,7 @@ class Replay(Settings):
 
 
 class Distillation(Settings):
-    weight: PositiveFloat = 1.0
+    weight: PositiveFloat = 0.5
     """Weight of a replayed image's loss; an image of the task has 1."""
     denoise_share: float = Field(default=0.0, ge=0, lt=1)
     """Share of a replayed image's loss that is ordinary denoising."""
@@ -109,9 +109,9 @@ class Distillation(Settings):
 
 
 class Ewc(Settings):
-    diagonal_weight: PositiveFloat = 100.0
+    diagonal_weight: PositiveFloat = 1.0
     """Lambda of the penalty ewc."""
-    rank1_weight: PositiveFloat = 1.0
+    rank1_weight: PositiveFloat = 3.0
     """Lambda of the penalty rank1_ewc."""
     samples: int = Field(default=200, ge=2)
     """Images of each task whose gradients estimate the Fisher information."""

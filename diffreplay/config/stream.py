@@ -57,16 +57,16 @@ class StepsPerBatch(Settings):
     """It has train.batch_size images in a step."""
     gan: PositiveFloat = 32
     """So has this."""
-    classifier: PositiveFloat = 12.8
+    classifier: PositiveFloat = 25.6
     """With 10 images in a step, 6.4 steps make one pass over a batch of 64."""
-    experts: PositiveFloat = 12.8
+    experts: PositiveFloat = 25.6
     """The same."""
 
 
 class Experts(Settings):
-    threshold: PositiveFloat = 0.15
+    threshold: PositiveFloat = 0.025
     """A component is added when the squared MMD of new images to every component is above this."""
-    settling_steps: PositiveInt = 50
+    settling_steps: PositiveInt = 120
     """A new component learns for this many steps before the next may be added."""
     max_components: PositiveInt = 12
     """The most components."""

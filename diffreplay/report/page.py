@@ -1,20 +1,48 @@
-"""The report as one HTML page."""
+"""A report as one HTML page, and its tables and plots as files for a paper."""
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
 
-from diffreplay.report import tables
-from diffreplay.report.figures import Figures
+from diffreplay.files import write_text
+from diffreplay.report import tables, thesis
+from diffreplay.report.comparison import Comparison
+from diffreplay.report.figures import Figures, ddpo_epochs
+from diffreplay.report.memories import Memories
+from diffreplay.report.paper import Paper
+from diffreplay.report.plotting import saved
 from diffreplay.report.run import Run
+from diffreplay.report.sweeps import SweepResults
 from diffreplay.report.wording import METRICS
 
-_CURVES = ("accuracy", "fd", "recall", "precision", "reward_accuracy", "train_distance", "fid", "fd_dino")
+
+def write_report(run: Run, page: Path, paper: Path) -> None:
+    study = run.study
+    own = {"memories": Memories(run)} if study.is_stream else {"thesis": thesis, "ddpo_epochs": ddpo_epochs}
+    _write(
+        "stream.html" if study.is_stream else "tasks.html",
+        page,
+        paper,
+        run=run,
+        study=study,
+        scores=run.scores,
+        figures=Figures(run.scores),
+        sweeps=[SweepResults(run, sweep) for sweep in study.sweeps],
+        grids={(row.strategy, row.after_task, row.kind): row for row in run.table("examples").itertuples()},
+        task_classes=run.classes.groupby("task")["name"].agg(list).to_dict(),
+        **own,
+    )
 
 
-def render(run: Run) -> str:
+def write_comparison(comparison: Comparison, page: Path, paper: Path) -> None:
+    _write("comparison.html", page, paper, comparison=comparison, figures_of=Figures)
+
+
+def _write(template: str, page: Path, folder: Path, **values: Any) -> None:
+    paper = Paper()
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
         autoescape=True,
@@ -22,29 +50,13 @@ def render(run: Run) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["svg"] = lambda text: _data_url("image/svg+xml", text.encode())
+    environment.globals |= {"tables": tables, "metrics": METRICS, "paper": paper}
+    environment.filters["svg"] = lambda figure: _data_url("image/svg+xml", saved(figure, "svg"))
     environment.filters["png"] = lambda content: _data_url("image/png", content)
-    figures, ranked, measured = Figures(run), tables.ranked(run), set(run.metrics["metric"])
-    parts = {name: run.study.strategy(name) for name in ranked}
-    scored = run.pooled("fd").query("strategy == 'real'")["images"].max()
-    return environment.get_template("page.html").render(
-        run=run,
-        tables=tables,
-        figures=figures,
-        ranked=ranked,
-        parts=parts,
-        keys={name: figures.key(name) for name in [*ranked, "real"]},
-        metrics={name: metric for name, metric in METRICS.items() if name in measured},
-        curves=[name for name in _CURVES if name in measured],
-        grids={(row.strategy, row.after_task, row.kind): row for row in run.examples.itertuples()},
-        teachers=[name for name in ranked if parts[name].refinement == "teacher" and run.last_task > 1],
-        refined=[name for name in ranked if name in set(run.ddpo["strategy"])],
-        scored_images=int(scored),
-        task_classes=run.classes.groupby("task")["name"].agg(list).to_dict(),
-        shared_minutes=run.costs.query("strategy == 'shared'")["seconds"].sum() / 60,
-        config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
-        provenance=yaml.safe_dump(run.provenance, sort_keys=False),
-    )
+    environment.filters["yaml"] = lambda values: yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+    html = environment.get_template(template).render(values)
+    paper.write(folder)
+    write_text(page, html)
 
 
 def _data_url(media_type: str, content: bytes) -> str:

@@ -1,6 +1,7 @@
-"""The tables of a finished run."""
+"""A finished run. Each of its files is read when it is first needed."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,58 +10,53 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from diffreplay.config.loading import load_study
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
+from diffreplay.errors import DiffreplayError
+from diffreplay.report.scores import Scores
 
 
 @dataclass(frozen=True)
 class Run:
-    config: dict[str, Any]
-    provenance: dict[str, Any]
-    metrics: pd.DataFrame
-    costs: pd.DataFrame
-    ddpo: pd.DataFrame
-    examples: pd.DataFrame
-    classes: pd.DataFrame
-    classifiers: pd.DataFrame
-    confusion: pd.DataFrame
+    folder: Path
 
-    @staticmethod
-    def load(metrics: Path) -> "Run":
-        folder = metrics.parent
-        others = ("costs", "ddpo", "examples", "shared/data/classes", "real/classifiers", "real/confusion")
-        return Run(
-            config=yaml.safe_load((folder / "config.yaml").read_bytes()),
-            provenance=json.loads((folder / "provenance.json").read_bytes()),
-            metrics=read_table(metrics).to_pandas(),
-            **{Path(name).name: read_table(folder / f"{name}.parquet").to_pandas() for name in others},
-        )
+    def __post_init__(self) -> None:
+        names = ("metrics.parquet", "config.yaml", "provenance.json")
+        if missing := [name for name in names if not (self.folder / name).is_file()]:
+            raise DiffreplayError(f"{self.folder} is not the folder of a finished run: it lacks {', '.join(missing)}")
+
+    def table(self, name: str) -> pd.DataFrame:
+        return read_table(self.folder / f"{name}.parquet").to_pandas()
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self._parsed("config.yaml", yaml.safe_load)
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return self._parsed("provenance.json", json.loads)
 
     @cached_property
     def study(self) -> Study:
-        return Study.model_validate(self.config)
+        return load_study(self.config)
 
-    @property
-    def strategies(self) -> list[str]:
-        return self.config["strategies"]
+    @cached_property
+    def classes(self) -> pd.DataFrame:
+        return self.table("shared/data/classes")
 
-    @property
-    def last_task(self) -> int:
-        return int(self.metrics["after_task"].max())
+    @cached_property
+    def scores(self) -> Scores:
+        protocols = {name: self._protocol(name) for name in self.study.strategies}
+        return Scores(self.table("metrics"), protocols, self.study.is_stream)
 
-    def pooled(self, metric: str) -> pd.DataFrame:
-        return self.metrics[(self.metrics["metric"] == metric) & self.metrics["task"].isna()]
+    def _protocol(self, name: str) -> str | None:
+        if not self.study.strategy(name).uses_reward_model:
+            return None
+        return "no future" if self.study.as_seen_by(name).protocol.leak_free else "all classes"
 
-    def per_task(self, metric: str) -> pd.DataFrame:
-        return self.metrics[(self.metrics["metric"] == metric) & self.metrics["task"].notna()]
-
-    def final(self, metric: str) -> pd.Series:
-        """The pooled value after the last task, by strategy and seed."""
-        rows = self.pooled(metric)
-        return rows[rows["after_task"] == self.last_task].set_index(["strategy", "seed"])["value"]
-
-    def minutes(self, stages: tuple[str, ...]) -> pd.Series:
-        """By strategy and seed."""
-        own = self.costs[self.costs["strategy"] != "shared"].astype({"seed": int})
-        seconds = own["seconds"].where(own["stage"].isin(stages), 0)
-        return seconds.groupby([own["strategy"], own["seed"]]).sum() / 60
+    def _parsed(self, name: str, parse: Callable[[bytes], Any]) -> Any:
+        try:
+            return parse((self.folder / name).read_bytes())
+        except (ValueError, yaml.YAMLError) as error:
+            raise DiffreplayError(f"Cannot read {self.folder / name}: {error}") from None

@@ -10,6 +10,10 @@ from diffreplay.continual.batches import Batch
 from diffreplay.stream.generators import Vae
 from diffreplay.stream.networks import encoder
 
+RECENT_LATENTS = 100
+# The MMD of ten images is too noisy to act on, so each step moves the signal by only this share.
+SIGNAL_RATE = 0.1
+
 
 class Classifier(nn.Module):
     def __init__(self, shape: ImageShape, classes: int) -> None:
@@ -31,6 +35,10 @@ class GrowingExperts(nn.Module):
     components: Tensor
     age: Tensor
     """Steps since the newest component was added."""
+    recent: Tensor
+    """[components, RECENT_LATENTS, latents]: of the last images that each component learned from."""
+    signal: Tensor
+    """How unlike those the new images are, smoothed over steps."""
 
     def __init__(self, shape: ImageShape, classes: int, settings: Experts) -> None:
         super().__init__()
@@ -39,6 +47,12 @@ class GrowingExperts(nn.Module):
         self.networks = nn.ModuleList(network for pair in self._pairs for network in pair)
         self.register_buffer("components", torch.tensor(1))
         self.register_buffer("age", torch.tensor(0))
+        self.register_buffer("recent", torch.zeros(settings.max_components, RECENT_LATENTS, Vae.latents))
+        self.register_buffer("signal", torch.tensor(0.0))
+
+    def bytes_beyond_one_model(self) -> int:
+        later = self.networks[2 : 2 * int(self.components)]
+        return sum(weights.nbytes for weights in later.parameters()) + self.recent[: self.components].nbytes
 
     def classify(self, images: Tensor) -> Tensor:
         """By the component whose VAE explains each image best."""
@@ -47,33 +61,34 @@ class GrowingExperts(nn.Module):
         return torch.stack([classifier.classify(images) for _, classifier in pairs]).gather(0, best)[0]
 
     def backward(self, batch: Batch) -> Tensor:
-        settings = self._settings
-        may_grow = self.age >= settings.settling_steps and self.components < settings.max_components
-        if may_grow and self.novelty(batch.images[~batch.is_replay]) > settings.threshold:
-            self.components += 1
-            self.age.zero_()
+        settings, fresh = self._settings, batch.images[~batch.is_replay]
+        if self.age >= settings.settling_steps and self.components < settings.max_components and len(fresh) > 1:
+            novelty = self._novelty(fresh)
+            self.signal.lerp_(novelty, SIGNAL_RATE)
+            if self.signal > settings.threshold:
+                self.components += 1
+                self.age.zero_()
+                self.signal.zero_()
+            elif novelty > settings.threshold:
+                # A few steps on new classes would undo the newest classifier, so it waits until the signal is clear.
+                return novelty.new_zeros(())
         self.age += 1
-        vae, classifier = self._pairs[self.components - 1]
+        newest = int(self.components) - 1
+        vae, classifier = self._pairs[newest]
+        self.recent[newest] = torch.cat([self.recent[newest], vae.encode(fresh).detach()])[-RECENT_LATENTS:]
         vae.backward(batch)
         return classifier.backward(batch)
 
     @torch.no_grad()
-    def novelty(self, images: Tensor) -> float:
-        """The least MMD, over components, between the latents of these images and of the component's own samples."""
-        if len(images) < 2:
-            return 0
-        discrepancies = []
-        for vae, _ in self._pairs[: self.components]:
-            own = vae.decode(torch.randn(len(images), vae.latents, device=images.device))
-            discrepancies.append(squared_mmd(vae.encode(images), vae.encode(own)).item())
-        return min(discrepancies)
+    def _novelty(self, images: Tensor) -> Tensor:
+        """The least MMD, over components, between the latents of these images and of the last that it learned from."""
+        pairs = zip(self._pairs[: self.components], self.recent, strict=False)
+        return torch.stack([squared_mmd(vae.encode(images), recent) for (vae, _), recent in pairs]).min()
 
 
 def squared_mmd(first: Tensor, second: Tensor) -> Tensor:
-    """Equation 2 of the appendix, for two sets of equal size, with a Gaussian kernel at their median distance."""
+    """The unbiased estimate (Gretton et al. 2012), with a Gaussian kernel at the median distance."""
     count, both = len(first), torch.cat([first, second])
-    distances = (both[:, None] - both).norm(dim=2)
-    width = distances[~torch.eye(2 * count, dtype=torch.bool, device=both.device)].median().clamp(min=1e-12)
-    kernel = torch.exp(-((distances / width) ** 2) / 2)
-    terms = kernel[:count, :count] + kernel[count:, count:] - kernel[:count, count:] - kernel[count:, :count]
-    return terms.fill_diagonal_(0).sum() / (count * (count - 1))
+    distances = (both[:, None] - both).norm(dim=2).fill_diagonal_(torch.nan)
+    kernel = torch.exp(-((distances / distances.nanmedian().clamp(min=1e-12)) ** 2) / 2)
+    return kernel[:count, :count].nanmean() + kernel[count:, count:].nanmean() - 2 * kernel[:count, count:].mean()

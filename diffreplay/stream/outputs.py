@@ -35,11 +35,13 @@ def draw_samples(checkpoint: Path, count: int, side: int, settings: EvaluateStre
 @torch.no_grad()
 def guess_labels(
     checkpoint: Path, images: ImageSet, settings: EvaluateStream, hardware: Hardware
-) -> tuple[ImageSet, int]:
-    """The images under the labels that a classifier gives them, and its number of components."""
+) -> tuple[ImageSet, int, int]:
+    """The images under the labels that a classifier gives them, its number of components, and their extra bytes."""
     learner = load_learner(checkpoint, settings.learner).to(hardware.device).eval()
     assert isinstance(learner, Classifier | GrowingExperts)
     parts = torch.from_numpy(images.pixels).split(hardware.batch_size(images.shape.size))
     guesses = torch.cat([learner.classify(to_signed(part.to(hardware.device))).cpu() for part in parts])
-    components = int(learner.components) if isinstance(learner, GrowingExperts) else 1
-    return ImageSet(images.pixels, guesses.numpy(), images.names), components
+    size = (
+        (int(learner.components), learner.bytes_beyond_one_model()) if isinstance(learner, GrowingExperts) else (1, 0)
+    )
+    return ImageSet(images.pixels, guesses.numpy(), images.names), *size

@@ -15,6 +15,7 @@ def provenance(records: list[Record]) -> dict[str, Any]:
         for record in records
         if record["stage"] == "prepare_data"
     }
+    judge = next(record for record in records if record["stage"] == "train_judge")
     hardware = ("device", "device_name", "precision", "threads")
     return {
         "commit": git_commit(),
@@ -23,6 +24,7 @@ def provenance(records: list[Record]) -> dict[str, Any]:
         },
         "versions": _distinct([record["versions"] for record in records]),
         "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
+        "judge": digest([file_digest(Path(judge["outputs"]["model"]))]),
         "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
     }
 

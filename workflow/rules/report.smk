@@ -28,11 +28,12 @@ rule aggregate:
 
 
 rule report:
-    """One page that opens offline."""
+    """One page that opens offline, and its tables and plots as files."""
     input:
         unpack(wiring.inputs("report")),
     output:
         report=f"{RUN}/report.html",
+        paper=directory(f"{RUN}/paper"),
         record=f"{RUN}/report.json",
     log:
         f"{RUN}/logs/report.log",
@@ -44,4 +45,4 @@ rule report:
     shell:
         "{params.command} --log {log:q}"
         " --metrics {input.metrics:q}"
-        " --report {output.report:q}"
+        " --report {output.report:q} --paper {output.paper:q}"

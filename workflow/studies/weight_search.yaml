@@ -8,9 +8,12 @@ judge:
 evaluation:
   split: validation
 strategies:
-  [weight=0.25, weight=0.75, weight=2, diagonal=0.1, diagonal=1, diagonal=10, rank1=0.1, rank1=3, rank1=100]
+  [weight=0.1, weight=0.25, weight=0.5, weight=0.75, weight=2,
+   diagonal=0.1, diagonal=1, diagonal=10, rank1=0.1, rank1=3, rank1=100]
 custom_strategies:
+  weight=0.1: {base: distillation, settings: {distillation: {weight: 0.1}}}
   weight=0.25: {base: distillation, settings: {distillation: {weight: 0.25}}}
+  weight=0.5: {base: distillation, settings: {distillation: {weight: 0.5}}}
   weight=0.75: {base: distillation, settings: {distillation: {weight: 0.75}}}
   weight=2: {base: distillation, settings: {distillation: {weight: 2}}}
   diagonal=0.1: {base: distillation_ewc, settings: {distillation: {weight: 0.75}, ewc: {diagonal_weight: 0.1}}}

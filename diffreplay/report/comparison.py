@@ -1,0 +1,85 @@
+"""Several runs in one report. Only those that were scored by the same yardstick are ranked together."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from diffreplay.config.sweeps import MARK
+from diffreplay.report.run import Run
+from diffreplay.report.scores import Scores
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs whose scores are comparable."""
+
+    runs: dict[str, Run]
+
+    def scores(self) -> Scores:
+        """The floor is the same for all of them, so the first run's stands for it."""
+        frames, protocols = [], dict[str, str | None]()
+        for number, (title, run) in enumerate(self.runs.items()):
+            names = {name: f"{name} ({title})" if len(self.runs) > 1 else name for name in run.study.strategies}
+            protocols |= {names[name]: protocol for name, protocol in run.scores.protocols.items()}
+            metrics, floor = run.scores.metrics, {} if number else {"real": "real"}
+            frames.append(metrics.assign(strategy=metrics["strategy"].map(names | floor)).dropna(subset="strategy"))
+        return Scores(pd.concat(frames, ignore_index=True), protocols, run.study.is_stream)
+
+    def unequal_terms(self) -> list[str]:
+        return _differing([_terms(run) for run in self.runs.values()])
+
+
+class Comparison:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        runs = list({run.folder.resolve(): run for run in runs}.values())
+        counts = Counter(run.study.run for run in runs)
+        by_yardstick: dict[str, dict[str, Run]] = {}
+        for run in runs:
+            title = run.study.run if counts[run.study.run] == 1 else str(run.folder)
+            by_yardstick.setdefault(repr(_yardstick(run)), {})[title] = run
+        self.groups = [Group(members) for members in by_yardstick.values()]
+        self.obstacles = _differing([_yardstick(run) for run in runs])
+        """What keeps the groups apart."""
+
+    def warnings(self) -> list[str]:
+        apart = " | ".join(", ".join(group.runs) for group in self.groups)
+        warnings = [
+            f"The scores of {', '.join(group.runs)} are comparable, but they differ in {', '.join(terms)}."
+            for group in self.groups
+            if (terms := group.unequal_terms())
+        ]
+        if self.obstacles:
+            reasons = ", ".join(self.obstacles)
+            warnings.insert(
+                0, f"These runs' scores are not comparable, and are ranked apart: {apart}. They differ in {reasons}."
+            )
+        return warnings
+
+
+def _yardstick(run: Run) -> dict[str, Any]:
+    study = run.study
+    evaluation = study.evaluation.model_dump(include={"samples_per_class", "references_per_class", "split"})
+    return {
+        "the images or the tasks": {task: each for task, each in run.provenance["data"].items() if MARK not in task},
+        "the judge's weights": run.provenance["judge"],
+        **{f"evaluation.{key}": value for key, value in evaluation.items()},
+        "the stream": study.stream if study.is_stream else None,
+    }
+
+
+def _terms(run: Run) -> dict[str, Any]:
+    """What makes a contest unfair, though its scores mean the same."""
+    study, provenance = run.study, run.provenance
+    return {
+        **{f"{name}.{key}": value for name in ("model", "train", "sampler") for key, value in getattr(study, name)},
+        "start_from": study.start_from,
+        "the scoring code": [provenance["code"].get(stage) for stage in ("evaluate", "evaluate_stream")],
+        "the hardware that the minutes were measured on": {each["device_name"] for each in provenance["devices"]},
+    }
+
+
+def _differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [key for key, value in runs[0].items() if any(run[key] != value for run in runs)]

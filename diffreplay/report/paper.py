@@ -1,0 +1,54 @@
+"""The page's tables as CSV and LaTeX, and its plots as PDF."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from diffreplay.files import write_bytes, write_text
+from diffreplay.report.plotting import add_legend, saved
+from diffreplay.report.table import Table
+
+_SYMBOLS = {"±": "pm", "÷": "div", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "π": "pi"}
+_LATEX = str.maketrans({symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()} | {"\xa0": "~", "—": "---"})
+
+
+class Paper:
+    """The page hands over what it shows, so the two cannot differ."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, Table] = {}
+        self._figures: dict[str, Figure] = {}
+
+    def table(self, name: str, table: Table) -> Table:
+        self._tables[name] = table
+        return table
+
+    def figure(self, name: str, figure: Figure) -> Figure:
+        self._figures[name] = figure
+        return figure
+
+    def write(self, folder: Path) -> None:
+        for name, table in self._tables.items():
+            write_text(folder / f"{name}.csv", as_csv(table))
+            write_text(folder / f"{name}.tex", as_latex(table))
+        for name, figure in self._figures.items():
+            add_legend(figure)
+            write_bytes(folder / f"{name}.pdf", saved(figure, "pdf"))
+
+
+def as_csv(table: Table) -> str:
+    """Unrounded, with each standard deviation in a column of its own."""
+    columns: dict[str, list[object]] = {}
+    for title, cells in zip(table.columns, zip(*table.rows.values(), strict=True), strict=True):
+        title = title.translate(str.maketrans("", "", "↑↓\xa0")).replace("÷", "/")
+        columns[title] = [cell.text.strip("—") if cell.mean is None else cell.mean for cell in cells]
+        if any(cell.spread is not None for cell in cells):
+            columns[f"{title} std"] = [cell.spread for cell in cells]
+    return pd.DataFrame(columns, list(table.rows)).to_csv(index_label="name")
+
+
+def as_latex(table: Table) -> str:
+    """Needs the booktabs package."""
+    texts = pd.DataFrame([[cell.text for cell in row] for row in table.rows.values()], list(table.rows), table.columns)
+    return texts.to_latex(escape=True, column_format="l" + "r" * len(table.columns)).translate(_LATEX)

@@ -1,0 +1,76 @@
+"""The table and the plots of one sweep."""
+
+from collections import defaultdict
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from diffreplay.config.sweeps import MARK, Point, Sweep, label
+from diffreplay.report.figures import DISTANCES
+from diffreplay.report.plotting import FLOOR, add_legend, band, logarithmic, plot, styles_of
+from diffreplay.report.run import Run
+from diffreplay.report.scores import rows_of
+from diffreplay.report.table import Column, Table, by_strategy
+from diffreplay.report.wording import METRICS
+
+DRAW = "evaluation.draw"
+SHOWN = (*DISTANCES, "accuracy", "reward_accuracy", "precision", "recall", "rare_recall", "train_seconds")
+PLOTTED = ("fd", "accuracy", "recall")
+
+
+class SweepResults:
+    """Draws of the same model count as repeats, as seeds do."""
+
+    def __init__(self, run: Run, sweep: Sweep) -> None:
+        self._scores, self.keys = run.scores, list(sweep.values)
+        self.points = list(sweep.points(run.study.strategies))
+        self._across = max(self.keys, key=lambda key: (key != DRAW, len(sweep.values[key]) > 1))
+        self._labels = [label(value) for value in sweep.values[self._across]]
+        self.plotted = [metric for metric in PLOTTED if len(self._values(metric))]
+        floors = [name for name in self._scores.metrics["strategy"].unique() if name.partition(MARK)[0] == "real"]
+        self._floors = {point.name: _floor_of(point, floors) for point in self.points}
+        self.moves_the_floor = set(self._floors.values()) != {"real"}
+
+    def table(self) -> Table:
+        titles = {point.name: self._title(point) for point in self.points}
+        columns = {
+            METRICS[name].title: Column(self._values(name).rename(titles) / METRICS[name].unit, METRICS[name].decimals)
+            for name in SHOWN
+        }
+        if self.moves_the_floor:
+            columns["fd of real"] = Column(self._floor_values("fd").rename(titles), 1)
+        return by_strategy(dict.fromkeys(titles.values()), columns)
+
+    def figure(self, metric: str) -> Figure:
+        values, lines = self._values(metric), defaultdict(list)
+        for point in self.points:
+            lines[self._title(point.without(self._across))].append(point.name)
+        places = {point.name: self._labels.index(label(point.changes[self._across])) for point in self.points}
+        with plot() as (figure, axes):
+            for name, style in styles_of(list(lines)).items():
+                band(axes, rows_of(values, *lines[name]).groupby(places, level="strategy"), style)
+            if len(floor := self._floor_values(metric)):
+                band(axes, floor.groupby(places, level="strategy"), FLOOR)
+            axes.set_xticks(range(len(self._labels)), self._labels)
+            axes.set(xlabel=self._across, title=METRICS[metric].title)
+            if metric in DISTANCES:
+                logarithmic(axes)
+        add_legend(figure)
+        return figure
+
+    def _values(self, metric: str) -> pd.Series:
+        return rows_of(self._scores.final(metric), *(point.name for point in self.points))
+
+    def _floor_values(self, metric: str) -> pd.Series:
+        """Under the names of the points."""
+        values = self._scores.final(metric)
+        return pd.concat(rows_of(values, floor).rename({floor: name}) for name, floor in self._floors.items())
+
+    def _title(self, point: Point) -> str:
+        return (point if self._across == DRAW else point.without(DRAW)).name.replace(MARK, ", ")
+
+
+def _floor_of(point: Point, floors: list[str]) -> str:
+    """Of the floors whose changes are all among the point's, the one with the most."""
+    changes = set(point.name.split(MARK))
+    return max((name for name in floors if changes >= set(name.split(MARK)[1:])), key=len)

@@ -1,0 +1,84 @@
+"""The stream preset, made tiny, through the real DAG."""
+
+import json
+import os
+import re
+import signal
+
+import pandas as pd
+import pytest
+import yaml
+from project import ROOT, Project, wait_for
+
+from diffreplay.checkpoints import describe_checkpoint
+from diffreplay.config.base import merged
+from diffreplay.config.loading import load_study
+from diffreplay.plan.study import Plan
+from diffreplay.runtime.loop import KIND
+
+PRESET = yaml.safe_load((ROOT / "workflow/presets/stream.yaml").read_text())
+TINY = {
+    "run": "smoke",
+    "data": {"class_order": [0, 1, 2, 3], "classes_per_task": 2},
+    "model": {"widths": [8, 16]},
+    "stream": {"images_per_class": 100, "points": 2, "rare_classes": [1], "blur": 0.1},
+    "memory": {"dcm": {"cluster_size": 8}},
+    "learners": {"steps_per_batch": {"diffusion": 0.5, "vae": 20, "gan": 2, "classifier": 2, "experts": 2}},
+}
+
+
+@pytest.fixture(scope="module")
+def stream(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("stream"), **merged(PRESET, TINY))
+    project.run()
+    return project
+
+
+def test_only_classifiers_learn_from_the_truth_and_learners_share_memories():
+    jobs = Plan(load_study(PRESET)).jobs.values()
+    learning = [job for job in jobs if job.stage in ("train_stream", "fill_memory", "study_memory")]
+    told = {job.stem.split("/")[2] for job in learning if re.search(r"truth|train\.parquet|judge", repr(job.inputs))}
+    assert told == {"reservoir_classifier", "mmd_experts"}
+    assert [job.settings.kind for job in jobs if job.stage == "fill_memory"].count("dcm_se") == 1
+
+
+def test_each_learner_is_scored_at_each_point(stream):
+    metrics = stream.metrics()
+    assert not metrics.duplicated(["strategy", "seed", "after_task", "task", "metric"]).any()
+    pooled = metrics[metrics["task"].isna()].pivot(index=["strategy", "after_task"], columns="metric", values="value")
+    assert set(pooled.index) == {(name, point) for name in [*PRESET["strategies"], "real"] for point in (1, 2)}
+    assert (pooled["fd"].isna() == pooled["accuracy"].notna()).all()
+    assert pooled.loc[("real", 2), "fd"] == pooled.xs(2, level="after_task")["fd"].min()
+    assert pooled["rare_recall"].equals(pooled["class_1_recall"])
+
+
+def test_rivals_store_as_many_images_as_dcm(stream):
+    stored = stream.metrics().query("metric == 'stored_images' and after_task == 2").set_index("strategy")["value"]
+    most = pd.read_parquet(stream.result("memories.parquet")).groupby("memory")["stored"].max()
+    assert stored["reservoir"] == stored["spread"] == most["dcm_se"] > stored["no_memory"] == 0
+    assert stored["reservoir_as_js"] == most["dcm_js"]
+
+
+def test_the_report_has_the_appendixs_studies(stream):
+    page = stream.result("report.html").read_text()
+    assert all(text in page for text in ("signal_dcm_se", "memory_clusters", "dcm_js by λ", "dcm_se by π", "picked"))
+    final = stream.metrics().query("metric == 'accuracy' and after_task == 2 and task.isna()")
+    table = pd.read_csv(stream.result("paper/classifier_ranking.csv"), index_col="name")
+    assert table["accuracy"].to_dict() == pytest.approx(final.set_index("strategy")["value"].to_dict())
+
+
+def test_a_killed_stream_resumes_exactly(stream):
+    both = {"strategies": ["dcm_se"], "learners": {"steps_per_batch": {"diffusion": 30}}}
+    job = "dcm_se/seed0/task2/model"
+    state = stream.result(f"{job}.resume", "killed")
+    process = stream.start(run="killed", execution={"save_every_seconds": 0}, **both)
+    try:
+        wait_for(lambda: state.exists() and describe_checkpoint(state, KIND)["done"] >= 3, process)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    done = describe_checkpoint(state, KIND)["done"]
+    for run in ("killed", "whole"):
+        stream.run("--", f"results/{run}/{job}.safetensors", run=run, **both)
+    assert json.loads(stream.result(f"{job}.json", "killed").read_text())["resumed_at"] == done
+    assert len({stream.result(f"{job}.safetensors", run).read_bytes() for run in ("killed", "whole")}) == 1
