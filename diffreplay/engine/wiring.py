@@ -92,6 +92,9 @@ class Wiring:
 
         pending = list(workflow.dag.needrun_jobs())
         if not workflow.non_local_exec:
+            # The limit is there to spare a cluster. With it, each job that ends leaves a timer that wakes the
+            # scheduler every second for the rest of the run, which soon takes a tenth of a core.
+            workflow.scheduler.job_rate_limiter = None
             gpus = visible_gpus()
             if gpus and self.study.compute.device != "cpu":
                 offer_seats(gpus, execution.jobs_per_gpu)
