@@ -27,6 +27,7 @@ bench: setup
 
 docs: setup
 	$(BIN)/python -m diffreplay.config.reference
+	$(BIN)/python docs/tables.py
 
 setup: .venv/installed
 

@@ -25,18 +25,21 @@ def final_columns(scores: Scores) -> dict[str, Column]:
 
 def ranking(scores: Scores) -> Table:
     first, *rest = final_columns(scores).items()
-    if "joint" in scores.ranked:
-        distances = scores.final("fd")
-        rest.insert(0, ("fd ÷ joint", Column(distances / distances["joint"].mean(), 2)))
-    table = by_strategy([*scores.ranked, "real"], dict([first, *rest, ("seeds", _seeds(scores))]))
+    columns = dict([first, *ratio_to_joint(scores).items(), *rest, ("seeds", seed_counts(scores))])
+    table = by_strategy([*scores.ranked, "real"], columns)
     return table.with_column("reward model sees", scores.protocols) if any(scores.protocols.values()) else table
 
 
 def classifier_ranking(scores: Scores) -> Table:
-    return by_strategy(scores.classifiers, final_columns(scores) | {"seeds": _seeds(scores)})
+    return by_strategy(scores.classifiers, final_columns(scores) | {"seeds": seed_counts(scores)})
 
 
-def _seeds(scores: Scores) -> Column:
+def ratio_to_joint(scores: Scores) -> dict[str, Column]:
+    distances = scores.final("fd")
+    return {"fd ÷ joint": Column(distances / distances["joint"].mean(), 2)} if "joint" in scores.ranked else {}
+
+
+def seed_counts(scores: Scores) -> Column:
     return Column(scores.final("train_seconds").groupby("strategy").size(), 0)
 
 

@@ -20,10 +20,14 @@ def replay_beside_model(run: Run, strategy: str) -> Table:
     return Table(strategy, list(columns), rows)
 
 
+def published_figures() -> pd.DataFrame:
+    return pd.read_csv(Path(__file__).parent / "assets" / "thesis.csv")
+
+
 def beside_thesis(run: Run) -> list[Table]:
     """Empty unless the run has the thesis's data and tasks. Like the thesis's, our figures are means over tasks."""
     data = run.config["data"]
-    thesis = pd.read_csv(Path(__file__).parent / "assets" / "thesis.csv")
+    thesis = published_figures()
     thesis = thesis[
         (thesis["dataset"] == data["source"].removesuffix("_5k")) & thesis["strategy"].isin(run.study.strategies)
     ]

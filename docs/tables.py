@@ -1,0 +1,152 @@
+"""Fill the manual's tables from results/reference: `make docs`. Each stands between two comments that name it."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import pandas as pd
+
+from diffreplay.report.run import Run
+from diffreplay.report.scores import Scores, rows_of
+from diffreplay.report.table import Cell, Column, Table, by_strategy
+from diffreplay.report.tables import final_columns, ratio_to_joint, seed_counts
+from diffreplay.report.thesis import published_figures
+from diffreplay.report.wording import METRICS
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "results" / "reference"
+PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "speed.md"]
+DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion"}
+
+HEADLINE = (
+    *("joint", "experience_replay", "experience_replay_20", "faithful_replay", "distillation_rank1_ewc"),
+    *("distillation", "generative_replay", "cl_rl_ts", "finetune"),
+)
+REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl_ts_kl", "cl_rl", "cl_rl_mixed")
+ABLATIONS = ("faithful_without_moments", "faithful_at_all_timesteps", "faithful_with_usual_share")
+QUALITY, COST = ("fd", "accuracy", "precision", "recall"), ("train_seconds", "memory_bytes")
+# Wang et al. 2025, Table 1: FID on MNIST and on FashionMNIST.
+WANG = {
+    "joint": (2.6, 5.7),
+    "distillation": (10.1, 19.1),
+    "distillation_ewc": (14.3, 27.7),
+    "distillation_rank1_ewc": (7.6, 15.4),
+}
+
+
+@cache
+def scores_of(run: str) -> Scores:
+    return Run(REFERENCE / run).scores
+
+
+def table_of(scores: Scores, names: Sequence[str], metrics: Sequence[str]) -> Table:
+    every = final_columns(scores)
+    first, *rest = [(METRICS[metric].title, every[METRICS[metric].title]) for metric in metrics]
+    return by_strategy(names, dict([first, *ratio_to_joint(scores).items(), *rest]))
+
+
+def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence[str] | None = None) -> Table:
+    scores = scores_of(run)
+    names = [name for name in scores.ranked if name in (only or scores.ranked) and name not in ABLATIONS]
+    table, seeds = table_of(scores, [*names, "real"], metrics), rows_of(seed_counts(scores).values, *names)
+    return table.with_column("seeds", seeds.astype(str).to_dict()) if seeds.nunique() > 1 else table
+
+
+def gains(run: str, prefix: str = "") -> Table:
+    """Each strategy less generative_replay with the same seed. The last replay set is made after the last task but one."""
+    scores, columns = scores_of(run), {}
+    if prefix:
+        scores = replace(scores, metrics=scores.metrics[scores.metrics["after_task"] < scores.last_task])
+    for name in ("reward_accuracy", "accuracy", "reward_gap", "fd", "recall", "train_seconds"):
+        if len(values := scores.final(prefix + name) / METRICS[name].unit):
+            differences = values.sub(values["generative_replay"], level="seed")
+            columns[f"Δ {METRICS[name].title}"] = Column(differences, METRICS[name].decimals)
+    return by_strategy(REFINED, columns)
+
+
+def ablation() -> Table:
+    scores = scores_of("mnist")
+    scores = replace(scores, metrics=scores.metrics.query("seed == 1"))
+    return table_of(scores, ["joint", "faithful_replay", *ABLATIONS, "distillation"], QUALITY)
+
+
+def weight_search() -> Table:
+    scores = scores_of("weight_search")
+    return table_of(scores, list(scores.protocols), ("fd", "accuracy", "recall"))
+
+
+def beside_thesis() -> Table:
+    theirs, columns = published_figures().query("after_task == 5"), {}
+    for run, title in DATA_SETS.items():
+        for their_metric, metric, decimals in (("reward_accuracy", "reward_accuracy", 2), ("fid", "fd", 0)):
+            ours = scores_of(run).per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
+            rows = theirs[(theirs["dataset"] == run) & (theirs["metric"] == their_metric)]
+            columns[f"{title} {metric.replace('_', ' ')}"] = Column(ours, decimals)
+            columns[f"{title}, the thesis's {their_metric.replace('reward_', '').replace('fid', 'FID')}"] = Column(
+                rows.set_index("strategy")["value"], decimals
+            )
+    return by_strategy(theirs["strategy"].unique(), columns)
+
+
+def beside_wang() -> Table:
+    columns = {}
+    published = pd.DataFrame(WANG, list(DATA_SETS)).T.rename_axis("strategy")
+    for run, title in DATA_SETS.items():
+        (columns[f"{title}, ours"],) = ratio_to_joint(scores_of(run)).values()
+        columns[f"{title}, Wang et al."] = Column(published[run] / published.loc["joint", run], 2)
+    return by_strategy([*list(WANG)[1:], "faithful_replay"], columns)
+
+
+def stream_classifiers() -> Table:
+    scores = scores_of("stream")
+    return table_of(scores, scores.classifiers, ("accuracy", "components", "stored_images", *COST))
+
+
+def speed() -> Table:
+    texts = {
+        "plain, s": "{plain_seconds:.2f}",
+        "ours, s": "{tuned_seconds:.2f}",
+        "ratio": "{ratio:.2f}",
+        "plain, MB": "{plain_peak_memory_mb:.0f}",
+        "ours, MB": "{tuned_peak_memory_mb:.0f}",
+    }
+    jobs = json.loads((REFERENCE / "bench.json").read_bytes())
+    rows = {"{network} {job}".format(**job): [Cell(text.format(**job)) for text in texts.values()] for job in jobs}
+    return Table("", list(texts), rows)
+
+
+TABLES: dict[str, Callable[[], Table]] = {
+    "headline": partial(ranking, "mnist", ("fd", "accuracy", "recall", *COST), HEADLINE),
+    **{run: partial(ranking, run) for run in DATA_SETS},
+    **{f"{run} gains": partial(gains, run) for run in DATA_SETS},
+    "mnist replay gains": partial(gains, "mnist", "replay_"),
+    "ablation": ablation,
+    "weight search": weight_search,
+    "thesis": beside_thesis,
+    "wang": beside_wang,
+    "stream": partial(ranking, "stream", ("fd", "precision", "recall", "effective_classes", "stored_images")),
+    "stream classifiers": stream_classifiers,
+    "rare classes": partial(
+        ranking, "rare_classes", ("fd", "rare_recall", "recall", "effective_classes", "stored_images")
+    ),
+    "speed": speed,
+}
+
+
+def markdown(table: Table) -> str:
+    rows = [["", *table.columns], ["---", *["--:"] * len(table.columns)]]
+    rows += [[f"`{name}`", *(cell.text for cell in cells)] for name, cells in table.rows.items()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def filled(page: str) -> str:
+    pattern = r"(<!-- table: ([\w ]+) -->\n).*?(?=<!-- end -->)"
+    return re.sub(pattern, lambda found: f"{found[1]}{markdown(TABLES[found[2]]())}", page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,48 @@
+import re
+
+import pytest
+import yaml
+from project import ROOT
+
+from diffreplay.config.base import merged
+from diffreplay.config.loading import load_study
+from diffreplay.report.run import Run
+from docs import tables
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STUDIES = {
+    "mnist": ("presets/mnist", "studies/mnist"),
+    "fashion_mnist": ("presets/fashion_mnist", "studies/fashion_mnist"),
+    "weight_search": ("presets/mnist", "studies/weight_search"),
+    "stream": ("presets/stream",),
+    "rare_classes": ("presets/stream", "studies/rare_classes"),
+}
+
+
+@pytest.mark.parametrize("page", tables.PAGES, ids=lambda path: path.name)
+def test_the_tables_are_those_of_the_committed_results(page):
+    text = page.read_text(encoding="utf-8")
+    assert "<!-- table:" in text and tables.filled(text) == text
+
+
+@pytest.mark.parametrize("run", STUDIES)
+def test_the_documented_command_has_the_settings_of_the_committed_results(run):
+    config, files = {}, [f"workflow/{name}.yaml" for name in STUDIES[run]]
+    assert f"--configfile {' '.join(files)}" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    for file in files:
+        config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))
+    stored = Run(tables.REFERENCE / run).study
+    assert load_study(merged(config, {"data": {"path": stored.data.path}})) == stored
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere_and_examples_are_valid(page):
+    text = page.read_text(encoding="utf-8")
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+    for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+        load_study(yaml.safe_load(example))
