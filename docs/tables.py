@@ -56,7 +56,7 @@ def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence
 
 
 def gains(run: str, prefix: str = "") -> Table:
-    """Each strategy less generative_replay with the same seed. The last replay set is made after the last task but one."""
+    """Each strategy less generative_replay with the same seed. No replay set is made after the last task."""
     scores, columns = scores_of(run), {}
     if prefix:
         scores = replace(scores, metrics=scores.metrics[scores.metrics["after_task"] < scores.last_task])

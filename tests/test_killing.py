@@ -59,4 +59,5 @@ def test_ctrl_c_saves_and_the_state_is_not_used_under_other_settings(tmp_path):
         os.killpg(process.pid, signal.SIGKILL)
         raise
     process.wait()
-    assert "Starting afresh: the saved state is from other settings" in project.run("--until", "train_task")
+    output = project.run("--", "results/smoke/shared/seed0/task1/model.safetensors")
+    assert "Starting afresh: the saved state is from other settings" in output

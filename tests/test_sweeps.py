@@ -90,7 +90,7 @@ def test_a_point_scores_as_a_study_with_its_settings_does(tmp_path):
     project.run(sweeps=sweeps, seeds=[5], seeds_by_strategy={"finetune": [0]})
     project.run(run="direct", train={"steps": 4})
     swept = project.scores()
-    first, second = (swept.query(f"strategy == 'finetune@train.steps=4@evaluation.draw={n}'") for n in (0, 1))
+    first, second = (swept[swept["strategy"] == f"finetune@train.steps=4@evaluation.draw={n}"] for n in (0, 1))
     assert list(first["value"]) == list(project.scores("direct").query("strategy == 'finetune'")["value"])
     distances = [
         rows.query("metric == 'fd' and after_task == 2 and task.isna()")["value"].item() for rows in (first, second)
