@@ -13,7 +13,7 @@ strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
 # Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
 custom_strategies: {}
 
-# Further runs at other settings, such as [{values: {train.steps: [100, 400]}}]. See docs/studies.md.
+# Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md.
 sweeps: []
 
 # A checkpoint of an earlier study, from which task 1 starts.
@@ -87,7 +87,7 @@ sampler:
 # Learning a task.
 train:
   # Optimiser steps for each task, the same for every strategy.
-  steps: 250
+  steps: 400
   # Images in a step, replay included.
   batch_size: 32
   # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.

@@ -66,7 +66,7 @@ class Sampler(Settings):
 
 
 class Train(Settings):
-    steps: PositiveInt = 250
+    steps: PositiveInt = 400
     """Optimiser steps for each task, the same for every strategy."""
     batch_size: int = Field(default=32, ge=2)
     """Images in a step, replay included."""

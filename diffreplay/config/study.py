@@ -47,7 +47,7 @@ class Study(Settings):
     custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
     sweeps: tuple[Sweep, ...] = ()
-    """Further runs at other settings, such as [{values: {train.steps: [100, 400]}}]. See docs/studies.md."""
+    """Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md."""
     start_from: str | None = Field(default=None, min_length=1)
     """A checkpoint of an earlier study, from which task 1 starts."""
     data: Data = Data()

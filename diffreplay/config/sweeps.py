@@ -21,7 +21,7 @@ _NOT_SWEPT = ("run", "seeds", "seeds_by_strategy", "strategies", "custom_strateg
 
 class Sweep(Settings):
     values: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = Field(min_length=1)
-    """The values of each setting, such as {ddpo.epochs: [5, 30], train.steps: [100, 400]}. All combinations run."""
+    """The values of each setting, such as {ddpo.epochs: [5, 30], train.steps: [100, 800]}. All combinations run."""
     strategies: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Which of the study's strategies are swept. By default all."""
 

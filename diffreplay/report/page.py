@@ -1,11 +1,13 @@
 """A report as one HTML page, and its tables and plots as files for a paper."""
 
 import base64
+import io
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
+from PIL import Image
 
 from diffreplay.files import write_text
 from diffreplay.report import tables, thesis
@@ -52,11 +54,18 @@ def _write(template: str, page: Path, folder: Path, **values: Any) -> None:
     )
     environment.globals |= {"tables": tables, "metrics": METRICS, "paper": paper}
     environment.filters["svg"] = lambda figure: _data_url("image/svg+xml", saved(figure, "svg"))
-    environment.filters["png"] = lambda content: _data_url("image/png", content)
+    environment.filters["webp"] = lambda png: _data_url("image/webp", _compressed(png))
     environment.filters["yaml"] = lambda values: yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
     html = environment.get_template(template).render(values)
     paper.write(folder)
     write_text(page, html)
+
+
+def _compressed(png: bytes) -> bytes:
+    """Without loss, the grids would be two thirds of the page."""
+    file = io.BytesIO()
+    Image.open(io.BytesIO(png), formats=["PNG"]).save(file, "WEBP", quality=85)
+    return file.getvalue()
 
 
 def _data_url(media_type: str, content: bytes) -> str:

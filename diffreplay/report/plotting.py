@@ -94,6 +94,6 @@ def add_legend(figure: Figure) -> None:
 @matplotlib.rc_context(RC)
 def saved(figure: Figure, kind: Literal["svg", "pdf"]) -> bytes:
     file = io.BytesIO()
-    undated = {"Date" if kind == "svg" else "CreationDate": None}
-    figure.savefig(file, format=kind, transparent=True, metadata=undated)
+    left_out = ("Date", "Creator", "Format", "Type") if kind == "svg" else ("CreationDate",)
+    figure.savefig(file, format=kind, transparent=True, metadata=dict.fromkeys(left_out))
     return file.getvalue()

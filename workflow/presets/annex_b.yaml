@@ -23,7 +23,5 @@ data:
 model:
   widths: [16, 32]
   norm_groups: 4
-train:
-  steps: 400
 evaluation:
   samples_per_class: 200

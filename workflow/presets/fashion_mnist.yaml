@@ -4,12 +4,10 @@ data:
   source: fashion_mnist
   split:
     validation: 0.1
-# For the time that a CPU has, a narrower network with more steps learns more.
+# Half as wide as the default, so that a study of many runs fits a CPU.
 model:
   widths: [16, 32]
   norm_groups: 4
-train:
-  steps: 400
 joint:
   every_task: false
 judge:
