@@ -132,6 +132,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "rare classes": partial(
         ranking, "rare_classes", ("fd", "rare_recall", "recall", "effective_classes", "stored_images")
     ),
+    "default": partial(ranking, "default", QUALITY),
     "speed": speed,
 }
 

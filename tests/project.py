@@ -30,7 +30,7 @@ class Project:
         (folder / "config.yaml").write_text(commented_yaml(Study()))
 
     def command(self, *arguments, **changes):
-        (self.folder / "test.yaml").write_text(yaml.safe_dump(merged(self.config, changes)))
+        (self.folder / "test.yaml").write_text(yaml.safe_dump(merged(self.config, changes), sort_keys=False))
         snakemake = str(Path(sys.executable).with_name("snakemake"))
         return [snakemake, "--cores", "2", "--configfile", SMOKE, "test.yaml", *arguments]
 
