@@ -13,6 +13,8 @@ seeds_by_strategy:
 strategies:
 - generative_replay
 - joint
+- distillation
+- distillation_rank1_ewc
 - faithful_replay
 - experience_replay_20
 custom_strategies:
