@@ -55,9 +55,9 @@ def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence
     return table.with_column("seeds", seeds.astype(str).to_dict()) if seeds.nunique() > 1 else table
 
 
-def gains(run: str, prefix: str = "") -> Table:
+def gains(prefix: str = "") -> Table:
     """Each strategy less generative_replay with the same seed. No replay set is made after the last task."""
-    scores, columns = scores_of(run), {}
+    scores, columns = scores_of("mnist"), {}
     if prefix:
         scores = replace(scores, metrics=scores.metrics[scores.metrics["after_task"] < scores.last_task])
     for name in ("reward_accuracy", "accuracy", "reward_gap", "fd", "recall", "train_seconds"):
@@ -79,15 +79,12 @@ def weight_search() -> Table:
 
 
 def beside_thesis() -> Table:
-    theirs, columns = published_figures().query("after_task == 5"), {}
-    for run, title in DATA_SETS.items():
-        for their_metric, metric, decimals in (("reward_accuracy", "reward_accuracy", 2), ("fid", "fd", 0)):
-            ours = scores_of(run).per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
-            rows = theirs[(theirs["dataset"] == run) & (theirs["metric"] == their_metric)]
-            columns[f"{title} {metric.replace('_', ' ')}"] = Column(ours, decimals)
-            columns[f"{title}, the thesis's {their_metric.replace('reward_', '').replace('fid', 'FID')}"] = Column(
-                rows.set_index("strategy")["value"], decimals
-            )
+    theirs, columns = published_figures().query("after_task == 5 and dataset == 'mnist'"), {}
+    for their_title, their_metric, metric in (("accuracy", "reward_accuracy", "reward_accuracy"), ("FID", "fid", "fd")):
+        ours = scores_of("mnist").per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
+        published = theirs[theirs["metric"] == their_metric].set_index("strategy")["value"]
+        columns[f"our {METRICS[metric].title}"] = Column(ours, METRICS[metric].decimals)
+        columns[f"the thesis's {their_title}"] = Column(published, METRICS[metric].decimals)
     return by_strategy(theirs["strategy"].unique(), columns)
 
 
@@ -121,8 +118,8 @@ def speed() -> Table:
 TABLES: dict[str, Callable[[], Table]] = {
     "headline": partial(ranking, "mnist", ("fd", "accuracy", "recall", *COST), HEADLINE),
     **{run: partial(ranking, run) for run in DATA_SETS},
-    **{f"{run} gains": partial(gains, run) for run in DATA_SETS},
-    "mnist replay gains": partial(gains, "mnist", "replay_"),
+    "gains": gains,
+    "replay gains": partial(gains, "replay_"),
     "ablation": ablation,
     "weight search": weight_search,
     "thesis": beside_thesis,
