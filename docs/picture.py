@@ -18,4 +18,5 @@ for axes, name in zip(figure.subplots(ncols=len(STRATEGIES)), STRATEGIES, strict
     axes.imshow(Image.open(io.BytesIO(grids[name])), cmap="gray")
     axes.set_title(name)
     axes.set_axis_off()
-figure.savefig(Path(__file__).with_name("samples.png"), dpi=130)
+figure.savefig(drawn := io.BytesIO(), dpi=130)
+Image.open(drawn).convert("L").save(Path(__file__).with_name("samples.png"), optimize=True)

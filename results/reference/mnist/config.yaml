@@ -10,13 +10,24 @@ seeds_by_strategy:
   - 1
   faithful_with_usual_share:
   - 1
+  experience_replay:
+  - 1
+  finetune:
+  - 1
 strategies:
+- finetune
+- experience_replay
 - generative_replay
+- cl_rl_ts
 - joint
 - distillation
 - distillation_rank1_ewc
+- filtered_replay
 - faithful_replay
 - experience_replay_20
+- faithful_without_moments
+- faithful_at_all_timesteps
+- faithful_with_usual_share
 custom_strategies:
   experience_replay_20:
     base: experience_replay
