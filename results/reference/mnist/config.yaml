@@ -10,19 +10,30 @@ seeds_by_strategy:
   - 1
   faithful_with_usual_share:
   - 1
-  experience_replay:
+  cl_rl:
   - 1
-  finetune:
+  cl_rl_mixed:
+  - 1
+  cl_rl_ts_kl:
+  - 1
+  cl_rl_ts_mixed:
+  - 1
+  distillation_ewc:
   - 1
 strategies:
 - finetune
 - experience_replay
 - generative_replay
+- cl_rl
+- cl_rl_mixed
 - cl_rl_ts
+- cl_rl_ts_mixed
 - joint
 - distillation
+- distillation_ewc
 - distillation_rank1_ewc
 - filtered_replay
+- cl_rl_ts_kl
 - faithful_replay
 - experience_replay_20
 - faithful_without_moments
