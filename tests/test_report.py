@@ -4,7 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
+from html.parser import HTMLParser
 from pathlib import Path
+from urllib.request import urlopen
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -14,9 +17,10 @@ from project import ROOT
 from diffreplay.config.base import merged
 from diffreplay.errors import DiffreplayError
 from diffreplay.report.comparison import Comparison
+from diffreplay.report.embedding import svg_source
 from diffreplay.report.page import write_report
 from diffreplay.report.paper import as_latex
-from diffreplay.report.plotting import groups_of, styles_of
+from diffreplay.report.plotting import groups_of, plot, styles_of
 from diffreplay.report.run import Run
 from diffreplay.report.table import Cell, Table
 
@@ -55,6 +59,17 @@ def test_the_papers_table_has_the_stored_scores(written):
 
 def test_text_stays_text_in_latex():
     assert r"a\_b \& 5\% & \$1 \\" in as_latex(Table("", ["x"], {"a_b & 5%": [Cell("$1")]}))
+
+
+def test_text_stays_text_in_an_embedded_plot():
+    label, tags, parser = """it's "#1" <b>&amp; 5%20 $é$ ↓""", [], HTMLParser()
+    with plot() as (figure, axes):
+        axes.set_title(label)
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, attributes))
+    parser.feed(f"<img {svg_source(figure)}>")
+    [(tag, [(attribute, url)])] = tags
+    assert (tag, attribute) == ("img", "src")
+    assert label in ElementTree.parse(urlopen(url)).getroot().itertext()
 
 
 @pytest.mark.parametrize("count", [1, 7, 8, 14, 18, 40])

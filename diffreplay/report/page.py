@@ -1,21 +1,18 @@
 """A report as one HTML page, and its tables and plots as files for a paper."""
 
-import base64
-import io
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
-from PIL import Image
 
 from diffreplay.files import write_text
 from diffreplay.report import tables, thesis
 from diffreplay.report.comparison import Comparison
+from diffreplay.report.embedding import svg_source, webp_source
 from diffreplay.report.figures import Figures, ddpo_epochs
 from diffreplay.report.memories import Memories
 from diffreplay.report.paper import Paper
-from diffreplay.report.plotting import saved
 from diffreplay.report.run import Run
 from diffreplay.report.sweeps import SweepResults
 from diffreplay.report.wording import METRICS
@@ -53,20 +50,8 @@ def _write(template: str, page: Path, folder: Path, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.globals |= {"tables": tables, "metrics": METRICS, "paper": paper}
-    environment.filters["svg"] = lambda figure: _data_url("image/svg+xml", saved(figure, "svg"))
-    environment.filters["webp"] = lambda png: _data_url("image/webp", _compressed(png))
+    environment.filters |= {"svg_source": svg_source, "webp_source": webp_source}
     environment.filters["yaml"] = lambda values: yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
     html = environment.get_template(template).render(values)
     paper.write(folder)
     write_text(page, html)
-
-
-def _compressed(png: bytes) -> bytes:
-    """Without loss, the grids would be two thirds of the page."""
-    file = io.BytesIO()
-    Image.open(io.BytesIO(png), formats=["PNG"]).save(file, "WEBP", quality=85)
-    return file.getvalue()
-
-
-def _data_url(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

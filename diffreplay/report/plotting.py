@@ -23,6 +23,7 @@ RC: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.parse_math": False,
     "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans"],  # An SVG repeats the whole list for each label.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
