@@ -55,9 +55,9 @@ def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence
     return table.with_column("seeds", seeds.astype(str).to_dict()) if seeds.nunique() > 1 else table
 
 
-def gains(prefix: str = "") -> Table:
+def gains(run: str, prefix: str = "") -> Table:
     """Each strategy less generative_replay with the same seed. No replay set is made after the last task."""
-    scores, columns = scores_of("mnist"), {}
+    scores, columns = scores_of(run), {}
     if prefix:
         scores = replace(scores, metrics=scores.metrics[scores.metrics["after_task"] < scores.last_task])
     for name in ("reward_accuracy", "accuracy", "reward_gap", "fd", "recall", "train_seconds"):
@@ -78,10 +78,10 @@ def weight_search() -> Table:
     return table_of(scores, list(scores.protocols), ("fd", "accuracy", "recall"))
 
 
-def beside_thesis() -> Table:
-    theirs, columns = published_figures().query("after_task == 5 and dataset == 'mnist'"), {}
+def beside_thesis(run: str) -> Table:
+    theirs, columns = published_figures().query("after_task == 5 and dataset == @run"), {}
     for their_title, their_metric, metric in (("accuracy", "reward_accuracy", "reward_accuracy"), ("FID", "fid", "fd")):
-        ours = scores_of("mnist").per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
+        ours = scores_of(run).per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
         published = theirs[theirs["metric"] == their_metric].set_index("strategy")["value"]
         columns[f"our {METRICS[metric].title}"] = Column(ours, METRICS[metric].decimals)
         columns[f"the thesis's {their_title}"] = Column(published, METRICS[metric].decimals)
@@ -118,11 +118,11 @@ def speed() -> Table:
 TABLES: dict[str, Callable[[], Table]] = {
     "headline": partial(ranking, "mnist", ("fd", "accuracy", "recall", *COST), HEADLINE),
     **{run: partial(ranking, run) for run in DATA_SETS},
-    "gains": gains,
-    "replay gains": partial(gains, "replay_"),
+    **{f"{run} gains": partial(gains, run) for run in DATA_SETS},
+    **{f"{run} replay gains": partial(gains, run, "replay_") for run in DATA_SETS},
+    **{f"{run} thesis": partial(beside_thesis, run) for run in DATA_SETS},
     "ablation": ablation,
     "weight search": weight_search,
-    "thesis": beside_thesis,
     "wang": beside_wang,
     "stream": partial(ranking, "stream", ("fd", "precision", "recall", "effective_classes", "stored_images")),
     "stream classifiers": stream_classifiers,

@@ -21,11 +21,6 @@ strategies:
   - faithful_at_all_timesteps
   - faithful_with_usual_share
 seeds_by_strategy:
-  cl_rl: [1]
-  cl_rl_mixed: [1]
-  cl_rl_ts_mixed: [1]
-  cl_rl_ts_kl: [1]
-  distillation_ewc: [1]
   faithful_without_moments: [1]
   faithful_at_all_timesteps: [1]
   faithful_with_usual_share: [1]

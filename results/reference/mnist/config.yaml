@@ -10,16 +10,6 @@ seeds_by_strategy:
   - 1
   faithful_with_usual_share:
   - 1
-  cl_rl:
-  - 1
-  cl_rl_mixed:
-  - 1
-  cl_rl_ts_kl:
-  - 1
-  cl_rl_ts_mixed:
-  - 1
-  distillation_ewc:
-  - 1
 strategies:
 - finetune
 - experience_replay
