@@ -7,6 +7,7 @@ import re
 import runpy
 import subprocess
 import sys
+from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
@@ -136,7 +137,10 @@ def test_progress_is_shown_and_tensorboard_gets_the_losses(smoke):
 
 def test_the_report_ranks_by_the_stored_scores_and_needs_no_other_file(smoke):
     page = smoke.result("report.html").read_text()
-    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    links, parser = [], HTMLParser()
+    parser.handle_starttag = lambda _, pairs: links.extend(value for key, value in pairs if key in ("src", "href"))
+    parser.feed(page)
+    assert len(links) > 20 and all(link.startswith(("data:", "#")) for link in links)
     final = smoke.metrics().query("metric == 'fd' and after_task == 3 and task.isna() and strategy != 'real'")
     expected = [(row.strategy, f"{row.value:.1f}") for row in final.sort_values("value").itertuples()]
     assert re.findall(r'alt="">(\w+)</th>\s*<td>([\d.]+)</td>', page)[:8] == expected
