@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import yaml
 
 from diffreplay.data.image_set import ImageSet, write_images
+from diffreplay.data.tables import write_table
 
+OUT = Path("results/bench_scale.parquet")
 # Classes, images a class, and samples a class.
 SIZES = {"base": (4, 500, 40), "images x10": (4, 5000, 40), "samples x10": (4, 500, 400), "tasks x10": (40, 500, 40)}
 
@@ -40,12 +43,13 @@ def measure(folder: Path, classes: int, images: int, samples: int) -> pd.DataFra
 
 
 def main() -> None:
-    columns = {}
+    worst = {}
     for name, size in SIZES.items():
         with tempfile.TemporaryDirectory() as folder:
-            worst = measure(Path(folder), *size)
-        columns[name] = worst.apply(lambda row: f"{row['seconds']:.1f} s, {row['peak_memory_mb']:.0f} MB", axis=1)
-    print("The slowest and the largest job of each stage", pd.DataFrame(columns).to_string(), sep="\n")
+            worst[name] = measure(Path(folder), *size)
+    table = pd.concat(worst, names=["size"])
+    print("The slowest and the largest job of each stage", table.unstack("size").round(1).to_string(), sep="\n")
+    write_table(OUT, pa.Table.from_pandas(table.reset_index()))
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def stream_classifiers() -> Table:
     return table_of(scores, scores.classifiers, ("accuracy", "components", "stored_images", *COST))
 
 
-def speed() -> Table:
+def speed(file: str) -> Table:
     texts = {
         "plain, s": "{plain_seconds:.2f}",
         "ours, s": "{tuned_seconds:.2f}",
@@ -110,9 +110,24 @@ def speed() -> Table:
         "plain, MB": "{plain_peak_memory_mb:.0f}",
         "ours, MB": "{tuned_peak_memory_mb:.0f}",
     }
-    jobs = json.loads((REFERENCE / "bench.json").read_bytes())
+    jobs = json.loads((REFERENCE / file).read_bytes())
     rows = {"{network} {job}".format(**job): [Cell(text.format(**job)) for text in texts.values()] for job in jobs}
     return Table("", list(texts), rows)
+
+
+def scale() -> Table:
+    jobs = pd.read_parquet(REFERENCE / "bench_scale.parquet")
+    rows = {
+        str(stage): [Cell(f"{job.seconds:.1f} s, {job.peak_memory_mb:.0f} MB") for job in sizes.itertuples()]
+        for stage, sizes in jobs.groupby("stage")
+    }
+    return Table("", list(jobs["size"].unique()), rows)
+
+
+def memories() -> Table:
+    fills = pd.read_parquet(REFERENCE / "bench_memories.parquet").itertuples()
+    rows = {str(fill.kind): [Cell(f"{fill.seconds:.1f}"), Cell(str(fill.stored))] for fill in fills}
+    return Table("", ["seconds", "images stored"], rows)
 
 
 TABLES: dict[str, Callable[[], Table]] = {
@@ -130,7 +145,10 @@ TABLES: dict[str, Callable[[], Table]] = {
         ranking, "rare_classes", ("fd", "rare_recall", "recall", "effective_classes", "stored_images")
     ),
     "default": partial(ranking, "default", QUALITY),
-    "speed": speed,
+    "speed": partial(speed, "bench.json"),
+    "speed in bf16": partial(speed, "bench_bf16.json"),
+    "scale": scale,
+    "memories": memories,
 }
 
 
