@@ -1,32 +1,27 @@
 from snakemake.utils import min_version
 
-from diffreplay.engine.wiring import Wiring
+from diffreplay.pipeline.running import config_is_whole
+from diffreplay.pipeline.wiring import Wiring
+from diffreplay.stages.groundwork import DATA_SLOTS
 
 min_version("9.27")
 
+if not config_is_whole():
 
-configfile: "config.yaml"
+    configfile: "config.yaml"
 
 
 wiring = Wiring(config, is_cluster_job=workflow.remote_exec)
-RUN = wiring.folder
-THREADS = wiring.threads
-GPUS = wiring.gpus
+workflow.register_resource("data_slots", DATA_SLOTS)
 
 
-include: "workflow/rules/data.smk"
-include: "workflow/rules/classifiers.smk"
-include: "workflow/rules/learning.smk"
-include: "workflow/rules/memory.smk"
-include: "workflow/rules/evaluation.smk"
-include: "workflow/rules/stream.smk"
-include: "workflow/rules/report.smk"
+include: "workflow/rules/download.smk"
+include: "workflow/rules/stages.smk"
 
 
 rule all:
     default_target: True
     input:
-        rules.report.output.report,
         wiring.results(),
 
 
@@ -35,5 +30,5 @@ onstart:
 
 
 onsuccess:
-    if os.path.exists(rules.report.output.report):
-        print(f"The report is {rules.report.output.report}")
+    if os.path.exists(report_page := f"{wiring.folder}/report.html"):
+        print(f"The report is {report_page}")

@@ -13,10 +13,13 @@ strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
 # Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
 custom_strategies: {}
 
+# Your own methods, such as {si: {use: 'si.py:Si', strength: 0.1}}. A custom strategy lists those that it uses.
+methods: {}
+
 # Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md.
 sweeps: []
 
-# A checkpoint of an earlier study, from which task 1 starts.
+# A checkpoint of an earlier study, or its folder. Task 1 starts from it, with what its methods kept.
 start_from: null
 
 # The images and the tasks.
@@ -74,6 +77,10 @@ model:
   class_channels: 0
   # The class capacity: labels must be below it. Changing it trains everything again.
   max_classes: 100
+  # Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md.
+  backbone: null
+  # Your own schedule or target in place of velocity on a cosine schedule, such as {use: 'mine.py:Clean'}.
+  objective: null
 
 # How images are drawn, for replay, refinement and scoring alike.
 sampler:
@@ -111,7 +118,7 @@ replay:
   stored_per_class: 200
   # A fixed budget of real images for all classes together, in place of stored_per_class.
   stored_total: null
-  # balanced (at random, equally many a class), reservoir (at random from all) or herding (the most typical set).
+  # balanced (at random in each class), reservoir (at random from all), herding (typical), or 'file.py:function'.
   stored_selection: balanced
   # A classifier filter generates this many images for each that it keeps.
   filter_candidates: 3
@@ -288,6 +295,8 @@ evaluation:
   draw: 0
   # Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU.
   extra_metrics: []
+  # Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md.
+  custom_metrics: {}
   # A local file of torch-fidelity's Inception weights. By default they are downloaded.
   inception_weights: null
   # A local folder that holds facebook/dinov2-small. By default it is downloaded.

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from diffreplay.config.data import Source
-from diffreplay.config.stages import FillMemory
-from diffreplay.data.opening import open_source
+from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.tables import write_table
-from diffreplay.memory.online.base import follow
-from diffreplay.memory.online.making import make_memory
+from diffreplay.methods.memories.filling import follow, make_memory
+from diffreplay.stages import FillMemory
 
 OUT = Path("results/bench_memories.parquet")
 # What Ye and Bors give their baselines.

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from diffreplay.engine.warm import ALLOCATOR
 from diffreplay.files import write_text
-from diffreplay.runtime.stage import peak_memory_mb
+from diffreplay.pipeline.runtime import peak_memory_mb
+from diffreplay.pipeline.warm import ALLOCATOR
 
 _worker: dict[str, Any] = {}
 
@@ -28,7 +28,7 @@ def _prepare(side: str, network: str, job: str, threads: int) -> dict[str, str |
     from benchmarks import plain, tuned
     from benchmarks.workload import Workload
     from diffreplay.config.running import Compute
-    from diffreplay.runtime.hardware import claim_process, select_hardware
+    from diffreplay.hardware import claim_process, select_hardware
 
     torch.set_num_threads(threads)
     hardware = (claim_process if side == "tuned" else select_hardware)(Compute(threads=threads))

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from benchmarks.workload import CLASSES, Workload
-from diffreplay.config.stages import DdpoRefine, TrainTask
-from diffreplay.continual.training import train_task
-from diffreplay.diffusion.sampling import generate
-from diffreplay.models.denoiser import Denoiser
-from diffreplay.rl.ddpo import refine
-from diffreplay.rl.reward import RewardContext, load_reward
-from diffreplay.runtime.hardware import CALLS_THAT_REPAY_COMPILING, select_hardware
-from diffreplay.runtime.loop import Loop
+from diffreplay.hardware import CALLS_THAT_REPAY_COMPILING, select_hardware
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.methods.ddpo.policy_gradient import refine
+from diffreplay.methods.rewards.context import RewardContext, load_reward
+from diffreplay.stages import DdpoRefine, TrainTask
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.tasks import train_task
 
 
 def _placed(work: Workload) -> Denoiser:
@@ -23,7 +23,7 @@ def training(work: Workload) -> Callable[[], object]:
     model, images = _placed(work), work.images()
     settings = TrainTask(model=work.study.model, train=work.study.train)
     already_compiled = replace(model.hardware, compile="never")
-    return lambda: train_task(images, None, model, settings, already_compiled, Loop())
+    return lambda: train_task(images, None, model, settings, already_compiled, Resumable())
 
 
 def sampling(work: Workload) -> Callable[[], object]:
@@ -34,4 +34,4 @@ def sampling(work: Workload) -> Callable[[], object]:
 def ddpo(work: Workload) -> Callable[[], object]:
     model, settings = _placed(work), DdpoRefine(ddpo=work.study.ddpo, sampler=work.study.sampler)
     reward = load_reward("classifier", RewardContext(work.classifier(), work.model(), settings.sampler, seed=0), {})
-    return lambda: refine(model, reward, CLASSES, settings, Loop())
+    return lambda: refine(model, reward, CLASSES, settings, Resumable())

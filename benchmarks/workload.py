@@ -10,8 +10,9 @@ from diffreplay.config.data import ImageShape
 from diffreplay.config.study import Study
 from diffreplay.data.image_set import ImageSet
 from diffreplay.fingerprint import WORKFLOW_ROOT
-from diffreplay.models.classifier import RewardClassifier
-from diffreplay.models.denoiser import Denoiser
+from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.methods.rewards.model import RewardClassifier
 
 CLASSES = list(range(10))
 
@@ -44,7 +45,7 @@ class Workload:
     def model(self) -> Denoiser:
         """Until it is placed, this is diffusers' U-Net in eager fp32."""
         torch.manual_seed(0)
-        model = Denoiser(self.study.model, ImageShape())
+        model = new_denoiser(self.study.model, ImageShape())
         model.classes = {label: str(label) for label in CLASSES}
         return model.to(self.device)
 

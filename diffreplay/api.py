@@ -1,20 +1,38 @@
-"""The public Python interface: load a checkpoint and sample from it; and the types that your own functions receive."""
+"""The public Python interface: run a study, sample from a checkpoint, and what your own code extends or receives."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, named_code
 from diffreplay.config.learning import Sampler
 from diffreplay.config.loading import validate
 from diffreplay.config.running import Compute
-from diffreplay.continual.penalty import TrainingStep
 from diffreplay.data.image_set import ImageSet
-from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError, suggest
-from diffreplay.models.denoiser import Denoiser, load_denoiser
-from diffreplay.rl.reward import RewardContext
-from diffreplay.runtime.hardware import Hardware, select_hardware
+from diffreplay.hardware import Hardware, select_hardware
+from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.objective import Objective
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.methods.rewards.context import RewardContext
+from diffreplay.pipeline.plan.start import Start
+from diffreplay.pipeline.running import Results, run
+from diffreplay.training.method import Method, Task
+from diffreplay.training.state import load_denoiser
 
-__all__ = ["DiffreplayError", "ImageSet", "Model", "RewardContext", "TrainingStep", "load"]
+__all__ = [
+    "DiffreplayError",
+    "ImageSet",
+    "Method",
+    "Model",
+    "Objective",
+    "Results",
+    "RewardContext",
+    "Task",
+    "TrainingStep",
+    "load",
+    "run",
+]
 
 
 class Model:
@@ -50,7 +68,11 @@ class Model:
         return generate(self._denoiser, {labels[name]: per_class for name in names}, sampler, seed)
 
 
-def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32") -> Model:
-    """`device` and `precision` are as under `compute` in the config. In fp32, devices agree within rounding."""
-    compute = validate(Compute, {"device": device, "precision": precision})
-    return Model(load_denoiser(Path(checkpoint)), select_hardware(compute))
+def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32", trust_code: bool = False) -> Model:
+    """`device` and `precision` are as under `compute` in the config. In fp32, devices agree within rounding.
+
+    A checkpoint with a user's backbone, objective or added layers names their code, which runs only if `trust_code`.
+    """
+    compute, path = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint)).model
+    trusted = named_code(describe_checkpoint(path, DIFFUSION_MODEL)) if trust_code else ()
+    return Model(load_denoiser(path, trusted), select_hardware(compute))

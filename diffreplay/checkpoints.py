@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import atomic
@@ -16,11 +14,15 @@ from diffreplay.files import atomic
 FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
 _KEY = "diffreplay"
+DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
+STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
 
 
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
-    """`tensors` holds numpy arrays or torch tensors on any device."""
-    arrays = {name: np.asarray(_on_host(tensor), order="C") for name, tensor in tensors.items()}
+    """`tensors` holds torch tensors on any device. They may share memory."""
+    from safetensors.torch import save
+
+    arrays = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     header = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **description}, ensure_ascii=False)
     with atomic(path) as partial:
         partial.write_bytes(save(arrays, metadata={_KEY: header}))
@@ -47,8 +49,17 @@ def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
     return description
 
 
-def _on_host(tensor: Any) -> Any:
-    return tensor if isinstance(tensor, np.ndarray) else tensor.numpy(force=True)
+def named_code(description: Mapping[str, Any]) -> list[str]:
+    """What must be run to build this diffusion model."""
+    parts = [description["model"].get(part) for part in ("backbone", "objective")]
+    parts += [extension["method"] for extension in description.get("extensions", ())]
+    return list(dict.fromkeys(part["use"] for part in parts if part))
+
+
+def tensor_bytes(path: Path) -> int:
+    """The file less its header, whose length is in the first eight bytes."""
+    with path.open("rb") as file:
+        return path.stat().st_size - 8 - int.from_bytes(file.read(8), "little")
 
 
 @contextmanager

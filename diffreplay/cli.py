@@ -56,7 +56,8 @@ def sample(arguments: argparse.Namespace) -> None:
 
     check_destination(arguments.out)
     options = {name: getattr(arguments, name) for name in ("classes", "seed", "steps", "eta", "guidance")}
-    images = load(arguments.checkpoint, device=arguments.device).sample(arguments.per_class, **options)
+    model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
+    images = model.sample(arguments.per_class, **options)
     save_samples(arguments.out, images, arguments.per_class)
     print(f"Wrote {len(images)} images to {arguments.out}")
 
@@ -103,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, field in Sampler.model_fields.items():
         command.add_argument(f"--{name}", type=type(field.default), default=field.default, help=field.description)
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
+    command.add_argument("--trust-code", action="store_true", help="run the Python files that the checkpoint names")
     command.set_defaults(action=sample)
 
     command = commands.add_parser("export", help="write a checkpoint as diffusers' folders, with a model card")

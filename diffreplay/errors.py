@@ -1,7 +1,10 @@
-"""The error that a user can act on."""
+"""The error that a user can act on, and the warning that belongs beside a result."""
 
 import difflib
+import logging
 from collections.abc import Iterable
+
+CAVEATS = "diffreplay.caveats"
 
 
 class DiffreplayError(Exception):
@@ -14,3 +17,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
+
+
+def caveat(text: str) -> None:
+    """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report."""
+    logging.getLogger(CAVEATS).warning("Warning: %s", text, extra={"caveat": text})

@@ -1,4 +1,4 @@
-"""Fill the manual's tables from results/reference: `make docs`. Each stands between two comments that name it."""
+"""Fill the manual from results/reference and examples/: `make docs`. Each part stands between two comments."""
 
 import json
 import re
@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from diffreplay.config.metrics import METRICS
+from diffreplay.report.cells import Cell, Column, Table, by_strategy
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores, rows_of
-from diffreplay.report.table import Cell, Column, Table, by_strategy
 from diffreplay.report.tables import final_columns, ratio_to_joint, seed_counts
 from diffreplay.report.thesis import published_figures
-from diffreplay.report.wording import METRICS
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
-PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "speed.md"]
+PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "speed.md", ROOT / "docs" / "extending.md"]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion"}
 
 HEADLINE = (
@@ -158,7 +158,13 @@ def markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def example(name: str) -> str:
+    return f"```python\n{(ROOT / 'examples' / name).read_text(encoding='utf-8')}```\n"
+
+
 def filled(page: str) -> str:
+    examples = r"(<!-- example: ([\w.]+) -->\n).*?(?=<!-- end -->)"
+    page = re.sub(examples, lambda found: f"{found[1]}{example(found[2])}", page, flags=re.DOTALL)
     pattern = r"(<!-- table: ([\w ]+) -->\n).*?(?=<!-- end -->)"
     return re.sub(pattern, lambda found: f"{found[1]}{markdown(TABLES[found[2]]())}", page, flags=re.DOTALL)
 

@@ -4,29 +4,23 @@ import json
 
 import yaml
 
-from diffreplay.config.stages import Aggregate
 from diffreplay.data.tables import write_table
+from diffreplay.errors import caveat
 from diffreplay.files import write_text
-from diffreplay.runtime.stage import Stage
-from diffreplay.summary.examples import examples_table
-from diffreplay.summary.lineage import read_records
-from diffreplay.summary.memories import memories_table, trials_table
-from diffreplay.summary.provenance import provenance
-from diffreplay.summary.tables import costs_table, ddpo_table, metrics_table
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.report.gathering.examples import examples_table
+from diffreplay.report.gathering.lineage import read_records
+from diffreplay.report.gathering.memories import memories_table, trials_table
+from diffreplay.report.gathering.provenance import provenance
+from diffreplay.report.gathering.results import costs_table, ddpo_table, metrics_table
+from diffreplay.stages import Aggregate
 
-stage = Stage(__file__, __doc__, Aggregate)
-stage.input("--records", "the JSON record of each job, which names its files", nargs="+")
-stage.output("--metrics", "parquet of all scores")
-stage.output("--costs", "parquet of each job's time and peak memory")
-stage.output("--ddpo", "parquet of each DDPO epoch")
-stage.output("--memories", "parquet of each stream memory after each batch")
-stage.output("--trials", "parquet of DCM's memory at other settings")
-stage.output("--examples", "parquet of small grids of images")
-stage.output("--config", "YAML of every setting")
-stage.output("--provenance", "JSON of code, versions, devices and data fingerprints")
+stage = Runtime(Aggregate, __doc__)
 
 with stage.running() as (files, settings):
     records, study = read_records(files.records), settings.study
+    for text, strategies in settings.caveats.items():
+        caveat(f"{', '.join(strategies)}: {text}")
     write_table(files.metrics, metrics_table(records, study))
     write_table(files.costs, costs_table(records))
     write_table(files.ddpo, ddpo_table(records))
@@ -35,4 +29,4 @@ with stage.running() as (files, settings):
     write_table(files.examples, examples_table(records, study))
     resolved = study.model_dump(mode="json", exclude={"execution"})
     write_text(files.config, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
-    write_text(files.provenance, json.dumps(provenance(records), indent=2))
+    write_text(files.provenance, json.dumps(provenance(records, settings.caveats), indent=2))

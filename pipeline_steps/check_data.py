@@ -2,13 +2,12 @@
 
 import pyarrow as pa
 
-from diffreplay.config.stages import CheckData
 from diffreplay.data.checking import check_data
 from diffreplay.data.tables import write_table
-from diffreplay.runtime.stage import Stage
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import CheckData
 
-stage = Stage(__file__, __doc__, CheckData)
-stage.output("--classes", "parquet of each class's task, label, name and number of images")
+stage = Runtime(CheckData, __doc__)
 
 with stage.running() as (files, settings):
     write_table(files.classes, pa.Table.from_pylist(check_data(settings)))

@@ -1,11 +1,10 @@
 """Download a standard data set, or the weights behind a standard score."""
 
-from diffreplay.config.stages import Download
 from diffreplay.downloading import download
-from diffreplay.runtime.stage import Stage
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import Download
 
-stage = Stage(__file__, __doc__, Download)
-stage.output("--folder", "where the files go")
+stage = Runtime(Download, __doc__)
 
 with stage.running() as (files, settings):
     download(settings.name, files.folder)

@@ -1,22 +1,18 @@
 """Measure which weights the task that has just ended depends on, and add that to what earlier tasks do."""
 
-from functools import partial
-
-from diffreplay.config.stages import EstimateFisher
-from diffreplay.continual.ewc import add_diagonal, add_rank1, load_fisher, sample_gradients, save_fisher
+from diffreplay.checkpoints import STATE_KINDS, load_checkpoint, save_checkpoint
 from diffreplay.data.image_set import read_images
-from diffreplay.models.denoiser import load_denoiser
-from diffreplay.runtime.hardware import claim_process
-from diffreplay.runtime.stage import Stage
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import EstimateFisher
+from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.training.state import load_denoiser
 
-stage = Stage(__file__, __doc__, EstimateFisher)
-stage.input("--model", "checkpoint")
-stage.input("--images", "image parquet of the task")
-stage.input("--kept", "this stage's output for the task before", nargs="?")
-stage.output("--fisher", "safetensors")
+stage = Runtime(EstimateFisher, __doc__)
 
 with stage.running() as (files, settings):
-    model = load_denoiser(files.model).place(stage.on(claim_process(settings.compute)))
-    gradients = partial(sample_gradients, model, read_images(files.images), settings.samples, settings.seed)
-    kept = load_fisher(files.kept) if files.kept else None
-    save_fisher(files.fisher, add_rank1(kept, gradients, model) if settings.rank1 else add_diagonal(kept, gradients))
+    model = load_denoiser(files.model, settings.trusted).place(stage.hardware())
+    method = LoadedMethod("fisher", settings.method)
+    if files.kept:
+        method.load(load_checkpoint(files.kept, STATE_KINDS["fisher"])[0], model.device)
+    method.end_task(Task(model.tasks_learned, model, read_images(files.images), seed=settings.seed))
+    save_checkpoint(files.fisher, STATE_KINDS["fisher"], method.state(), {})

@@ -2,17 +2,16 @@
 
 import torch
 
-from diffreplay.config.stages import NoSettings
+from diffreplay.checkpoints import STATE_KINDS, load_checkpoint, save_checkpoint
 from diffreplay.data.image_set import read_images
-from diffreplay.memory.moments import class_moments, load_moments, save_moments
-from diffreplay.runtime.stage import Stage
+from diffreplay.methods.moments import labels_in, unit_for, with_task
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import StoreMoments
 
-stage = Stage(__file__, __doc__, NoSettings)
-stage.input("--images", "image parquet of the task")
-stage.input("--kept", "this stage's output for the task before", nargs="?")
-stage.output("--moments", "safetensors")
+stage = Runtime(StoreMoments, __doc__)
 
 with stage.running() as (files, _):
     torch.set_num_threads(1)
-    images, kept = read_images(files.images), load_moments(files.kept) if files.kept else {}
-    save_moments(files.moments, kept | class_moments(images), side=images.pixels.shape[-1])
+    images, kind = read_images(files.images), STATE_KINDS["moments"]
+    state = with_task(load_checkpoint(files.kept, kind)[0] if files.kept else {}, images)
+    save_checkpoint(files.moments, kind, state, {"labels": labels_in(state), "unit": unit_for(images.shape.size)})

@@ -1,14 +1,11 @@
 """Add some real images of the task that has just ended to those kept from earlier ones."""
 
-from diffreplay.config.stages import StoreReplay
 from diffreplay.data.image_set import drawn_from, read_images, write_images
-from diffreplay.memory.stored import update_store
-from diffreplay.runtime.stage import Stage
+from diffreplay.methods.stored_replay import update_store
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import StoreReplay
 
-stage = Stage(__file__, __doc__, StoreReplay)
-stage.input("--images", "image parquet of the task")
-stage.input("--kept", "image parquet of what was stored before", nargs="?")
-stage.output("--replay", "image parquet")
+stage = Runtime(StoreReplay, __doc__)
 
 with stage.running() as (files, settings):
     task = read_images(files.images)

@@ -1,20 +1,16 @@
 """Train the reward model, the thesis's MLP, on real images of all tasks or on what one strategy has at hand."""
 
-from diffreplay.config.stages import TrainClassifier
 from diffreplay.data.image_set import read_images
-from diffreplay.models.classifier import save_classifier, train_classifier, with_replay
-from diffreplay.runtime.hardware import claim_process
-from diffreplay.runtime.stage import Stage
+from diffreplay.methods.rewards.model import save_classifier, train_classifier, with_replay
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import TrainClassifier
 
-stage = Stage(__file__, __doc__, TrainClassifier)
-stage.input("--train", "image parquet files", nargs="+")
-stage.input("--replay", "image parquet of earlier classes, repeated to weigh as much", nargs="?")
-stage.output("--model", "checkpoint")
+stage = Runtime(TrainClassifier, __doc__)
 
 with stage.running() as (files, settings):
-    hardware = stage.on(claim_process(settings.compute))
+    hardware = stage.hardware()
     images = read_images(*files.train)
     if files.replay:
         images = with_replay(images, read_images(files.replay))
-    model = train_classifier(images, settings.classifier, hardware.device, stage.loop())
+    model = train_classifier(images, settings.classifier, hardware.device, stage.resumable())
     save_classifier(files.model, model)

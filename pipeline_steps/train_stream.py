@@ -1,26 +1,21 @@
 """Learn from a stream and its memory, up to the next scoring point. An interrupted run continues where it stopped."""
 
-from diffreplay.config.stages import TrainStream
 from diffreplay.data.image_set import read_images
 from diffreplay.data.stream import labelled
 from diffreplay.data.tables import read_table, write_table
-from diffreplay.memory.online.base import Timeline
-from diffreplay.runtime.hardware import claim_process
-from diffreplay.runtime.stage import Stage
-from diffreplay.stream.training import train_stream
+from diffreplay.data.timeline import Timeline
+from diffreplay.pipeline.runtime import Runtime
+from diffreplay.stages import TrainStream
+from diffreplay.training.streams import save_stream_learner, starting_learner, train_stream
 
-stage = Stage(__file__, __doc__, TrainStream)
-stage.input("--stream", "from order_stream")
-stage.input("--timeline", "from fill_memory")
-stage.input("--labels", "order_stream's truth, for a classifier; only the labels are read", nargs="?")
-stage.input("--start", "checkpoint from the point before", nargs="?")
-stage.output("--model", "checkpoint")
-stage.output("--history", "parquet of each step's loss")
+stage = Runtime(TrainStream, __doc__)
 
 with stage.running() as (files, settings):
-    hardware = stage.on(claim_process(settings.compute))
+    hardware = stage.hardware()
     stream, timeline = read_images(files.stream), Timeline.load(files.timeline)
     if files.labels:
         stream = labelled(stream, read_table(files.labels))
-    history = train_stream(stream, timeline, files.start, files.model, settings, hardware, stage.loop())
+    learner = starting_learner(files.start, stream, settings)
+    history = train_stream(learner, stream, timeline, settings, hardware, stage.resumable())
+    save_stream_learner(files.model, learner, settings)
     write_table(files.history, history.table())

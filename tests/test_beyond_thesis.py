@@ -73,3 +73,9 @@ def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesis
         for name in strategies
     ]
     assert same == [True, True, False]
+
+
+def test_a_stages_warning_reaches_its_log_and_the_report(study):
+    warning = "The moments correct nothing"
+    assert warning in study.result("logs/faithful_replay/seed0/task2/model.log").read_text()
+    assert study.result("report.html").read_text().count(f"faithful_replay: {warning}") == 1

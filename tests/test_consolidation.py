@@ -6,20 +6,29 @@ import numpy as np
 import pytest
 import scipy.fft
 import torch
-from safetensors.numpy import load_file
 from toys import TINY, digits, tiny_model
 
-from diffreplay.config.learning import Distillation, Train
-from diffreplay.config.stages import TrainTask
-from diffreplay.continual.correction import GaussianDenoiser, MomentCorrection
-from diffreplay.continual.distillation import Distiller
-from diffreplay.continual.ewc import Consolidation, add_diagonal, add_rank1, sample_gradients
-from diffreplay.continual.training import train_task
+from diffreplay.config.base import Use
+from diffreplay.config.learning import Train
+from diffreplay.config.methods import Distillation
 from diffreplay.data.image_set import ImageSet
-from diffreplay.diffusion.schedule import signal_shares
-from diffreplay.memory.moments import LowFrequencies, Moments, class_moments, load_moments, save_moments
-from diffreplay.runtime.hardware import Hardware
-from diffreplay.runtime.loop import Loop
+from diffreplay.hardware import Hardware
+from diffreplay.learners.base import TrainingStep
+from diffreplay.methods import distillation
+from diffreplay.methods.ewc import Ewc, add_diagonal, add_rank1
+from diffreplay.methods.moments import (
+    CorrectedDistillation,
+    GaussianDenoiser,
+    LowFrequencies,
+    Moments,
+    class_moments,
+    unpacked,
+    with_task,
+)
+from diffreplay.stages import TrainTask
+from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.tasks import built_in_methods, train_task
 
 CPU = torch.device("cpu")
 
@@ -28,6 +37,13 @@ def with_weights(weights):
     layer = torch.nn.Linear(len(weights), 1, bias=False)
     layer.weight.data = weights[None]
     return layer
+
+
+def consolidation(fisher, weight, start):
+    method = Ewc(weight)
+    method.load_state_dict(fisher)
+    method.begin_task(Task(2, start, None))
+    return lambda model: method.loss(TrainingStep(model, *[None] * 4))
 
 
 def test_both_penalties_equal_their_quadratic_forms_over_two_tasks():
@@ -41,22 +57,23 @@ def test_both_penalties_equal_their_quadratic_forms_over_two_tasks():
         expected_diagonal += (now - ends[-1]) @ fisher.diag().diag() @ (now - ends[-1])
         expected_rank1 += (mean @ fisher @ mean) / mean.norm() ** 4 * (mean @ (now - end)) ** 2
     for fisher, expected in ((diagonal, expected_diagonal), (rank1, expected_rank1)):
-        penalty = Consolidation(fisher, 6, with_weights(ends[-1]), CPU)
+        penalty = consolidation(fisher, 6, with_weights(ends[-1]))
         torch.testing.assert_close(penalty(with_weights(now)), 3 * expected)
 
 
-def trained(start, fisher=None, replay=None, **parts):
+def trained(start, replay=None, methods=(), **parts):
     settings = TrainTask(model=TINY, train=Train(steps=30, batch_size=8), **parts)
-    return train_task(digits([0], 8), replay, copy.deepcopy(start), settings, Hardware(), Loop(), fisher)[0]
+    methods = [*built_in_methods(settings, {}, CPU), *methods]
+    return train_task(digits([0], 8), replay, copy.deepcopy(start), settings, Hardware(), Resumable(), methods)[0]
 
 
 @pytest.mark.parametrize("rank1", [False, True])
 def test_a_penalty_holds_the_weights_that_mattered(rank1):
     start = tiny_model()
-    gradients = list(sample_gradients(start, digits([1], 8), 8, seed=0))
-    fisher = add_rank1(None, gradients.__iter__, start) if rank1 else add_diagonal(None, gradients.__iter__)
-    drift = Consolidation(fisher, 1, start, CPU)
-    assert drift(trained(start, fisher, ewc_weight=100)) < 0.2 * drift(trained(start))
+    method = LoadedMethod("held", Use(use="diffreplay.methods.ewc:Ewc", weight=100, rank1=rank1, samples=8))
+    method.end_task(Task(1, start, digits([1], 8)))
+    drift = consolidation(method.state(), 1, start)
+    assert drift(trained(start, methods=[method])) < 0.2 * drift(trained(start))
 
 
 def test_distillation_keeps_the_teachers_answers_where_denoising_does_not():
@@ -67,15 +84,22 @@ def test_distillation_keeps_the_teachers_answers_where_denoising_does_not():
     assert (distilled(*probe) - start(*probe)).norm() < 0.5 * (denoised(*probe) - start(*probe)).norm()
 
 
-def test_a_distiller_changes_only_the_replayed_part_of_a_batch():
-    teacher, settings = tiny_model(), Distillation(denoise_share=0.25, lowest_timestep=990)
-    distiller, timesteps = Distiller(teacher, settings, None, first_replayed=2), torch.zeros(4, dtype=torch.long)
-    distiller.raise_timesteps(timesteps)
-    assert timesteps[:2].max() == 0 and timesteps[2:].min() >= 990
-    noisy, targets, labels = torch.randn(4, 1, 28, 28), torch.ones(4, 1, 28, 28), torch.tensor([0, 0, 1, 1])
-    distiller.replace_targets(targets, noisy, timesteps, labels)
-    assert (targets[:2] == 1).all()
-    torch.testing.assert_close(targets[2:], 0.25 + 0.75 * teacher(noisy[2:], timesteps[2:], labels[2:]))
+def distilled(method, replay, labels):
+    """A step whose first two images are the task's own, as the method leaves it."""
+    model, ones = tiny_model(), torch.ones(4, 1, 28, 28)
+    method.begin_task(Task(2, model, digits([0], 1), replay, previous=model))
+    step = TrainingStep(model, model, ones, torch.tensor(labels), None, torch.zeros(4, dtype=torch.long), own_count=2)
+    step.weights, step.noisy, step.target = torch.ones(4), torch.randn_like(ones), ones
+    method.set_batch(step)
+    method.set_targets(step)
+    return step, model(step.noisy[2:], step.timesteps[2:], step.labels[2:]).detach()
+
+
+def test_distillation_changes_only_the_replayed_part_of_a_batch():
+    step, answer = distilled(distillation.Distillation(3, 0.25, 990), digits([1], 2), [0, 0, 1, 1])
+    assert step.timesteps[:2].max() == 0 and step.timesteps[2:].min() >= 990
+    assert (step.target[:2] == 1).all() and step.weights.tolist() == [1, 1, 3, 3]
+    torch.testing.assert_close(step.target[2:], 0.25 + 0.75 * answer)
 
 
 def test_the_frequencies_are_scipys_cosine_transform():
@@ -97,20 +121,21 @@ def test_the_correction_undoes_a_teachers_error_in_brightness():
     """From pure noise the best guess is the mean, so the corrected guess must be brighter by what the teacher lost."""
     dim = digits([3], 200)
     dim = ImageSet(dim.pixels // 2, dim.labels, dim.names)
-    correction = MomentCorrection(class_moments(ImageSet(dim.pixels + 51, dim.labels, dim.names)), dim, CPU)
-    velocity = correction(torch.randn(2, 1, 28, 28), torch.tensor([999, 999]), torch.tensor([3, 7]))
-    clean = -(1 - signal_shares(CPU)[999]).sqrt() * velocity
+    method = CorrectedDistillation(1, 0, lowest_timestep=999)
+    method.end_task(Task(1, None, ImageSet(dim.pixels + 51, dim.labels, dim.names)))
+    step, answer = distilled(method, dim, [0, 0, 3, 7])
+    clean = -(1 - step.model.shares[999]).sqrt() * (step.target[2:] - answer)
     torch.testing.assert_close(clean[0], torch.full((1, 28, 28), 0.4), atol=0.01, rtol=0)
     assert (clean[1] == 0).all()
 
 
 @pytest.mark.parametrize(("channels", "side"), [(1, 28), (3, 256)])
-def test_a_summary_takes_under_16_kb_and_small_classes_get_none(channels, side, tmp_path):
+def test_a_summary_takes_under_16_kb_and_small_classes_get_none(channels, side, caplog):
     shades = np.random.default_rng(0).integers(256, size=(249, channels, 4, 4), dtype=np.uint8)
     pixels = shades.repeat(side // 4, 2).repeat(side // 4, 3)
-    moments = class_moments(ImageSet(pixels, np.repeat([0, 1], [125, 124]), {0: "enough", 1: "few"}))
-    save_moments(tmp_path / "moments", moments, side)
-    assert sum(tensor.nbytes for tensor in load_file(tmp_path / "moments").values()) < 16_000
-    ((label, loaded),) = load_moments(tmp_path / "moments").items()
+    images = ImageSet(pixels, np.repeat([0, 1], [125, 124]), {0: "enough", 1: "few"})
+    moments, state = class_moments(images), with_task({}, images)
+    assert sum(tensor.nbytes for tensor in state.values()) < 16_000 and "No moments are kept of few," in caplog.text
+    ((label, loaded),) = unpacked(state, side).items()
     assert label == 0
     torch.testing.assert_close(loaded, moments[0], rtol=1e-3, atol=1e-3)

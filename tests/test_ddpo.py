@@ -5,19 +5,25 @@ import pytest
 import torch
 from toys import TINY, digits, tiny_model
 
-from diffreplay.config.learning import Ddpo, Sampler, VarietyReward
-from diffreplay.config.stages import DdpoRefine
-from diffreplay.diffusion.sampling import sample, sampler_steps
+from diffreplay.config.learning import Sampler
+from diffreplay.config.methods import Ddpo, VarietyReward
 from diffreplay.errors import DiffreplayError
-from diffreplay.models.classifier import RewardClassifier
-from diffreplay.models.denoiser import frozen_copy
-from diffreplay.models.pixels import to_signed
-from diffreplay.rl.advantages import AdvantageTracker
-from diffreplay.rl.ddpo import Anchor, refine, roll_out, update
-from diffreplay.rl.objectives import importance_sampling_loss, log_probability, score_function_loss, step_divergence
-from diffreplay.rl.reward import RewardContext, load_reward
-from diffreplay.runtime.hardware import Hardware
-from diffreplay.runtime.loop import Loop
+from diffreplay.hardware import Hardware
+from diffreplay.learners.diffusion.sampling import sample, sampler_steps
+from diffreplay.learners.pixels import to_signed
+from diffreplay.methods.ddpo.advantages import AdvantageTracker
+from diffreplay.methods.ddpo.losses import (
+    importance_sampling_loss,
+    log_probability,
+    score_function_loss,
+    step_divergence,
+)
+from diffreplay.methods.ddpo.policy_gradient import Anchor, refine, roll_out, update
+from diffreplay.methods.rewards.context import RewardContext, load_reward
+from diffreplay.methods.rewards.model import RewardClassifier
+from diffreplay.stages import DdpoRefine
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.state import frozen_copy
 
 ESTIMATORS = ["importance_sampling", "score_function"]
 
@@ -73,7 +79,7 @@ def test_noise_in_a_saturated_reward_stays_small():
 def test_the_first_ratio_is_exactly_one(bf16, attention_levels, guidance):
     model = tiny_model(TINY.model_copy(update={"attention_levels": attention_levels})).place(Hardware(bf16=bf16))
     model.guidable = True
-    steps, optimizer = sampler_steps(4, 1.0), torch.optim.AdamW(model.parameters(), 1e-3)
+    steps, optimizer = sampler_steps(model, 4, 1.0), torch.optim.AdamW(model.parameters(), 1e-3)
     batch = roll_out(model, torch.tensor([0, 1, 1]), steps, guidance, brightness)
     advantages = torch.tensor([1.0, -1.0, 0.5])
     _, kl, clip_fraction, _, gradient_norm = update(model, optimizer, batch, advantages, steps, guidance, Ddpo())
@@ -91,7 +97,7 @@ def test_ddpo_raises_the_reward(estimator):
 
     before = on_fresh_samples()
     ddpo = Ddpo(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
-    refine(model, brightness, [0, 1], DdpoRefine(ddpo=ddpo, sampler=sampler), Loop())
+    refine(model, brightness, [0, 1], DdpoRefine(ddpo=ddpo, sampler=sampler), Resumable())
     assert on_fresh_samples() > before + 0.05
 
 
@@ -103,7 +109,7 @@ def test_the_anchor_is_the_kl_divergence_and_holds_the_policy_back():
     def drift(weight):
         model, ddpo = tiny_model(), Ddpo(epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
         settings, anchor = DdpoRefine(ddpo=ddpo, sampler=Sampler(steps=4)), Anchor(frozen_copy(model), weight)
-        return refine(model, brightness, [0, 1], settings, Loop(), anchor).row(7)["anchor_kl"]
+        return refine(model, brightness, [0, 1], settings, Resumable(), anchor).row(7)["anchor_kl"]
 
     assert drift(10) < 0.3 * drift(0)
 
@@ -166,5 +172,7 @@ def test_a_faulty_reward_is_named(context, in_tmp, body, message):
 def test_a_reward_cannot_alter_what_is_learned_from(context, in_tmp):
     (in_tmp / "mine.py").write_text("def rude(images, labels, context):\n    return labels.zero_()\n")
     labels = torch.tensor([1, 1])
-    batch = roll_out(tiny_model(), labels, sampler_steps(2, 1.0), 1, load_reward("mine.py:rude", context, {}))
+    batch = roll_out(
+        tiny_model(), labels, sampler_steps(tiny_model(), 2, 1.0), 1, load_reward("mine.py:rude", context, {})
+    )
     assert batch.labels.tolist() == [1, 1]

@@ -22,7 +22,7 @@ STUDIES = {
 @pytest.mark.parametrize("page", tables.PAGES, ids=lambda path: path.name)
 def test_the_tables_are_those_of_the_committed_results(page):
     text = page.read_text(encoding="utf-8")
-    assert "<!-- table:" in text and tables.filled(text) == text
+    assert "<!-- end -->" in text and tables.filled(text) == text
 
 
 @pytest.mark.parametrize("run", STUDIES)

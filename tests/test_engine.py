@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from diffreplay.engine.estimate import time_left
-from diffreplay.engine.gpus import SEATS_VARIABLE, offer_seats
+from diffreplay.pipeline.estimate import time_left
+from diffreplay.pipeline.gpus import SEATS_VARIABLE, offer_seats
 
 HOLDER = (
-    "import os, sys; from diffreplay.engine.gpus import claim_gpu; claim_gpu();"
+    "import os, sys; from diffreplay.pipeline.gpus import claim_gpu; claim_gpu();"
     "os.execvp('sh', ['sh', '-c', 'echo $CUDA_VISIBLE_DEVICES; read line'])"
 )
 

@@ -6,7 +6,7 @@ import pandas as pd
 from project import Project, wait_for
 
 from diffreplay.checkpoints import describe_checkpoint
-from diffreplay.runtime.loop import KIND
+from diffreplay.training.resuming import KIND
 
 STUDY = {
     "strategies": ["cl_rl_ts"],

@@ -6,15 +6,16 @@ import pytest
 from toys import TINY, digits, same_weights, tiny_model
 
 from diffreplay.checkpoints import describe_checkpoint
-from diffreplay.config.learning import Ddpo, Sampler, Train
-from diffreplay.config.stages import DdpoRefine, TrainTask
-from diffreplay.continual.training import train_task
+from diffreplay.config.learning import Sampler, Train
+from diffreplay.config.methods import Ddpo
 from diffreplay.data.image_set import write_images
 from diffreplay.errors import DiffreplayError
-from diffreplay.models.denoiser import save_denoiser
-from diffreplay.rl.ddpo import refine
-from diffreplay.runtime.hardware import Hardware
-from diffreplay.runtime.loop import KIND, Loop
+from diffreplay.hardware import Hardware
+from diffreplay.methods.ddpo.policy_gradient import refine
+from diffreplay.stages import DdpoRefine, TrainTask
+from diffreplay.training.resuming import KIND, Resumable
+from diffreplay.training.state import save_denoiser
+from diffreplay.training.tasks import train_task
 
 
 def training(loop, bf16=False, **changes):
@@ -36,8 +37,8 @@ def terminate(job, state_file, key="", **options):
             os.kill(os.getpid(), signal.SIGTERM)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr("diffreplay.runtime.loop.SECONDS_BETWEEN_CHECKS", 0)
-        job(Loop(state_file, key, save_every_seconds=1e9, on_step=at_step_3), **options)
+        patch.setattr("diffreplay.training.resuming.SECONDS_BETWEEN_CHECKS", 0)
+        job(Resumable(state_file, key, save_every_seconds=1e9, on_step=at_step_3), **options)
     assert stop.value.code == 128 + signal.SIGTERM
 
 
@@ -46,8 +47,8 @@ def terminate(job, state_file, key="", **options):
 def test_sigterm_saves_and_the_rest_gives_the_same_bits(tmp_path, job, bf16):
     terminate(job, tmp_path / "state", bf16=bf16)
     repeated = []
-    model, history = job(Loop(tmp_path / "state", on_step=lambda step, _: repeated.append(step)), bf16=bf16)
-    expected_model, expected_history = job(Loop(), bf16=bf16)
+    model, history = job(Resumable(tmp_path / "state", on_step=lambda step, _: repeated.append(step)), bf16=bf16)
+    expected_model, expected_history = job(Resumable(), bf16=bf16)
     assert repeated[0] == 5
     assert same_weights(model, expected_model)
     assert history.table() == expected_history.table()
@@ -59,12 +60,12 @@ def test_unfit_state_is_not_used(tmp_path, fault):
     terminate(training, state, key="old" if fault == "other settings" else "new", learning_rate=0.1)
     if fault == "cut short":
         state.write_bytes(state.read_bytes()[:-100])
-    assert same_weights(training(Loop(state, key="new"))[0], training(Loop())[0])
+    assert same_weights(training(Resumable(state, key="new"))[0], training(Resumable())[0])
 
 
 def test_a_diverging_loss_stops_with_the_cause_and_is_never_saved(tmp_path):
     with pytest.raises(DiffreplayError, match=r"became (nan|inf) at step 2 of 8.*train\.learning_rate"):
-        training(Loop(tmp_path / "state", save_every_seconds=0), learning_rate=1e30)
+        training(Resumable(tmp_path / "state", save_every_seconds=0), learning_rate=1e30)
     assert describe_checkpoint(tmp_path / "state", KIND)["done"] == 1
 
 

@@ -6,15 +6,22 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
-from diffreplay.metrics import neighbours
-from diffreplay.metrics.classification import classifier_tables
-from diffreplay.metrics.frechet import frechet_distance
-from diffreplay.metrics.observing import Observations
-from diffreplay.metrics.reference import Reference
-from diffreplay.metrics.scoring import score_tasks
-from diffreplay.summary.forgetting import forgetting_and_transfer
+from diffreplay.config.metrics import BUILT_IN_MEASURES, METRICS
+from diffreplay.evaluation.confusion import classifier_tables
+from diffreplay.evaluation.measuring import Measurer
+from diffreplay.evaluation.metrics import neighbours
+from diffreplay.evaluation.metrics.frechet import frechet_distance
+from diffreplay.evaluation.observed import Observed
+from diffreplay.evaluation.reference import Reference
+from diffreplay.evaluation.scoring import score_tasks
+from diffreplay.report.gathering.forgetting import forgetting_and_transfer
 
 random = np.random.default_rng(0)
+
+
+def observed(columns):
+    labels = columns["label"].numpy()
+    return Observed(np.empty((len(labels), 0, 0, 0), np.uint8), labels, {}, columns)
 
 
 def test_frechet_distance_equals_scipy():
@@ -42,12 +49,13 @@ def test_neighbour_scores_equal_scipy_whatever_the_block_size(monkeypatch, block
 def test_a_collapsed_task_keeps_precision_and_loses_recall():
     torch.manual_seed(0)
     labels = torch.arange(2).repeat_interleave(200)
-    real = Observations({"label": labels, "fd": torch.randn(400, 4)})
+    real = observed({"label": labels, "fd": torch.randn(400, 4)})
     narrow_then_right = torch.cat([0.01 * torch.randn(200, 4), torch.randn(200, 4)])
     guesses = {"judge": labels, "classifier": torch.zeros_like(labels)}
-    samples = Observations({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
+    samples = observed({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
     scores = {
-        (s.task, s.metric): s.value for s in score_tasks(samples, Reference(real, [[0], [1]], {0: 200, 1: 200}), 2)
+        (s.task, s.metric): s.value
+        for s in score_tasks(samples, Measurer(BUILT_IN_MEASURES), Reference(real, [[0], [1]], {0: 200, 1: 200}), 2)
     }
     assert scores[1, "precision"] > 0.9 and scores[1, "recall"] < 0.05 and scores[2, "recall"] > 0.85
     assert scores[1, "fd"] == pytest.approx(4, abs=0.6)
@@ -57,9 +65,7 @@ def test_a_collapsed_task_keeps_precision_and_loses_recall():
 def test_classifier_scores_equal_scikit_learn():
     truth = random.integers(3, size=200)
     guesses = np.where(random.random(200) < 0.7, truth, random.integers(4, size=200))
-    seen = Observations(
-        {"label": torch.tensor(truth), "judge": torch.tensor(truth), "classifier": torch.tensor(guesses)}
-    )
+    seen = observed({"label": torch.tensor(truth), "judge": torch.tensor(truth), "classifier": torch.tensor(guesses)})
     tables = classifier_tables(seen, {0: "a", 1: "b", 2: "c"})
     scores, confusion = (table.to_pandas().query("model == 'classifier'") for table in tables)
     macro = metrics.precision_recall_fscore_support(truth, guesses, labels=[0, 1, 2], average="macro")[:3]
@@ -71,7 +77,7 @@ def test_classifier_scores_equal_scikit_learn():
 def derived(metric, table):
     rows = [("s", 0, after, task, metric, value) for (task, after), value in table.items()]
     scores = pd.DataFrame(rows, columns=["strategy", "seed", "after_task", "task", "metric", "value"])
-    result = forgetting_and_transfer(scores).fillna({"task": 0})
+    result = forgetting_and_transfer(scores, METRICS).fillna({"task": 0})
     return result.set_index(["metric", "after_task", "task"])["value"].to_dict()
 
 

@@ -11,7 +11,7 @@ from toys import TINY, tiny_model
 
 from diffreplay import api, cli
 from diffreplay.data.image_set import read_images
-from diffreplay.models.denoiser import save_denoiser
+from diffreplay.training.state import save_denoiser
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 from toys import digits
 
-from diffreplay.config.stages import StudyMemory
 from diffreplay.config.stream import Dcm, Stream
 from diffreplay.data.stream import order_stream
-from diffreplay.memory.online.base import follow
-from diffreplay.memory.online.dcm import DynamicClusters, distances
-from diffreplay.memory.online.reservoir import Reservoir
-from diffreplay.memory.online.spread import Spread, _directions
-from diffreplay.memory.online.study import energy_distance, study_memory
+from diffreplay.methods.memories.dcm import DynamicClusters, distances
+from diffreplay.methods.memories.filling import follow
+from diffreplay.methods.memories.reservoir import Reservoir
+from diffreplay.methods.memories.spread import Spread, _directions
+from diffreplay.methods.memories.trials import energy_distance, study_memory
+from diffreplay.stages import StudyMemory
 
 EVICTIONS = ("keep_first", "evict_nearest", "evict_farthest")
 

@@ -3,6 +3,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from project import ROOT
 from toys import TINY, tiny_model
 
 from diffreplay.config import strategies
@@ -11,8 +12,8 @@ from diffreplay.config.loading import load_study
 from diffreplay.data.splits import split_class
 from diffreplay.data.tasks import form_tasks
 from diffreplay.errors import DiffreplayError
-from diffreplay.models.denoiser import save_denoiser
-from diffreplay.plan.study import Plan
+from diffreplay.pipeline.plan.all_jobs import Plan
+from diffreplay.training.state import save_denoiser
 
 LEARNING = ("train_task", "ddpo_refine", "generate_replay", "store_replay", "store_moments", "estimate_fisher")
 BUILT_IN = [name for name, parts in strategies.BUILT_IN.items() if not parts.memory]
@@ -152,3 +153,27 @@ def test_splits_have_their_shares_and_follow_the_seed():
     first, second = (split_class(["train"] * 100, Split(validation=0.1, test=0.3, seed=seed)) for seed in (0, 1))
     assert {split: len(part) for split, part in first.items()} == {"train": 60, "validation": 10, "test": 30}
     assert set(first["test"]) != set(second["test"])
+
+
+@pytest.mark.parametrize(
+    ("parts", "settings", "message"),
+    [
+        ({}, {"replay": {"generated_per_class": 100}}, "over 124 generated images"),
+        ({}, {"sampler": {"guidance": 2}, "train": {"label_dropout": 0.1}}, "that guidance has changed"),
+        ({"selection": "filter"}, {}, "that the filter has changed"),
+        ({"refinement": "teacher"}, {}, "that the RL teacher has changed"),
+    ],
+)
+def test_the_plan_warns_of_moments_that_cannot_act(parts, settings, message):
+    custom = {"mine": {"base": "faithful_replay", "settings": settings, **parts}}
+    ((text, names),) = Plan(
+        load_study({"strategies": ["faithful_replay", "mine"], "custom_strategies": custom})
+    ).caveats.items()
+    assert message in text and names == ("mine",)
+
+
+def test_the_plan_warns_of_state_that_a_checkpoint_came_without():
+    config = {"start_from": str(ROOT / "tests/stored/format1/model.safetensors"), "model": TINY.model_dump()}
+    alone = ["experience_replay", "generative_replay", "faithful_replay"]
+    ((text, names),) = Plan(load_study(config | {"strategies": alone})).caveats.items()
+    assert "has no stored images" in text and names == ("experience_replay",)

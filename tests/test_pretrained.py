@@ -9,8 +9,8 @@ from toys import digits
 
 from diffreplay.downloading import download
 from diffreplay.errors import DiffreplayError
-from diffreplay.metrics.frechet import frechet_distance
-from diffreplay.metrics.pretrained import dino_embedder, inception_embedder
+from diffreplay.evaluation.metrics.frechet import frechet_distance
+from diffreplay.evaluation.pretrained import dino_embedder, inception_embedder
 
 CPU = torch.device("cpu")
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import digits
 
-from diffreplay.config.stages import StoreReplay
 from diffreplay.data.image_set import ImageSet
-from diffreplay.memory.filtering import keep_surest
-from diffreplay.memory.stored import even_shares, update_store
-from diffreplay.models.classifier import RewardClassifier, with_replay
+from diffreplay.methods.filtered_replay import keep_surest
+from diffreplay.methods.rewards.model import RewardClassifier, with_replay
+from diffreplay.methods.stored_replay import even_shares, update_store
+from diffreplay.stages import StoreReplay
 
 
 def numbered(label, count, first=0):

@@ -16,13 +16,13 @@ from project import ROOT
 
 from diffreplay.config.base import merged
 from diffreplay.errors import DiffreplayError
+from diffreplay.report.cells import Cell, Table
 from diffreplay.report.comparison import Comparison
 from diffreplay.report.embedding import svg_source
 from diffreplay.report.page import write_report
 from diffreplay.report.paper import as_latex
 from diffreplay.report.plotting import groups_of, plot, styles_of
 from diffreplay.report.run import Run
-from diffreplay.report.table import Cell, Table
 
 STORED = ROOT / "tests/stored/format1/run"
 

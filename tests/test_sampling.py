@@ -4,9 +4,8 @@ from diffusers import DDIMScheduler
 from toys import tiny_model
 
 from diffreplay.config.learning import Sampler
-from diffreplay.diffusion.sampling import generate, sample, sampler_steps, step_mean
-from diffreplay.diffusion.schedule import add_noise
 from diffreplay.errors import DiffreplayError
+from diffreplay.learners.diffusion.sampling import generate, sample, sampler_steps, step_mean
 
 
 def scheduler(steps=10):
@@ -21,7 +20,7 @@ def scheduler(steps=10):
 @torch.no_grad()
 def test_every_step_equals_diffusers(steps, eta):
     model, reference, labels = tiny_model(), scheduler(steps), torch.tensor([0, 1])
-    ours = sampler_steps(steps, eta)
+    ours = sampler_steps(model, steps, eta)
     assert [step.timestep for step in ours] == reference.timesteps.tolist()
     for step in ours:
         state, noise = torch.randn(2, 2, 1, 28, 28)
@@ -34,7 +33,7 @@ def test_every_step_equals_diffusers(steps, eta):
 def test_noising_equals_diffusers():
     images, noise = torch.randn(2, 3, 1, 28, 28)
     timesteps = torch.tensor([0, 400, 999])
-    noisy, velocity = add_noise(images, timesteps, noise)
+    noisy, velocity = tiny_model().add_noise(images, timesteps, noise)
     torch.testing.assert_close(noisy, scheduler().add_noise(images, noise, timesteps))
     torch.testing.assert_close(velocity, scheduler().get_velocity(images, noise, timesteps))
 
@@ -42,7 +41,7 @@ def test_noising_equals_diffusers():
 @torch.no_grad()
 def test_guidance_extrapolates_from_the_classless_prediction():
     model, state, labels = tiny_model(), torch.randn(2, 1, 28, 28), torch.tensor([0, 1])
-    step = sampler_steps(10, 0)[5]
+    step = sampler_steps(model, 10, 0)[5]
     with pytest.raises(DiffreplayError, match="label_dropout"):
         step_mean(model, state, labels, step, guidance=3)
     model.guidable = True

@@ -15,7 +15,6 @@ from torchvision.datasets.mnist import read_image_file
 from toys import digits, write_class
 
 from diffreplay.config.data import Data, ImageShape
-from diffreplay.config.stages import CheckData, PrepareData
 from diffreplay.data.checking import check_data
 from diffreplay.data.decoding import decode
 from diffreplay.data.image_set import ImageSet, write_images
@@ -23,6 +22,7 @@ from diffreplay.data.preparing import prepare_task
 from diffreplay.data.sources.base import Entry
 from diffreplay.data.tasks import form_tasks
 from diffreplay.errors import DiffreplayError
+from diffreplay.stages import CheckData, PrepareData
 
 random = np.random.default_rng(0)
 GREY = random.integers(256, size=(32, 32), dtype=np.uint8)

@@ -66,7 +66,7 @@ def test_nothing_reruns_for_what_cannot_change_a_result(study):
     (study.folder / DATA / "10/.DS_Store").touch()
     with (
         study.edited("config.yaml", "# a comment\n"),
-        study.edited("diffreplay/continual/training.py", "# a comment\n"),
+        study.edited("diffreplay/training/tasks.py", "# a comment\n"),
     ):
         assert study.planned("--cores", "1", execution={"save_every_seconds": 1, "tensorboard": True}) == {}
 
@@ -74,9 +74,9 @@ def test_nothing_reruns_for_what_cannot_change_a_result(study):
 def test_one_rewards_setting_or_code(study):
     expected = under(study, "cl_rl_ts_mixed/", "shared/seed0/task1/model_refined_mixed") | SUMMARY
     assert study.planned(rewards={"mixed": {"cosine_weight": 2}}).keys() == expected
-    with study.edited("diffreplay/rl/rewards/mixed.py"):
+    with study.edited("diffreplay/methods/rewards/mixed.py"):
         assert study.planned().keys() == expected
-    with study.edited("diffreplay/rl/rewards/classifier.py"):
+    with study.edited("diffreplay/methods/rewards/classifier.py"):
         assert study.planned().keys() == under(study, "cl_rl_ts/", "shared/seed0/task1/model_refined_class") | SUMMARY
 
 
@@ -98,7 +98,7 @@ def test_a_new_strategy_or_seed(study):
 def test_an_evaluation_setting_or_a_metrics_code(study):
     expected = of_rules(study, "evaluate", "evaluate_real") | SUMMARY
     assert study.planned(evaluation={"samples_per_class": 6}).keys() == expected
-    with study.edited("diffreplay/metrics/frechet.py"):
+    with study.edited("diffreplay/evaluation/metrics/frechet.py"):
         assert study.planned().keys() == expected
 
 
@@ -111,7 +111,7 @@ def test_the_reports_code(study, file):
 def test_the_training_code_or_settings(study):
     expected = of_rules(study, "train_task", "ddpo_refine", "generate_replay", "evaluate") | SUMMARY
     assert study.planned(train={"steps": 16, "batch_size": 10}).keys() == expected  # the two values swapped
-    with study.edited("diffreplay/continual/training.py"):
+    with study.edited("diffreplay/training/loop.py"):
         assert study.planned().keys() == expected
 
 

@@ -9,19 +9,22 @@ from hypothesis import strategies as st
 from toys import digits
 
 from diffreplay.config.data import ImageShape
-from diffreplay.config.stages import TrainStream
 from diffreplay.config.stream import Experts, Stream
 from diffreplay.data.image_set import ImageSet
 from diffreplay.data.stream import labelled, order_stream
 from diffreplay.errors import DiffreplayError
-from diffreplay.memory.online.base import follow
-from diffreplay.memory.online.reservoir import Reservoir
-from diffreplay.models.pixels import to_signed
-from diffreplay.runtime.loop import Loop
-from diffreplay.stream.batches import StreamBatches
-from diffreplay.stream.classifiers import Classifier, GrowingExperts, squared_mmd
-from diffreplay.stream.generators import Gan, Vae
-from diffreplay.stream.training import train_learner
+from diffreplay.hardware import Hardware
+from diffreplay.learners.classifier import Classifier
+from diffreplay.learners.experts import GrowingExperts, squared_mmd
+from diffreplay.learners.gan import Gan
+from diffreplay.learners.pixels import to_signed
+from diffreplay.learners.vae import Vae
+from diffreplay.methods.memories.filling import follow
+from diffreplay.methods.memories.reservoir import Reservoir
+from diffreplay.stages import TrainStream
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.stream_batches import StreamBatches
+from diffreplay.training.streams import train_stream
 
 CPU = torch.device("cpu")
 
@@ -30,7 +33,7 @@ def learn(learner, name, tasks, budget, steps_per_batch, batch_size):
     stream = labelled(*order_stream([digits(task, 320) for task in tasks], Stream(), seed=0))
     settings = TrainStream(learner=name, steps_per_batch=steps_per_batch, batch_size=batch_size)
     timeline, _ = follow(Reservoir(budget, 0), stream.pixels, 64)
-    train_learner(learner, StreamBatches(stream, timeline, settings, CPU), settings, CPU, Loop())
+    train_stream(learner, stream, timeline, settings, Hardware(), Resumable())
     return learner.eval()
 
 

@@ -13,8 +13,8 @@ from project import ROOT, Project, wait_for
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.base import merged
 from diffreplay.config.loading import load_study
-from diffreplay.plan.study import Plan
-from diffreplay.runtime.loop import KIND
+from diffreplay.pipeline.plan.all_jobs import Plan
+from diffreplay.training.resuming import KIND
 
 PRESET = yaml.safe_load((ROOT / "workflow/presets/stream.yaml").read_text())
 TINY = {

@@ -5,7 +5,7 @@ from project import ROOT, Project
 
 from diffreplay.config.loading import load_study
 from diffreplay.errors import DiffreplayError
-from diffreplay.plan.study import Plan
+from diffreplay.pipeline.plan.all_jobs import Plan
 
 TWO_TASKS = {"data": {"tasks": [[0], [1]]}}
 

@@ -9,25 +9,26 @@ from toys import TINY, digits, same_weights, tiny_model
 
 from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
-from diffreplay.config.stages import TrainTask
-from diffreplay.continual.batches import TaskBatches
-from diffreplay.continual.optimizer import TaskOptimizer, learning_rate
-from diffreplay.continual.training import train_task
 from diffreplay.data.artifacts import damaged_copies
-from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError
-from diffreplay.models.classifier import train_classifier
-from diffreplay.models.judge import train_judge
-from diffreplay.models.pixels import to_signed
-from diffreplay.runtime.hardware import Hardware
-from diffreplay.runtime.loop import Loop
+from diffreplay.evaluation.judge_training import train_judge
+from diffreplay.hardware import Hardware
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.learners.pixels import to_signed
+from diffreplay.methods.rewards.model import train_classifier
+from diffreplay.stages import TrainTask
+from diffreplay.training.batches import TaskBatches
+from diffreplay.training.optimizer import ScheduledOptimizer, learning_rate
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.tasks import built_in_methods, train_task
 
 CPU = torch.device("cpu")
 
 
 def train(own, replay=None, start=None, penalty=None, **changes):
     settings = TrainTask(model=TINY, train=Train(**{"steps": 3, "batch_size": 8} | changes), penalty=penalty)
-    return train_task(own, replay, copy.deepcopy(start), settings, Hardware(), Loop())[0]
+    methods = built_in_methods(settings, {}, CPU)
+    return train_task(own, replay, copy.deepcopy(start), settings, Hardware(), Resumable(), methods)[0]
 
 
 def test_replay_keeps_a_class_that_finetuning_forgets():
@@ -54,7 +55,7 @@ def test_the_thesis_preset_is_the_network_of_annex_a():
 
 @pytest.mark.parametrize(("share", "replayed"), [(None, 48), (0.5, 32), (0.999, 63)])
 def test_replay_fills_its_share_of_the_batch(share, replayed):
-    batch = TaskBatches(digits([6, 7], 5), digits(range(6), 5), 64, share, CPU).draw(0)
+    batch = TaskBatches(digits([6, 7], 5), digits(range(6), 5), Train(batch_size=64), share, CPU).draw(0)
     assert batch.is_replay.sum() == replayed
     assert torch.equal(batch.is_replay, batch.labels < 6)
 
@@ -62,7 +63,7 @@ def test_replay_fills_its_share_of_the_batch(share, replayed):
 def test_a_rare_class_is_drawn_as_often_and_keeps_its_label():
     torch.manual_seed(0)
     uneven = digits([0, 1], 100).first({0: 100, 1: 1})
-    images, labels, _ = TaskBatches(uneven, None, 1000, None, CPU).draw(0)
+    images, labels, _ = TaskBatches(uneven, None, Train(batch_size=1000), None, CPU).draw(0)
     assert labels.float().mean() == pytest.approx(0.5, abs=0.05)
     assert (images[labels == 1] == to_signed(torch.tensor(uneven.pixels[-1]))).all()
 
@@ -73,13 +74,14 @@ def test_muon_equals_torchs_on_the_same_gradients():
     theirs = [weights.detach().flatten(1).clone().requires_grad_() for weights in ours.parameters()]
     ours.append(torch.nn.GroupNorm(1, 1))  # something for AdamW
     start = [weights.detach().clone() for weights in theirs]
-    optimizer = TaskOptimizer(ours, Train(weight_decay=0.1))
+    ours.outer_layers = list
+    optimizer = ScheduledOptimizer(ours, Train(weight_decay=0.1, learning_rate=0.01, warmup=0))
     reference = torch.optim.Muon(theirs, 0.01, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
     for _ in range(3):
         for kernel, matrix in zip(ours.parameters(), theirs, strict=False):
             kernel.grad = torch.randn_like(kernel)
             matrix.grad = kernel.grad.flatten(1).clone()
-        optimizer.step(0.01)
+        optimizer.step(0)
         reference.step()
     for kernel, matrix, first in zip(ours.parameters(), theirs, start, strict=False):
         assert (kernel.flatten(1) - matrix).norm() < 0.05 * (matrix - first).norm()  # torch's rounds to bf16
@@ -132,8 +134,8 @@ def test_the_same_seed_gives_the_same_weights_whatever_ran_before():
 
 def test_both_classifiers_learn_and_damage_raises_the_artifact_class():
     seen, unseen = digits([0, 1, 2], 200), digits([0, 1, 2], 50, skip=200)
-    classifier = train_classifier(seen, learning.Classifier(artifact_share=0.5, epochs=20), CPU, Loop())
-    judge = train_judge(seen, learning.Judge(steps=60), CPU, Loop())
+    classifier = train_classifier(seen, learning.Classifier(artifact_share=0.5, epochs=20), CPU, Resumable())
+    judge = train_judge(seen, learning.Judge(steps=60), CPU, Resumable())
 
     def guesses(model, pixels):
         return model(to_signed(torch.tensor(pixels))).argmax(1).numpy()

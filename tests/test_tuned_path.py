@@ -8,18 +8,19 @@ import torch
 from toys import TINY, digits, tiny_model
 
 from benchmarks import plain
-from diffreplay.config.learning import Ddpo, Sampler, Train
+from diffreplay.config.learning import Sampler, Train
+from diffreplay.config.methods import Ddpo
 from diffreplay.config.running import Compute
-from diffreplay.config.stages import TrainTask
-from diffreplay.continual.batches import TaskBatches
-from diffreplay.continual.optimizer import learning_rate
-from diffreplay.continual.training import train_task
-from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
-from diffreplay.rl.ddpo import roll_out, update
-from diffreplay.runtime.hardware import Hardware, select_hardware
-from diffreplay.runtime.loop import Loop
+from diffreplay.hardware import Hardware, select_hardware
+from diffreplay.learners.diffusion.sampling import sample, sampler_steps
+from diffreplay.methods.ddpo.policy_gradient import roll_out, update
 from diffreplay.seeds import derive_seed
+from diffreplay.stages import TrainTask
+from diffreplay.training.batches import TaskBatches
+from diffreplay.training.optimizer import learning_rate
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.tasks import train_task
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 on_gpu = Hardware(torch.device("cuda"), bf16=True)
@@ -48,12 +49,14 @@ def test_training_agrees(hardware):
         hardware.device,
     )
     model = tiny_model().to(device)
-    _, history = train_task(images, None, copy.deepcopy(model), TrainTask(model=TINY, train=train), hardware, Loop())
+    _, history = train_task(
+        images, None, copy.deepcopy(model), TrainTask(model=TINY, train=train), hardware, Resumable()
+    )
 
     optimizer, losses = torch.optim.AdamW(model.parameters(), weight_decay=0), []
     for step in range(train.steps):
         torch.manual_seed(derive_seed(0, "train", 1, step))
-        batch = TaskBatches(images, None, train.batch_size, None, device).draw(0)
+        batch = TaskBatches(images, None, train, None, device).draw(0)
         torch.rand(train.batch_size, device=device)  # the draw for label dropout
         loss = plain.loss_of(model, plain.scheduler_for(10), batch.images, batch.labels)
         optimizer.zero_grad()
@@ -79,7 +82,7 @@ def test_sampling_agrees(hardware):
 
 
 def test_the_ddpo_gradient_agrees_and_the_first_ratio_is_one(hardware):
-    reference, steps = tiny_model(), sampler_steps(4, 1.0)
+    reference, steps = tiny_model(), sampler_steps(tiny_model(), 4, 1.0)
     model = copy.deepcopy(reference).place(hardware, calls=10)
     labels, advantages = torch.tensor([0, 1, 0, 1]), torch.tensor([1.0, -1.0, 0.5, -0.5])
     batch = roll_out(model, labels, steps, 1, lambda images, _: images.mean((1, 2, 3)))

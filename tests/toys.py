@@ -10,14 +10,14 @@ from PIL import Image
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
 from diffreplay.data.image_set import ImageSet
-from diffreplay.models.denoiser import Denoiser
+from diffreplay.learners.diffusion.backbones import new_denoiser
 
 TINY = Model(widths=(8, 16), norm_groups=4, max_classes=10)
 
 
 def tiny_model(settings=TINY, channels=1, classes=("zero", "one")):
     torch.manual_seed(0)
-    model = Denoiser(settings, ImageShape(channels=channels, size=28))
+    model = new_denoiser(settings, ImageShape(channels=channels, size=28))
     model.classes = dict(enumerate(classes))
     return model
 

@@ -1,10 +1,23 @@
 """What all groups of settings have in common."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from diffreplay.plugins import split_reference
 
 
 class Settings(BaseModel):
@@ -57,3 +70,32 @@ FolderName = Annotated[str, _DATES_AS_TEXT, AfterValidator(_folder_name)]
 ClassNames = Annotated[tuple[Annotated[str, _DATES_AS_TEXT], ...], Field(min_length=1), AfterValidator(distinct)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Reference = Annotated[str, AfterValidator(lambda reference: split_reference(reference) and reference)]
+
+
+class Use(Settings):
+    """Code to load. Its other keys are handed to it as keyword arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue] = Field(init=False)
+
+    use: Reference
+    """'file.py:name' or 'package.module:name'. Every other key is a keyword argument."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, keys: Any) -> Any:
+        if isinstance(keys, str):
+            return {"use": keys}
+        return {key: _numbers_read(value) for key, value in keys.items()} if isinstance(keys, Mapping) else keys
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.__pydantic_extra__)
+
+
+def _numbers_read(value: Any) -> Any:
+    """YAML 1.1 takes 1e-3 for text, and a user's keys have no type that would correct it."""
+    if isinstance(value, list | tuple):
+        return [_numbers_read(each) for each in value]
+    return float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d{1,2}", value) else value

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from diffreplay.config.base import Settings, Share
+from diffreplay.config.base import Settings, Use
 
 NOISE_LEVELS = 1000
 
@@ -32,6 +32,10 @@ class Model(Settings):
     """Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep."""
     max_classes: PositiveInt = 100
     """The class capacity: labels must be below it. Changing it trains everything again."""
+    backbone: Use | None = None
+    """Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md."""
+    objective: Use | None = None
+    """Your own schedule or target in place of velocity on a cosine schedule, such as {use: 'mine.py:Clean'}."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -45,7 +49,11 @@ class Model(Settings):
 
     @property
     def side_multiple(self) -> int:
-        return self.patch_size * 2 ** (len(self.widths) - 1)
+        return 1 if self.backbone else self.patch_size * 2 ** (len(self.widths) - 1)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return tuple(part.use for part in (self.backbone, self.objective) if part)
 
 
 class Sampler(Settings):
@@ -82,106 +90,6 @@ class Train(Settings):
     """Gradients are scaled down to this norm."""
     label_dropout: float = Field(default=0.0, ge=0, lt=1)
     """Share of images trained without their class, which makes guidance possible. 0.1 is usual."""
-
-
-class Replay(Settings):
-    generated_per_class: PositiveInt = 200
-    """Images of each class in a generated replay set."""
-    stored_per_class: PositiveInt = 200
-    """Real images of each class that experience replay keeps."""
-    stored_total: PositiveInt | None = None
-    """A fixed budget of real images for all classes together, in place of stored_per_class."""
-    stored_selection: Literal["balanced", "reservoir", "herding"] = "balanced"
-    """balanced (at random, equally many a class), reservoir (at random from all) or herding (the most typical set)."""
-    filter_candidates: int = Field(default=3, ge=2)
-    """A classifier filter generates this many images for each that it keeps."""
-    batch_share: Share | None = None
-    """Share of each batch that is replay. By default the share of the classes that are old."""
-
-
-class Distillation(Settings):
-    weight: PositiveFloat = 0.5
-    """Weight of a replayed image's loss; an image of the task has 1."""
-    denoise_share: float = Field(default=0.0, ge=0, lt=1)
-    """Share of a replayed image's loss that is ordinary denoising."""
-    lowest_timestep: int = Field(default=0, ge=0, lt=NOISE_LEVELS)
-    """Replayed images are noised to at least this level, of 1000. Below it, only real images teach."""
-
-
-class Ewc(Settings):
-    diagonal_weight: PositiveFloat = 1.0
-    """Lambda of the penalty ewc."""
-    rank1_weight: PositiveFloat = 3.0
-    """Lambda of the penalty rank1_ewc."""
-    samples: int = Field(default=200, ge=2)
-    """Images of each task whose gradients estimate the Fisher information."""
-
-
-class Joint(Settings):
-    every_task: bool = True
-    """Train `joint` from scratch after every task. If false, only after the last."""
-
-
-class Ddpo(Settings):
-    estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
-    """importance_sampling (PPO's clipped objective) or score_function (REINFORCE)."""
-    epochs: PositiveInt = 15
-    """Rounds of sampling and learning after each task."""
-    inner_epochs: PositiveInt = 1
-    """Passes over each round's trajectories."""
-    batches_per_epoch: PositiveInt = 2
-    """Batches sampled in a round. Each pass takes one optimiser step for each."""
-    batch_size: int = Field(default=40, ge=2)
-    """Trajectories in a batch. This bounds the network's memory."""
-    learning_rate: PositiveFloat = 1e-4
-    """AdamW's rate."""
-    weight_decay: NonNegativeFloat = 1e-4
-    """AdamW's weight decay."""
-    max_grad_norm: PositiveFloat = 1.0
-    """Gradients are scaled down to this norm."""
-    eta: float = Field(default=1.0, gt=0, le=1)
-    """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
-    clip_ratio: PositiveFloat = 2e-3
-    """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
-    clip_advantages: PositiveFloat = 5.0
-    """Advantages are clipped to plus or minus this."""
-    tracker_size: int = Field(default=64, ge=2)
-    """Rewards of each class that the advantage tracker remembers."""
-    tracker_min_count: int = Field(default=8, ge=2)
-    """A class with fewer remembered rewards is standardised against all classes."""
-    min_reward_std: PositiveFloat = 0.01
-    """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
-
-
-class Anchor(Settings):
-    kl_weight: PositiveFloat = 0.04
-    """Weight of the KL divergence from the unrefined model's steps."""
-
-
-class MixedReward(Settings):
-    cosine_weight: NonNegativeFloat = 0.5
-    """Weight of the mean cosine similarity to the references."""
-    references_per_class: PositiveInt = 32
-    """Reference images of each class, generated before refinement."""
-
-
-class VarietyReward(Settings):
-    weight: NonNegativeFloat = 2.0
-    """Weight of an image's part in matching its batch to the references."""
-    references_per_class: int = Field(default=32, ge=2)
-    """Reference images of each class, generated before refinement."""
-
-
-class Rewards(Settings):
-    mixed: MixedReward = MixedReward()
-    """The classifier's probability plus similarity to the unrefined model's images."""
-    variety: VarietyReward = VarietyReward()
-    """The classifier's probability plus credit for keeping the batch as varied as the unrefined model's images."""
-
-
-class Protocol(Settings):
-    leak_free: bool = False
-    """If true, a strategy's reward model after a task learns only from that task's images and its replay set."""
 
 
 class Classifier(Settings):

@@ -53,6 +53,8 @@ def _sentence(model: type[Settings], problem: ErrorDetails) -> str:
             return f"{key}: unknown key. {suggest(str(location[-1]), siblings)}"
         case "literal_error":
             return f"{key}: {value!r} is unknown. {suggest(str(value), _choices(_annotation_at(model, location)))}"
+        case "missing":
+            return f"{key}: must be given."
         case "too_short":
             return f"{key}: may not be empty."
         case "tuple_type":

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from diffreplay.config.base import Settings
 from diffreplay.config.data import Domain
+from diffreplay.config.metrics import CustomMetric
 from diffreplay.config.strategies import Strategy
 from diffreplay.config.study import Study
 from diffreplay.config.sweeps import Sweep
@@ -45,6 +46,7 @@ def markdown() -> str:
     sections = [
         *_tables(Study(), "Top level", prefix=""),
         *_tables(Strategy(), "Each entry of `custom_strategies`", prefix=""),
+        *_tables(CustomMetric(use="mine.py:ink", better="lower"), "Each entry of `custom_metrics`", prefix=""),
         *_tables(Sweep(values={"train.steps": (100, 400)}), "Each entry of `sweeps`", prefix=""),
         *_tables(Domain(), "Each entry of `data.sequence`", prefix=""),
     ]

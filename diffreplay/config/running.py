@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Settings, distinct
-
-NEIGHBOURS = 3
-FEWEST_TO_SCORE = NEIGHBOURS + 1
+from diffreplay.config.metrics import FEWEST_TO_SCORE, CustomMetric, MetricName
 
 
 class Evaluation(Settings):
@@ -21,6 +19,8 @@ class Evaluation(Settings):
     """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
     extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
     """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
+    custom_metrics: dict[MetricName, CustomMetric] = {}
+    """Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md."""
     inception_weights: str | None = None
     """A local file of torch-fidelity's Inception weights. By default they are downloaded."""
     dino_weights: str | None = None

@@ -1,16 +1,15 @@
 """A strategy is a choice of parts."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
-from diffreplay.config.base import Settings, merged
+from diffreplay.config.base import Settings, distinct, merged
+from diffreplay.config.methods import RewardName, built_in_or_own
 from diffreplay.config.stream import LearnerName, MemoryName
 from diffreplay.errors import suggest
 
-BUILT_IN_REWARDS = ("classifier", "mixed", "variety")
-BUILT_IN_PENALTIES = ("ewc", "rank1_ewc")
+PENALTIES = ("ewc", "rank1_ewc")
 RESERVED_NAMES = ("real", "shared", "logs", "tensorboard", "paper")
 OVERRIDABLE = (
     "model",
@@ -25,38 +24,20 @@ OVERRIDABLE = (
     "protocol",
     "memory",
     "learners",
+    "methods",
 )
-_TASK_PARTS = ("replay", "refinement", "penalty")
+_TASK_PARTS = ("replay", "refinement", "penalty", "methods")
+
+PenaltyName = Annotated[str, built_in_or_own("penalty", PENALTIES)]
 
 
-def own_function(reference: str) -> tuple[Path, str]:
-    """The file and the name in 'file.py:function'."""
-    file, _, name = reference.rpartition(":")
-    if not (file.endswith(".py") and name.isidentifier()):
-        raise ValueError("name your own function as 'file.py:function'")
-    return Path(file).expanduser(), name
-
-
-def reward_function(reference: str) -> tuple[Path, str]:
-    if reference in BUILT_IN_REWARDS:
-        return Path(__file__).parents[1] / "rl" / "rewards" / f"{reference}.py", "reward"
-    if ".py" not in reference:
-        raise ValueError(f"unknown reward. {suggest(reference, BUILT_IN_REWARDS)} Your own is 'file.py:function'")
-    return own_function(reference)
-
-
-def _penalty_name(reference: str) -> str:
-    if reference not in BUILT_IN_PENALTIES:
-        if ".py" not in reference:
-            hint = suggest(reference, BUILT_IN_PENALTIES)
-            raise ValueError(f"unknown penalty. {hint} Your own is 'file.py:function'")
-        own_function(reference)
-    return reference
-
-
-PenaltyName = Annotated[str, AfterValidator(_penalty_name)]
-OwnFunction = Annotated[str, AfterValidator(lambda reference: own_function(reference) and reference)]
-RewardName = Annotated[str, AfterValidator(lambda reference: reward_function(reference) and reference)]
+class Ewc(Settings):
+    diagonal_weight: PositiveFloat = 1.0
+    """Lambda of the penalty ewc."""
+    rank1_weight: PositiveFloat = 3.0
+    """Lambda of the penalty rank1_ewc."""
+    samples: int = Field(default=200, ge=2)
+    """Images of each task whose gradients estimate the Fisher information."""
 
 
 class Strategy(Settings):
@@ -78,11 +59,13 @@ class Strategy(Settings):
     """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
     penalty: PenaltyName | None = None
     """A term added to the training loss: ewc, rank1_ewc, or 'file.py:function'."""
+    methods: Annotated[tuple[str, ...], AfterValidator(distinct)] = ()
+    """Your own methods, by their names under the top-level key methods. Their hooks run in this order."""
     memory: MemoryName | None = None
     """Makes it learn from a stream, in place of the parts above: none, reservoir, dcm_se, dcm_js or spread."""
     learner: LearnerName = "diffusion"
     """What learns from the stream: diffusion, vae, gan, classifier, or experts (components added by MMD)."""
-    settings: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    settings: dict[str, dict[str, Any]] = {}
     """Settings for this strategy alone, such as {replay: {stored_per_class: 5}}. Not for data, judge or scoring."""
 
     @model_validator(mode="before")
@@ -107,11 +90,11 @@ class Strategy(Settings):
             raise ValueError("distillation happens on replayed images, so it needs replay: generated or stored")
         if self.correction == "moments" and (self.replay_loss, self.replay) != ("distil", "generated"):
             raise ValueError("correction: moments needs replay: generated and replay_loss: distil")
-        if self.penalty in BUILT_IN_PENALTIES and self.replay == "all":
+        if self.consolidates and self.replay == "all":
             raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
         if self.memory is None and self.learner != "diffusion":
             raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
-        if self.memory and any(getattr(self, part) not in ("none", None) for part in _TASK_PARTS):
+        if self.memory and any(getattr(self, part) not in ("none", None, ()) for part in _TASK_PARTS):
             raise ValueError(
                 f"a memory is for streams, which lack the task boundaries that {', '.join(_TASK_PARTS)} need"
             )
@@ -125,8 +108,12 @@ class Strategy(Settings):
         return self.refinement != "none" or self.selection == "filter"
 
     @property
+    def consolidates(self) -> bool:
+        return self.penalty in PENALTIES
+
+    @property
     def own_penalty(self) -> str | None:
-        return None if self.penalty in BUILT_IN_PENALTIES else self.penalty
+        return None if self.consolidates else self.penalty
 
 
 _MEMORIES: dict[str, MemoryName] = {

@@ -4,25 +4,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from diffreplay.config.base import FolderName, Seed, Settings, distinct, merged
+from diffreplay.config.base import FolderName, Seed, Settings, Use, distinct, merged
 from diffreplay.config.data import Data
-from diffreplay.config.learning import (
-    Anchor,
-    Classifier,
-    Ddpo,
-    Distillation,
-    Ewc,
-    Joint,
-    Judge,
-    Model,
-    Protocol,
-    Replay,
-    Rewards,
-    Sampler,
-    Train,
-)
+from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
+from diffreplay.config.methods import Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
 from diffreplay.config.running import Compute, Evaluation, Execution
-from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
+from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Ewc, Strategy
 from diffreplay.config.stream import Learners, Memory, Stream
 from diffreplay.config.sweeps import LONGEST_NAME, Point, Sweep
 from diffreplay.errors import suggest
@@ -35,7 +22,7 @@ class Study(Settings):
     """Results go to results/<run>. Runs share downloads and nothing else."""
     seeds: Seeds = (0,)
     """Each strategy runs once with each seed."""
-    seeds_by_strategy: dict[str, Seeds] = {}  # noqa: RUF012 (pydantic copies defaults)
+    seeds_by_strategy: dict[str, Seeds] = {}
     """Other seeds for some strategies, such as {joint: [0, 1, 2]}."""
     strategies: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(distinct)] = (
         "finetune",
@@ -44,12 +31,14 @@ class Study(Settings):
         "cl_rl_ts",
     )
     """Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies."""
-    custom_strategies: dict[FolderName, Strategy] = {}  # noqa: RUF012 (pydantic copies defaults)
+    custom_strategies: dict[FolderName, Strategy] = {}
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
+    methods: dict[FolderName, Use] = {}
+    """Your own methods, such as {si: {use: 'si.py:Si', strength: 0.1}}. A custom strategy lists those that it uses."""
     sweeps: tuple[Sweep, ...] = ()
     """Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md."""
     start_from: str | None = Field(default=None, min_length=1)
-    """A checkpoint of an earlier study, from which task 1 starts."""
+    """A checkpoint of an earlier study, or its folder. Task 1 starts from it, with what its methods kept."""
     data: Data = Data()
     """The images and the tasks."""
     model: Model = Model()
@@ -99,6 +88,9 @@ class Study(Settings):
             if name.lower() in taken or name.endswith((".yaml", ".parquet", ".html", ".json")):
                 raise ValueError(f"custom_strategies.{name}: that name is taken; choose another")
             taken.add(name.lower())
+            for method in (each for each in self.custom_strategies[name].methods if each not in self.methods):
+                hint = suggest(method, self.methods) if self.methods else "Define it under the top-level key methods."
+                raise ValueError(f"custom_strategies.{name}.methods: unknown method '{method}'. {hint}")
         known = [*BUILT_IN, *self.custom_strategies]
         for key in ("strategies", "seeds_by_strategy"):
             for name in getattr(self, key):
@@ -107,6 +99,9 @@ class Study(Settings):
         for point in self.points:
             if point.strategy not in self.strategies:
                 raise ValueError(f"sweeps: '{point.strategy}' is not among the strategies; add it there")
+            for method in (key.split(".")[1] for key in point.changes if key.startswith("methods.")):
+                if method not in self.methods:
+                    raise ValueError(f"sweeps: unknown method '{method}'. {suggest(method, self.methods)}")
             if len(point.name.encode()) > LONGEST_NAME:
                 raise ValueError(f"sweeps: '{point.name}' names a folder, so it may have {LONGEST_NAME} bytes at most")
         return self
@@ -145,6 +140,12 @@ class Study(Settings):
     @property
     def all_seeds(self) -> list[int]:
         return list(dict.fromkeys(seed for name in self.strategies for seed in self.seeds_of(name)))
+
+    @property
+    def references(self) -> set[str]:
+        """The networks, objectives and methods of the user's own that it names."""
+        views = [self, *map(self.as_seen_by, self.strategies)]
+        return {each for view in views for each in (*view.model.references, *(m.use for m in view.methods.values()))}
 
     def seeds_of(self, name: str) -> tuple[int, ...]:
         return self.seeds_by_strategy.get(name, self.seeds)

@@ -10,13 +10,13 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from diffreplay.config.data import Limits, Source
-from diffreplay.config.running import FEWEST_TO_SCORE
-from diffreplay.config.stages import CheckData
+from diffreplay.config.metrics import FEWEST_TO_SCORE
 from diffreplay.data.decoding import DECODING_ERRORS, FORMATS, decode, open_picture
-from diffreplay.data.opening import open_source
 from diffreplay.data.sources.base import Entry, SplitName
+from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.splits import split_class
 from diffreplay.errors import DiffreplayError
+from diffreplay.stages import CheckData
 
 
 def check_data(settings: CheckData) -> list[dict[str, int | str]]:

@@ -72,7 +72,7 @@ def png_bytes(pixels: Pixels) -> bytes:
 
 
 def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) -> None:
-    """`drawn_from` is the number of images that these were chosen among, if it is not their own."""
+    """`drawn_from` makes it a store of real images, and is the number that they were chosen among."""
     # In chunks, because one Arrow array of bytes ends at 2 GB.
     chunks = [
         pa.array([{"bytes": png_bytes(pixels)} for pixels in images.pixels[start : start + _ROWS_PER_CHUNK]], _IMAGE)
@@ -85,6 +85,7 @@ def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) ->
         "huggingface": json.dumps({"info": {"features": features}}),
         "classes": json.dumps(list(images.names.items())),
         "drawn_from": str(drawn_from or len(images)),
+        "is_store": json.dumps(drawn_from is not None),
         "pixel_bytes": str(images.pixels.nbytes),
     }
     write_table(path, table.replace_schema_metadata(metadata))
@@ -102,6 +103,10 @@ def read_class_names(path: Path) -> dict[int, str]:
 
 def drawn_from(path: Path) -> int:
     return int(pq.read_schema(path).metadata[b"drawn_from"])
+
+
+def is_store(path: Path) -> bool:
+    return pq.read_schema(path).metadata.get(b"is_store") == b"true"
 
 
 def pixel_bytes(path: Path) -> int:

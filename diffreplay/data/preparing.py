@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from diffreplay.config.stages import PrepareData
 from diffreplay.data.decoding import DECODING_ERRORS, decode
 from diffreplay.data.image_set import ImageSet, Pixels
-from diffreplay.data.opening import open_source
 from diffreplay.data.sources.base import SPLITS, SplitName
+from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.splits import split_class
 from diffreplay.errors import DiffreplayError
+from diffreplay.stages import PrepareData
 
 
 def prepare_task(settings: PrepareData) -> dict[SplitName, ImageSet]:

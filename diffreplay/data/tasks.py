@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from diffreplay.config.data import Data, ImageClass, Source
-from diffreplay.config.stages import Task
-from diffreplay.data.opening import open_source
+from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError, suggest
+from diffreplay.stages import TaskData
 
 
-def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[Task]:
+def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[TaskData]:
     """`inherited` are the classes of the checkpoint that the study starts from, which keep their labels.
 
     A class's label is the source's own index. Where there is none, or it is taken, it is the next free one, in
@@ -27,7 +27,7 @@ def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[Task]:
                 labels[name] = max(taken, default=-1) + 1 if own_index is None or own_index in taken else own_index
                 taken.add(labels[name])
             classes.append(ImageClass(label=labels[name], name=name))
-        tasks.append(Task(source=source, classes=tuple(classes), keys=tuple(key for _, key in members)))
+        tasks.append(TaskData(source=source, classes=tuple(classes), keys=tuple(key for _, key in members)))
     seen: set[str] = set()
     for name in (each.name for task in tasks for each in task.classes):
         if name in seen:

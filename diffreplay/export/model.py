@@ -7,16 +7,28 @@ import jinja2
 from diffusers import DDIMScheduler
 from safetensors.torch import save_file
 
+from diffreplay.checkpoints import named_code
 from diffreplay.config.learning import Sampler
-from diffreplay.diffusion.sampling import SEED_STRIDE
 from diffreplay.errors import DiffreplayError
-from diffreplay.models.denoiser import PROCESS, Denoiser, load_denoiser
+from diffreplay.learners.diffusion.backbones import UNetDenoiser
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.objective import PROCESS
+from diffreplay.learners.diffusion.sampling import SEED_STRIDE
+from diffreplay.pipeline.plan.start import Start
+from diffreplay.training.state import load_denoiser
 
 
 def export_model(checkpoint: Path, folder: Path) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise DiffreplayError(f"{folder} already holds something. Name a new or empty folder.")
-    model = load_denoiser(checkpoint)
+    start = Start(checkpoint)
+    if own := named_code(start.description):
+        raise DiffreplayError(
+            f"{checkpoint} needs {', '.join(own)}, which diffusers' folders cannot hold. "
+            "Use it through diffreplay sample or diffreplay.api.load."
+        )
+    model = load_denoiser(start.model)
+    assert isinstance(model, UNetDenoiser)
     model.unet.save_pretrained(folder / "unet")
     DDIMScheduler(**PROCESS, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
     if model.class_channels is not None:

@@ -26,7 +26,8 @@ class Group:
             protocols |= {names[name]: protocol for name, protocol in run.scores.protocols.items()}
             metrics, floor = run.scores.metrics, {} if number else {"real": "real"}
             frames.append(metrics.assign(strategy=metrics["strategy"].map(names | floor)).dropna(subset="strategy"))
-        return Scores(pd.concat(frames, ignore_index=True), protocols, run.study.is_stream)
+        catalogue = {name: each for run in self.runs.values() for name, each in run.scores.catalogue.items()}
+        return Scores(pd.concat(frames, ignore_index=True), protocols, run.study.is_stream, catalogue)
 
     def unequal_terms(self) -> list[str]:
         return _differing([_terms(run) for run in self.runs.values()])
@@ -50,6 +51,9 @@ class Comparison:
             f"The scores of {', '.join(group.runs)} are comparable, but they differ in {', '.join(terms)}."
             for group in self.groups
             if (terms := group.unequal_terms())
+        ]
+        warnings += [
+            f"In {title}, {text}" for group in self.groups for title, run in group.runs.items() for text in run.warnings
         ]
         if self.obstacles:
             reasons = ", ".join(self.obstacles)

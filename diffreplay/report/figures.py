@@ -8,18 +8,11 @@ from matplotlib.figure import Figure
 
 from diffreplay.report.plotting import FLOOR, add_legend, band, groups_of, logarithmic, plot, styles_of
 from diffreplay.report.scores import Scores, rows_of
-from diffreplay.report.wording import METRICS
-
-CURVES = (
-    *("accuracy", "fd", "recall", "precision", "reward_accuracy", "train_distance"),
-    *("rare_recall", "rare_accuracy", "effective_classes", "fid", "fd_dino"),
-)
-DISTANCES = ("fd", "fid", "fd_dino")
 
 
 class Figures:
     def __init__(self, scores: Scores) -> None:
-        self._scores = scores
+        self._scores, self._catalogue = scores, scores.catalogue
         self.groups = [*groups_of(scores.ranked), *groups_of(scores.classifiers)]
         """The strategies that share a plot of curves."""
         self.styles = styles_of(scores.ranked) | styles_of(scores.classifiers) | {"real": FLOOR}
@@ -31,21 +24,24 @@ class Figures:
         return figure
 
     def curves_of(self, names: Sequence[str]) -> list[str]:
-        return [metric for metric in CURVES if self._scores.pooled(metric)["strategy"].isin(names).any()]
+        curves = [name for name, metric in self._scores.catalogue.items() if metric.has_curve]
+        return [metric for metric in curves if self._scores.pooled(metric)["strategy"].isin(names).any()]
 
     def over_tasks(self, metric: str, names: Sequence[str]) -> Figure:
         with plot() as (figure, axes):
             curves = dict(iter(self._scores.pooled(metric).groupby("strategy")))
             for name in (name for name in [*names, "real"] if name in curves):
                 band(axes, curves[name].groupby("after_task")["value"], self.styles[name])
-            axes.set(xlabel="scoring point" if self._scores.is_stream else "after task", title=METRICS[metric].title)
-            if metric in DISTANCES:
+            axes.set(
+                xlabel="scoring point" if self._scores.is_stream else "after task", title=self._catalogue[metric].title
+            )
+            if self._catalogue[metric].scale == "log":
                 logarithmic(axes)
         return figure
 
     def against_cost(self, metric: str, cost: str) -> Figure:
         scores = self._scores
-        costs, values = rows_of(scores.final(cost), *scores.ranked) / METRICS[cost].unit, scores.final(metric)
+        costs, values = rows_of(scores.final(cost), *scores.ranked) / self._catalogue[cost].unit, scores.final(metric)
         with plot() as (figure, axes):
             for name in scores.ranked:
                 style = self.styles[name] | {"linestyle": ""}
@@ -58,8 +54,8 @@ class Figures:
                 axes.set_xscale("symlog", linthresh=10, linscale=0.5)
                 axes.set(xlabel="KB kept beyond one model", xlim=(-2, 2 * costs.max() + 10))
                 axes.xaxis.set_major_formatter("{x:,.0f}")
-            axes.set_title(METRICS[metric].title)
-            if metric in DISTANCES:
+            axes.set_title(self._catalogue[metric].title)
+            if self._catalogue[metric].scale == "log":
                 logarithmic(axes)
         return figure
 

@@ -4,9 +4,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffreplay.config.sweeps import MARK
+from diffreplay.report.cells import Cell, Column, Table, by_strategy, summary
 from diffreplay.report.plotting import add_legend, plot, styles_of
 from diffreplay.report.run import Run
-from diffreplay.report.table import Cell, Column, Table, by_strategy, summary
 
 TRACES = {"stored": "images stored", "clusters": "clusters", "signal": "expansion signal", "seconds": "seconds spent"}
 

@@ -15,7 +15,6 @@ from diffreplay.report.memories import Memories
 from diffreplay.report.paper import Paper
 from diffreplay.report.run import Run
 from diffreplay.report.sweeps import SweepResults
-from diffreplay.report.wording import METRICS
 
 
 def write_report(run: Run, page: Path, paper: Path) -> None:
@@ -49,7 +48,7 @@ def _write(template: str, page: Path, folder: Path, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"tables": tables, "metrics": METRICS, "paper": paper}
+    environment.globals |= {"tables": tables, "paper": paper}
     environment.filters |= {"svg_source": svg_source, "webp_source": webp_source}
     environment.filters["yaml"] = lambda values: yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
     html = environment.get_template(template).render(values)

@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffreplay.files import write_bytes, write_text
+from diffreplay.report.cells import Table
 from diffreplay.report.plotting import add_legend, saved
-from diffreplay.report.table import Table
 
 _SYMBOLS = {"±": "pm", "÷": "div", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "π": "pi"}
 _LATEX = str.maketrans({symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()} | {"\xa0": "~", "—": "---"})

@@ -11,6 +11,7 @@ import pandas as pd
 import yaml
 
 from diffreplay.config.loading import load_study
+from diffreplay.config.metrics import with_custom
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError
@@ -48,7 +49,13 @@ class Run:
     @cached_property
     def scores(self) -> Scores:
         protocols = {name: self._protocol(name) for name in self.study.strategies}
-        return Scores(self.table("metrics"), protocols, self.study.is_stream)
+        return Scores(
+            self.table("metrics"), protocols, self.study.is_stream, with_custom(self.study.evaluation.custom_metrics)
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
 
     def _protocol(self, name: str) -> str | None:
         if not self.study.strategy(name).uses_reward_model:

@@ -1,9 +1,12 @@
 """The scores of strategies that can be ranked together: those of one run, or of several that are comparable."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
+
+from diffreplay.config.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,8 @@ class Scores:
     protocols: dict[str, str | None]
     """For each strategy, what its reward model sees, if it has one."""
     is_stream: bool
+    catalogue: Mapping[str, Metric]
+    """The built-in metrics and the user's."""
 
     @cached_property
     def last_task(self) -> int:

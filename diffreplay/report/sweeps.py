@@ -6,15 +6,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from diffreplay.config.sweeps import MARK, Point, Sweep, label
-from diffreplay.report.figures import DISTANCES
+from diffreplay.report.cells import Column, Table, by_strategy
 from diffreplay.report.plotting import FLOOR, add_legend, band, logarithmic, plot, styles_of
 from diffreplay.report.run import Run
 from diffreplay.report.scores import rows_of
-from diffreplay.report.table import Column, Table, by_strategy
-from diffreplay.report.wording import METRICS
 
 DRAW = "evaluation.draw"
-SHOWN = (*DISTANCES, "accuracy", "reward_accuracy", "precision", "recall", "rare_recall", "train_seconds")
 PLOTTED = ("fd", "accuracy", "recall")
 
 
@@ -23,6 +20,7 @@ class SweepResults:
 
     def __init__(self, run: Run, sweep: Sweep) -> None:
         self._scores, self.keys = run.scores, list(sweep.values)
+        self._catalogue = run.scores.catalogue
         self.points = list(sweep.points(run.study.strategies))
         self._across = max(self.keys, key=lambda key: (key != DRAW, len(sweep.values[key]) > 1))
         self._labels = [label(value) for value in sweep.values[self._across]]
@@ -34,8 +32,9 @@ class SweepResults:
     def table(self) -> Table:
         titles = {point.name: self._title(point) for point in self.points}
         columns = {
-            METRICS[name].title: Column(self._values(name).rename(titles) / METRICS[name].unit, METRICS[name].decimals)
-            for name in SHOWN
+            metric.title: Column(self._values(name).rename(titles) / metric.unit, metric.decimals)
+            for name, metric in self._catalogue.items()
+            if (metric.has_curve and metric.better) or name == "train_seconds"
         }
         if self.moves_the_floor:
             columns["fd of real"] = Column(self._floor_values("fd").rename(titles), 1)
@@ -52,8 +51,8 @@ class SweepResults:
             if len(floor := self._floor_values(metric)):
                 band(axes, floor.groupby(places, level="strategy"), FLOOR)
             axes.set_xticks(range(len(self._labels)), self._labels)
-            axes.set(xlabel=self._across, title=METRICS[metric].title)
-            if metric in DISTANCES:
+            axes.set(xlabel=self._across, title=self._catalogue[metric].title)
+            if self._catalogue[metric].scale == "log":
                 logarithmic(axes)
         add_legend(figure)
         return figure

@@ -2,25 +2,20 @@
 
 import pandas as pd
 
+from diffreplay.report.cells import Cell, Column, Table, by_strategy, number, shaded
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores, rows_of
-from diffreplay.report.table import Cell, Column, Table, by_strategy, shaded
-from diffreplay.report.wording import METRICS
+from diffreplay.stages import STAGES
 
-STAGES = {
-    "training": ("train_task", "train_stream"),
-    "DDPO": ("ddpo_refine",),
-    "replay": ("generate_replay", "store_replay"),
-    "memory": ("fill_memory", "study_memory"),
-    "other": ("train_classifier", "estimate_fisher", "store_moments", "order_stream"),
-    "scoring": ("evaluate", "evaluate_stream"),
-}
+PURPOSES = ("training", "DDPO", "replay", "memory", "other", "scoring")
 # Beyond this many classes a confusion matrix is no use on a page; its parquet file still has it.
 LARGEST_CONFUSION = 30
 
 
 def final_columns(scores: Scores) -> dict[str, Column]:
-    return {each.title: Column(scores.final(name) / each.unit, each.decimals) for name, each in METRICS.items()}
+    return {
+        each.title: Column(scores.final(name) / each.unit, each.decimals) for name, each in scores.catalogue.items()
+    }
 
 
 def ranking(scores: Scores) -> Table:
@@ -45,11 +40,11 @@ def seed_counts(scores: Scores) -> Column:
 
 def costs(run: Run) -> Table:
     names, jobs = [*run.scores.ranked, *run.scores.classifiers], run.table("costs")
-    runs = [jobs["strategy"], jobs["seed"]]
+    runs, purposes = [jobs["strategy"], jobs["seed"]], jobs["stage"].map(lambda rule: STAGES[rule].purpose)
     columns = {
         f"{title}, min": Column(jobs["seconds"].where(own, 0).groupby(runs).sum() / 60, 1)
-        for title, stages in STAGES.items()
-        if (own := jobs["stage"].isin(stages) & jobs["strategy"].isin(names)).any()
+        for title in PURPOSES
+        if (own := (purposes == title) & jobs["strategy"].isin(names)).any()
     }
     return by_strategy(names, columns | {"peak memory, MB": Column(jobs["peak_memory_mb"].groupby(runs).max(), 0)})
 
@@ -60,12 +55,13 @@ def matrices(scores: Scores, metric: str) -> list[Table]:
     means = scores.per_task(metric).astype({"task": int}).groupby(["strategy", "task", "after_task"])["value"].mean()
     means = rows_of(means, *names)
     # Ranks rather than values colour a distance, or one strategy that forgets all would leave the others white.
-    badness = 1 - means if METRICS[metric].is_share else means.rank(pct=True) ** 2
+    entry = scores.catalogue[metric]
+    badness = 1 - means if entry.scale == "share" else means.rank(pct=True, ascending=entry.better != "higher") ** 2
     tasks, points = sorted(means.index.unique("task")), range(1, scores.last_task + 1)
 
     def cell(*key: str | int) -> Cell:
-        decimals = 2 if METRICS[metric].is_share else 0
-        return shaded(f"{means[key]:.{decimals}f}", badness[key], "Oranges") if key in means.index else Cell("")
+        decimals = {"share": 2, "log": 0}.get(entry.scale, entry.decimals)
+        return shaded(number(means[key], decimals), badness[key], "Oranges") if key in means.index else Cell("")
 
     return [
         Table(name, [str(k) for k in points], {f"task {j}": [cell(name, j, k) for k in points] for j in tasks})

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from diffreplay.config.metrics import METRICS
+from diffreplay.report.cells import Cell, Table, summary
 from diffreplay.report.run import Run
-from diffreplay.report.table import Cell, Table, summary
-from diffreplay.report.wording import METRICS
 
 
 def replay_beside_model(run: Run, strategy: str) -> Table:

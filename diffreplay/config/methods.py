@@ -1,0 +1,126 @@
+"""The settings of the built-in methods."""
+
+from collections.abc import Collection
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from diffreplay.config.base import Settings, Share
+from diffreplay.config.learning import NOISE_LEVELS
+from diffreplay.errors import suggest
+from diffreplay.plugins import split_reference
+
+# Of a class's moments. In half precision, this many means and the upper triangle of their covariance take 15,748 bytes.
+MOST_COEFFICIENTS = 124
+REWARDS = {name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety")}
+SELECTIONS = {
+    "balanced": "diffreplay.methods.stored_replay:at_random",
+    "reservoir": "diffreplay.methods.stored_replay:at_random",
+    "herding": "diffreplay.methods.herding:herd",
+}
+
+
+def built_in_or_own(role: str, built_in: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in built_in:
+            if ".py" not in name and ":" not in name:
+                raise ValueError(f"unknown {role}. {suggest(name, built_in)} Your own is 'file.py:function'")
+            split_reference(name)
+        return name
+
+    return AfterValidator(check)
+
+
+RewardName = Annotated[str, built_in_or_own("reward", REWARDS)]
+SelectionName = Annotated[str, built_in_or_own("selection", SELECTIONS)]
+
+
+class Replay(Settings):
+    generated_per_class: PositiveInt = 200
+    """Images of each class in a generated replay set."""
+    stored_per_class: PositiveInt = 200
+    """Real images of each class that experience replay keeps."""
+    stored_total: PositiveInt | None = None
+    """A fixed budget of real images for all classes together, in place of stored_per_class."""
+    stored_selection: SelectionName = "balanced"
+    """balanced (at random in each class), reservoir (at random from all), herding (typical), or 'file.py:function'."""
+    filter_candidates: int = Field(default=3, ge=2)
+    """A classifier filter generates this many images for each that it keeps."""
+    batch_share: Share | None = None
+    """Share of each batch that is replay. By default the share of the classes that are old."""
+
+
+class Distillation(Settings):
+    weight: PositiveFloat = 0.5
+    """Weight of a replayed image's loss; an image of the task has 1."""
+    denoise_share: float = Field(default=0.0, ge=0, lt=1)
+    """Share of a replayed image's loss that is ordinary denoising."""
+    lowest_timestep: int = Field(default=0, ge=0, lt=NOISE_LEVELS)
+    """Replayed images are noised to at least this level, of 1000. Below it, only real images teach."""
+
+
+class Joint(Settings):
+    every_task: bool = True
+    """Train `joint` from scratch after every task. If false, only after the last."""
+
+
+class Ddpo(Settings):
+    estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
+    """importance_sampling (PPO's clipped objective) or score_function (REINFORCE)."""
+    epochs: PositiveInt = 15
+    """Rounds of sampling and learning after each task."""
+    inner_epochs: PositiveInt = 1
+    """Passes over each round's trajectories."""
+    batches_per_epoch: PositiveInt = 2
+    """Batches sampled in a round. Each pass takes one optimiser step for each."""
+    batch_size: int = Field(default=40, ge=2)
+    """Trajectories in a batch. This bounds the network's memory."""
+    learning_rate: PositiveFloat = 1e-4
+    """AdamW's rate."""
+    weight_decay: NonNegativeFloat = 1e-4
+    """AdamW's weight decay."""
+    max_grad_norm: PositiveFloat = 1.0
+    """Gradients are scaled down to this norm."""
+    eta: float = Field(default=1.0, gt=0, le=1)
+    """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
+    clip_ratio: PositiveFloat = 2e-3
+    """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
+    clip_advantages: PositiveFloat = 5.0
+    """Advantages are clipped to plus or minus this."""
+    tracker_size: int = Field(default=64, ge=2)
+    """Rewards of each class that the advantage tracker remembers."""
+    tracker_min_count: int = Field(default=8, ge=2)
+    """A class with fewer remembered rewards is standardised against all classes."""
+    min_reward_std: PositiveFloat = 0.01
+    """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
+
+
+class Anchor(Settings):
+    kl_weight: PositiveFloat = 0.04
+    """Weight of the KL divergence from the unrefined model's steps."""
+
+
+class MixedReward(Settings):
+    cosine_weight: NonNegativeFloat = 0.5
+    """Weight of the mean cosine similarity to the references."""
+    references_per_class: PositiveInt = 32
+    """Reference images of each class, generated before refinement."""
+
+
+class VarietyReward(Settings):
+    weight: NonNegativeFloat = 2.0
+    """Weight of an image's part in matching its batch to the references."""
+    references_per_class: int = Field(default=32, ge=2)
+    """Reference images of each class, generated before refinement."""
+
+
+class Rewards(Settings):
+    mixed: MixedReward = MixedReward()
+    """The classifier's probability plus similarity to the unrefined model's images."""
+    variety: VarietyReward = VarietyReward()
+    """The classifier's probability plus credit for keeping the batch as varied as the unrefined model's images."""
+
+
+class Protocol(Settings):
+    leak_free: bool = False
+    """If true, a strategy's reward model after a task learns only from that task's images and its replay set."""

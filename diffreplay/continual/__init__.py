@@ -1,1 +1,0 @@
-"""Learning one task while rehearsing the earlier ones."""

@@ -1,1 +1,0 @@
-"""What the Snakefile needs to start stages."""

@@ -1,0 +1,1 @@
+"""Scoring. No strategy can reach this package."""

@@ -1,0 +1,74 @@
+"""Scoring a set of images after one task: on each task so far, and on all of them pooled."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from diffreplay.data.image_set import ImageSet, read_images
+from diffreplay.evaluation.measuring import Measurer
+from diffreplay.evaluation.metrics.neighbours import nearest_pixel_distance
+from diffreplay.evaluation.observed import Observed
+from diffreplay.evaluation.observing import Observer
+from diffreplay.evaluation.reference import Reference
+
+SCHEMA = pa.schema(
+    {
+        "strategy": pa.string(),
+        "seed": pa.int64(),
+        "after_task": pa.int64(),
+        "task": pa.int64(),
+        "metric": pa.string(),
+        "value": pa.float64(),
+        "images": pa.int64(),
+    }
+)
+
+
+class Score(NamedTuple):
+    after_task: int
+    task: int | None
+    metric: str
+    value: float
+    images: int
+
+
+def score_sets(
+    sets: dict[str, ImageSet], observer: Observer, measure: Measurer, reference: Reference, train: Sequence[Path]
+) -> list[Score]:
+    """`sets` maps a prefix for the metrics' names to images. `train` holds one file for each task so far."""
+    counts = reference.counts_until(len(train))
+    chosen = [images.first(counts) for images in sets.values()]
+    nearest = distances_to_training(ImageSet.join(chosen), train, observer.hardware.device).amin(0)
+    return [
+        score._replace(metric=prefix + score.metric)
+        for prefix, images, own in zip(sets, chosen, nearest.split([len(each) for each in chosen]), strict=True)
+        for score in score_tasks(observer.observe(images).with_columns(nearest=own), measure, reference, len(train))
+    ]
+
+
+def score_tasks(observed: Observed, measure: Measurer, reference: Reference, after_task: int) -> list[Score]:
+    groups: dict[int | None, list[int]] = dict(enumerate(reference.tasks[:after_task], 1))
+    groups[None] = list(reference.counts_until(after_task))
+    scores = []
+    for task, labels in groups.items():
+        own = observed.of_classes(labels)
+        values = measure(own, reference.observations.of_classes(labels))
+        scores += [Score(after_task, task, metric, value, len(own)) for metric, value in values.items()]
+    return scores
+
+
+def distances_to_training(images: ImageSet, train: Sequence[Path], device: torch.device) -> Tensor:
+    """[tasks, images]. One task's training images are in memory at a time."""
+    pixels = torch.from_numpy(images.pixels).to(device)
+    distances = [
+        nearest_pixel_distance(pixels, torch.from_numpy(read_images(path).pixels).to(device)) for path in train
+    ]
+    return torch.stack(distances).cpu()
+
+
+def scores_table(scores: Sequence[Score], strategy: str, seed: int | None) -> pa.Table:
+    return pa.Table.from_pylist([{"strategy": strategy, "seed": seed, **score._asdict()} for score in scores], SCHEMA)

@@ -1,0 +1,1 @@
+"""The diffusion learner: a backbone, an objective and a sampler."""

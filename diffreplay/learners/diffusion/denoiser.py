@@ -1,0 +1,122 @@
+"""The diffusion learner, whatever its backbone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from diffreplay.config.base import Use
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import NOISE_LEVELS, Model
+from diffreplay.errors import DiffreplayError
+from diffreplay.hardware import Hardware
+from diffreplay.learners.base import Learner, TrainingStep
+from diffreplay.learners.diffusion.cpu_layers import use_cpu_layers
+from diffreplay.learners.diffusion.objective import Objective
+from diffreplay.plugins import Plugin
+
+
+class Extension(NamedTuple):
+    """A method's `begin_task` that changed the network, and so is run again to rebuild it."""
+
+    name: str
+    method: Use
+    task: int
+    classes: tuple[tuple[int, str], ...]
+
+
+class Denoiser(Learner):
+    """Given a noisy image, its noise level and its class, predicts what its objective asks for."""
+
+    def __init__(self, settings: Model, shape: ImageShape) -> None:
+        super().__init__(shape)
+        self.settings = settings
+        self.objective = _own_objective(settings.objective) if settings.objective else Objective()
+        self.shares = self.objective.signal_shares().float()
+        self.label_dropout = 0.0
+        self.guidable = False
+        """Whether it has also been taught without classes, which guidance needs."""
+        self.tasks_learned = 0
+        self.extensions: tuple[Extension, ...] = ()
+        self.added_bytes = 0
+        """Of the tensors that those added."""
+        self._graphed = False
+
+    @property
+    def network(self) -> nn.Module:
+        raise NotImplementedError
+
+    def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def outer_layers(self) -> Iterator[nn.Module]:
+        """Those that meet the image."""
+        raise NotImplementedError
+
+    @property
+    def no_class(self) -> int:
+        """The label of an image whose class is withheld."""
+        return self.settings.max_classes
+
+    def place(self, hardware: Hardware, calls: int = 0) -> Self:
+        super().place(hardware)
+        self.shares, on_cuda = self.shares.to(hardware.device), hardware.device.type == "cuda"
+        # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
+        if on_cuda:
+            self.network.to(memory_format=torch.channels_last)
+        elif hardware.device.type == "cpu":
+            use_cpu_layers(self.network, hardware.bf16)
+        if calls and hardware.compiles(calls):
+            self._graphed = on_cuda
+            self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)
+        return self
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        """[batch, channels, side, side], [batch] and [batch] give [batch, channels, side, side] in fp32."""
+        if self._graphed:
+            torch.compiler.cudagraph_mark_step_begin()
+        with torch.autocast(noisy.device.type, torch.bfloat16, enabled=self.hardware.bf16):
+            prediction = self.predict(noisy, timesteps, labels)
+        # A copy, because a CUDA graph writes its next result into the same memory.
+        return prediction.to(torch.float32, copy=True)
+
+    def scales(self, timesteps: Tensor) -> tuple[Tensor, Tensor]:
+        """The signal and the spread, each [batch, 1, 1, 1]."""
+        share = self.shares[timesteps].view(-1, 1, 1, 1)
+        return share.sqrt(), (1 - share).sqrt()
+
+    def add_noise(self, images: Tensor, timesteps: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The noisy images, and what the network should predict from them."""
+        signal, spread = self.scales(timesteps)
+        return signal * images + spread * noise, self.objective.target(images, noise, signal, spread)
+
+    def draw_conditions(self, step: TrainingStep) -> None:
+        count = len(step.labels)
+        step.labels = step.labels.masked_fill(torch.rand(count, device=self.device) < self.label_dropout, self.no_class)
+        step.timesteps = torch.randint(NOISE_LEVELS, (count,), device=self.device)
+        step.weights = torch.ones(count, device=self.device)
+
+    def pose_question(self, step: TrainingStep) -> None:
+        step.noisy, step.target = self.add_noise(step.images, step.timesteps, torch.randn_like(step.images))
+
+    def loss(self, step: TrainingStep) -> Tensor:
+        step.prediction = self(step.noisy, step.timesteps, step.labels)
+        return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
+
+
+def _own_objective(use: Use) -> Objective:
+    """A `clean` that does not undo `target` would train without complaint, and then draw noise."""
+    plugin = Plugin("objective", use.use, use.options)
+    objective = plugin.instance(Objective)
+    clean, noise = torch.randn(2, 3, 1, 4, 4, generator=torch.Generator().manual_seed(0))
+    with plugin.blamed():
+        shares = plugin.numbers(objective.signal_shares(), (NOISE_LEVELS,), "signal_shares")
+        if not (shares[0] < 1 and shares[-1] > 0 and (shares.diff() <= 0).all()):
+            raise DiffreplayError(f"{plugin.title}: signal_shares must fall, and stay strictly between 0 and 1.")
+        for signal, spread in ((0.6, 0.8), (torch.full((3, 1, 1, 1), 0.8), torch.full((3, 1, 1, 1), 0.6))):
+            target = plugin.numbers(objective.target(clean, noise, signal, spread), clean.shape, "target")  # type: ignore[type-var]
+            found = objective.clean(signal * clean + spread * noise, target, signal, spread)  # type: ignore[type-var]
+            if not plugin.numbers(found, clean.shape, "clean").allclose(clean, atol=1e-3):
+                raise DiffreplayError(f"{plugin.title}: given the true target, clean must return the clean image.")
+    return objective

@@ -1,0 +1,33 @@
+"""How images are noised, and what the network predicts from them."""
+
+from typing import TypeVar
+
+from diffusers import DDIMScheduler
+from torch import Tensor
+
+from diffreplay.config.learning import NOISE_LEVELS
+
+# The default objective, in the words of diffusers' schedulers.
+PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
+
+Scale = TypeVar("Scale", float, Tensor)
+
+
+class Objective:
+    """Velocity on a cosine schedule (Salimans and Ho 2022). Extend it to change either.
+
+    A noisy image is signal * clean + spread * noise, where signal ** 2 + spread ** 2 = 1. Both are numbers, or tensors
+    that broadcast against the images.
+    """
+
+    def signal_shares(self) -> Tensor:
+        """signal ** 2 at each of the 1,000 timesteps, falling from nearly 1 to nearly 0: alpha-bar."""
+        return DDIMScheduler(**PROCESS).alphas_cumprod
+
+    def target(self, clean: Tensor, noise: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        """What the network should predict."""
+        return signal * noise - spread * clean
+
+    def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        """The clean image that a prediction stands for: the inverse of `target`."""
+        return signal * noisy - spread * prediction

@@ -1,0 +1,101 @@
+"""The reverse process: DDIM (Song et al. 2021), as a chain of Gaussian steps."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffreplay.config.learning import NOISE_LEVELS, Sampler
+from diffreplay.data.image_set import ImageSet
+from diffreplay.errors import DiffreplayError
+from diffreplay.hardware import Hardware
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.pixels import to_bytes
+from diffreplay.progress import Progress
+
+SEED_STRIDE = 1_000_003
+
+
+class Step(NamedTuple):
+    timestep: int
+    share: float
+    """Alpha-bar before the step."""
+    next_share: float
+    std: float
+    """Of the noise that the step adds. The last step adds none."""
+
+
+def sampler_steps(model: Denoiser, steps: int, eta: float) -> list[Step]:
+    """From pure noise to the clean image, which diffusers calls trailing spacing."""
+    timesteps = list(range(NOISE_LEVELS - 1, -1, -(NOISE_LEVELS // steps)))
+    shares = [*model.shares[timesteps].tolist(), 1.0]
+    return [
+        Step(timestep, share, following, eta * math.sqrt((1 - following) / (1 - share) * (1 - share / following)))
+        for timestep, share, following in zip(timesteps, shares, shares[1:], strict=False)
+    ]
+
+
+def step_mean(model: Denoiser, noisy: Tensor, labels: Tensor, step: Step, guidance: float) -> Tensor:
+    """The mean of the next state: equation 12 of Song et al. Sampling and DDPO both use this, so they agree."""
+    prediction = _guided(model, noisy, torch.full_like(labels, step.timestep), labels, guidance)
+    signal, spread = math.sqrt(step.share), math.sqrt(1 - step.share)
+    clean = model.objective.clean(noisy, prediction, signal, spread).clamp(-1, 1)
+    # From the clipped image again, or the two would not add up to the state.
+    noise = (noisy - signal * clean) / spread
+    return math.sqrt(step.next_share) * clean + math.sqrt(max(1 - step.next_share - step.std**2, 0)) * noise
+
+
+def _guided(model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor, guidance: float) -> Tensor:
+    if guidance == 1:
+        return model(noisy, timesteps, labels)
+    if not model.guidable:
+        raise DiffreplayError("Guidance needs a model that was trained with train.label_dropout above 0.")
+    both_labels = torch.cat([labels, torch.full_like(labels, model.no_class)])
+    with_class, without = model(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), both_labels).chunk(2)
+    return without + guidance * (with_class - without)
+
+
+@torch.no_grad()
+def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler: Sampler) -> Tensor:
+    """Images in [-1, 1]. Each has its own seed, so it does not depend on the others in its batch."""
+    device = model.hardware.device
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+
+    def noise() -> Tensor:
+        drawn = torch.stack([torch.randn(model.shape.dimensions, generator=each) for each in generators])
+        return drawn.to(device, non_blocking=device.type == "cuda")
+
+    images, classes = noise(), torch.tensor(labels, device=device)
+    for step in sampler_steps(model, sampler.steps, sampler.eta):
+        images = step_mean(model, images, classes, step, sampler.guidance)
+        if step.std:
+            images += step.std * noise()
+    return images
+
+
+def generate(model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:
+    """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
+    labels = [label for label, count in counts.items() for _ in range(count)]
+    seeds = [
+        ((seed * SEED_STRIDE + label) * SEED_STRIDE + index) % 2**32
+        for label, count in counts.items()
+        for index in range(count)
+    ]
+    pixels = np.empty((len(labels), *model.shape.dimensions), np.uint8)
+    batch_size, progress = model.hardware.batch_size(model.shape.size), Progress("image", len(labels))
+    for start in range(0, len(labels), batch_size):
+        batch = slice(start, min(start + batch_size, len(labels)))
+        images = sample(model, labels[batch], seeds[batch], sampler)
+        if not images.isfinite().all():
+            raise DiffreplayError("The model generates NaN: its weights have diverged. Lower its learning rate.")
+        pixels[batch] = to_bytes(images).numpy(force=True)
+        progress.report(batch.stop)
+    return ImageSet(pixels, np.array(labels, np.int64), {label: model.classes[label] for label in counts})
+
+
+def place_for_sampling(model: Denoiser, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler) -> None:
+    batches = math.ceil(sum(counts.values()) / hardware.batch_size(model.shape.size))
+    model.place(hardware, calls=batches * sampler.steps)

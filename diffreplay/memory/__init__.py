@@ -1,1 +1,0 @@
-"""What a strategy keeps of real images."""

@@ -1,0 +1,154 @@
+"""Distillation that is corrected by a summary of each class: the mean and covariance of its lowest frequencies.
+
+For Gaussian images the best denoiser is known in closed form. The one for the real moments, less the one for the
+moments of the previous model's own samples, is what it gets wrong to first order. That vanishes as the noise does.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from diffreplay.config.methods import MOST_COEFFICIENTS
+from diffreplay.data.image_set import ImageSet
+from diffreplay.errors import caveat
+from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.pixels import to_signed
+from diffreplay.methods.distillation import Distillation
+from diffreplay.training.method import Task
+
+IMAGES_PER_BLOCK = 256
+
+
+class Moments(NamedTuple):
+    mean: Tensor
+    covariance: Tensor
+
+
+class CorrectedDistillation(Distillation):
+    _packed: Mapping[str, Tensor] = {}
+    _correction: "MomentCorrection | None" = None
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._packed = {name: tensor.cpu() for name, tensor in state.items()}
+
+    def begin_task(self, task: Task) -> None:
+        super().begin_task(task)
+        if task.replay:
+            real, generated = unpacked(self._packed, task.images.shape.size), class_moments(task.replay)
+            self._correction = MomentCorrection(real, generated, task.model)
+            if any(label not in generated for label in real.keys() & task.replay.names):
+                task.warn(
+                    f"The moments correct nothing: they need over {MOST_COEFFICIENTS} generated images of a class. "
+                    "Raise replay.generated_per_class."
+                )
+
+    def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        assert self._correction
+        return super()._answer(step, noisy, timesteps, labels) + self._correction(noisy, timesteps, labels)
+
+    def end_task(self, task: Task) -> None:
+        self._packed = with_task(self._packed, task.images)
+
+    def state_dict(self) -> Mapping[str, Tensor]:
+        return self._packed
+
+
+class LowFrequencies:
+    """Rows of the orthonormal cosine transform, so white noise stays white: 11 x 11 if grey, 3 x 6 x 6 in colour."""
+
+    def __init__(self, channels: int, side: int, device: torch.device | None = None) -> None:
+        self._shape = (channels, *[math.isqrt(MOST_COEFFICIENTS // channels)] * 2)
+        waves = torch.cos(math.pi / side * torch.outer(torch.arange(self._shape[1]), torch.arange(side) + 0.5))
+        self._waves = torch.nn.functional.normalize(waves).to(device)
+
+    def of(self, images: Tensor) -> Tensor:
+        return (self._waves @ images @ self._waves.T).flatten(1)
+
+    def as_images(self, coefficients: Tensor) -> Tensor:
+        return self._waves.T @ coefficients.unflatten(1, self._shape) @ self._waves
+
+
+def class_moments(images: ImageSet) -> dict[int, Moments]:
+    """Leaves out a class with no more images than coefficients: its moments would say much about single images."""
+    frequencies, moments = LowFrequencies(*images.pixels.shape[1:3]), {}
+    for label in images.names:
+        blocks = torch.from_numpy(images.pixels[images.indices_of(label)]).split(IMAGES_PER_BLOCK)
+        coefficients = torch.cat([frequencies.of(to_signed(block)) for block in blocks])
+        if len(coefficients) > MOST_COEFFICIENTS:
+            moments[label] = Moments(coefficients.mean(0), coefficients.T.cov())
+    return moments
+
+
+def with_task(packed: Mapping[str, Tensor], images: ImageSet) -> dict[str, Tensor]:
+    """The state once a task of these images has ended."""
+    moments, unit, state = class_moments(images), unit_for(images.shape.size), dict(packed)
+    if small := [name for label, name in images.names.items() if label not in moments]:
+        caveat(
+            f"No moments are kept of {', '.join(small)}, so they are distilled uncorrected: "
+            f"a class needs over {MOST_COEFFICIENTS} training images."
+        )
+    for label, (mean, covariance) in moments.items():
+        rows, columns = torch.triu_indices(*covariance.shape)
+        state[f"mean.{label}"] = (mean / unit).half()
+        state[f"covariance.{label}"] = (covariance[rows, columns] / unit**2).half()
+    return state
+
+
+def unpacked(packed: Mapping[str, Tensor], side: int) -> dict[int, Moments]:
+    unit, moments = unit_for(side), {}
+    for label in labels_in(packed):
+        mean = packed[f"mean.{label}"].float() * unit
+        covariance = torch.empty(len(mean), len(mean))
+        rows, columns = torch.triu_indices(*covariance.shape)
+        covariance[rows, columns] = covariance[columns, rows] = packed[f"covariance.{label}"].float() * unit**2
+        moments[label] = Moments(mean, covariance)
+    return moments
+
+
+def labels_in(packed: Mapping[str, Tensor]) -> list[int]:
+    return sorted(int(name.removeprefix("mean.")) for name in packed if name.startswith("mean."))
+
+
+def unit_for(side: int) -> float:
+    """Coefficients grow with the image's side. In this unit, their variances fit half precision at any size."""
+    return side / 32
+
+
+class MomentCorrection:
+    def __init__(self, real: Mapping[int, Moments], generated: Mapping[int, Moments], model: Denoiser) -> None:
+        labels, device = sorted(real.keys() & generated.keys()), model.device
+        self._model, self._labels = model, torch.tensor(labels, device=device)
+        self._frequencies = LowFrequencies(model.shape.channels, model.shape.size, device)
+        self._denoisers = [GaussianDenoiser([each[k] for k in labels], device) for each in (real, generated) if labels]
+
+    def __call__(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        """What to add to the previous model's answer. Zero for a class without moments."""
+        if not self._denoisers:
+            return torch.zeros_like(noisy)
+        known, rows = (labels[:, None] == self._labels).max(1)
+        shares, coefficients = self._model.shares[timesteps, None], self._frequencies.of(noisy)
+        real, generated = (denoiser(coefficients, shares, rows) for denoiser in self._denoisers)
+        # How far the clean image moves for each unit that the prediction does.
+        signal, spread = self._model.scales(timesteps)
+        slope = self._model.objective.clean(torch.zeros_like(signal), torch.ones_like(signal), signal, spread)
+        return self._frequencies.as_images(known[:, None] * (real - generated) / slope.flatten(1))
+
+
+class GaussianDenoiser:
+    """The expected clean vector given a noisy one, for each of several Gaussians: Wiener's filter."""
+
+    def __init__(self, moments: Sequence[Moments], device: torch.device) -> None:
+        variances, axes = torch.linalg.eigh(torch.stack([each.covariance for each in moments]))
+        self._means = torch.stack([each.mean for each in moments]).to(device)
+        self._variances, self._axes = variances.clamp(min=0).to(device), axes.to(device)
+
+    def __call__(self, noisy: Tensor, shares: Tensor, rows: Tensor) -> Tensor:
+        """[batch, values], the share of signal [batch, 1], and which Gaussian [batch]."""
+        mean, variances, axes = self._means[rows], self._variances[rows], self._axes[rows]
+        gains = shares.sqrt() * variances / (shares * variances + 1 - shares)
+        along_axes = torch.einsum("bi,bij->bj", noisy - shares.sqrt() * mean, axes)
+        return mean + torch.einsum("bj,bij->bi", gains * along_axes, axes)

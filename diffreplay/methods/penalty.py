@@ -1,0 +1,15 @@
+"""A user's function as a term in the training loss."""
+
+from torch import Tensor
+
+from diffreplay.learners.base import TrainingStep
+from diffreplay.plugins import Plugin
+from diffreplay.training.method import Method
+
+
+class Penalty(Method):
+    def __init__(self, function: str) -> None:
+        self._function = Plugin("loss term", function)
+
+    def loss(self, step: TrainingStep) -> Tensor:
+        return self._function.numbers(self._function(step), ())

@@ -1,0 +1,47 @@
+"""What a reward is, and how one is found by its name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from diffreplay.config.learning import Sampler
+from diffreplay.config.methods import REWARDS
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.learners.pixels import to_signed
+from diffreplay.methods.rewards.model import RewardClassifier
+from diffreplay.plugins import Plugin
+from diffreplay.training.state import frozen_copy
+
+Reward = Callable[[Tensor, Tensor], Tensor]
+"""Images [batch, channels, side, side] in [-1, 1] and the labels that were asked for give rewards [batch]."""
+
+
+class RewardContext:
+    """All that a reward may consult. It holds neither real images nor the judge."""
+
+    def __init__(self, classifier: RewardClassifier, unrefined: Denoiser, sampler: Sampler, seed: int) -> None:
+        self.class_names: Mapping[int, str] = dict(unrefined.classes)
+        """The name of each label."""
+        self._classifier, self._sampler, self._seed = classifier, sampler, seed
+        self._unrefined = frozen_copy(unrefined)
+        self._samples: dict[tuple[int, int], Tensor] = {}
+
+    def class_probabilities(self, images: Tensor) -> Tensor:
+        """The reward model's probability of each label: [batch, labels]."""
+        return self._classifier(images).softmax(1)
+
+    def unrefined_samples(self, label: int, count: int) -> Tensor:
+        """Images of one class from the model as it was before refinement; the same ones at every call."""
+        if (label, count) not in self._samples:
+            pixels = generate(self._unrefined, {label: count}, self._sampler, self._seed).pixels
+            self._samples[label, count] = to_signed(torch.from_numpy(pixels)).to(self._unrefined.hardware.device)
+        return self._samples[label, count]
+
+
+def load_reward(reference: str, context: RewardContext, settings: Mapping[str, Any]) -> Reward:
+    """Built-in rewards are loaded as a user's are, so that no reward's code is a dependency of another's."""
+    function = Plugin("reward", REWARDS.get(reference, reference), settings)
+    return lambda images, labels: function.numbers(function(images, labels, context), (len(labels),))

@@ -1,0 +1,57 @@
+"""The real images that experience replay keeps."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from diffreplay.data.image_set import ImageSet, Indices
+from diffreplay.errors import DiffreplayError
+from diffreplay.plugins import Plugin
+from diffreplay.seeds import derive_seed
+from diffreplay.stages import StoreReplay
+
+
+def update_store(kept: ImageSet | None, task: ImageSet, seen_before: int, settings: StoreReplay) -> ImageSet:
+    """What is kept once `task` has ended. Within a class the order is one of preference, so it shrinks from the end."""
+    if settings.total and settings.selection == "reservoir":
+        return _reservoir(kept, task, seen_before, settings.total, settings.seed)
+    available = {label: len(part.indices_of(label)) for part in (kept, task) if part for label in part.names}
+    quotas = even_shares(available, settings.total) if settings.total else dict.fromkeys(available, settings.per_class)
+    chosen, rule = [], Plugin("selection rule", settings.rule_for_a_class)
+    for label in task.names:
+        own, random = task.indices_of(label), np.random.default_rng(derive_seed(settings.seed, "store", label))
+        chosen.append(own[_picks(rule, task.take(own), min(quotas[label], len(own)), random)])
+    return ImageSet.join([*filter(None, [kept]), task.take(np.concatenate(chosen))]).first(quotas)
+
+
+def at_random(images: ImageSet, count: int, random: np.random.Generator) -> Indices:
+    return random.permutation(len(images))
+
+
+def _picks(rule: Plugin, images: ImageSet, count: int, random: np.random.Generator) -> Indices:
+    with rule.blamed():
+        picks = np.asarray(rule(images, count, random))
+    if picks.ndim != 1 or (picks.size and picks.dtype.kind not in "iu"):
+        raise DiffreplayError(f"{rule.title} must return a list of whole numbers: the places of the images to keep.")
+    picks = picks[:count].astype(np.int64)
+    if len(np.unique(picks)) < count or not np.isin(picks, range(len(images))).all():
+        raise DiffreplayError(f"{rule.title} must return {count} different places, from 0 to {len(images) - 1}.")
+    return picks
+
+
+def even_shares(available: Mapping[int, int], total: int) -> dict[int, int]:
+    """As equal as the budget allows. What a small class cannot use goes to the others."""
+    shares = dict.fromkeys(available, 0)
+    for done, label in enumerate(sorted(available, key=available.__getitem__)):
+        shares[label] = min(available[label], -(-total // (len(available) - done)))
+        total -= shares[label]
+    return shares
+
+
+def _reservoir(kept: ImageSet | None, task: ImageSet, seen_before: int, total: int, seed: int) -> ImageSet:
+    """Every image so far is equally likely to be kept, as if they had passed through Vitter's reservoir one by one."""
+    random = np.random.default_rng(derive_seed(seed, "reservoir", seen_before))
+    size = min(total, seen_before + len(task))
+    new = random.hypergeometric(len(task), seen_before, size)
+    parts = [(kept, size - new), (task, new)]
+    return ImageSet.join([part.take(random.permutation(len(part))[:count]) for part, count in parts if part])

@@ -1,0 +1,1 @@
+"""From a config to running stages: the plan, Snakemake's wiring, and a stage's runtime."""

@@ -1,0 +1,27 @@
+"""Start a stage: `python -m diffreplay.pipeline.launch [--imports-torch] STAGE ARGUMENTS...` runs its script.
+
+This runs once for every job, so it imports little.
+"""
+
+import os
+import sys
+
+from diffreplay.fingerprint import stage_script
+from diffreplay.pipeline.gpus import claim_gpu
+from diffreplay.pipeline.warm import ALLOCATOR, SOCKET_VARIABLE, run_forked
+
+IMPORTS_TORCH = "--imports-torch"
+
+
+def launch(stage: str, arguments: list[str], imports_torch: bool) -> None:
+    command = [str(stage_script(stage)), *arguments]
+    if imports_torch:
+        claim_gpu()
+        if (address := os.environ.get(SOCKET_VARIABLE)) and (status := run_forked(address, command)) is not None:
+            sys.exit(status)
+    os.execve(sys.executable, [sys.executable, *command], ALLOCATOR | os.environ)
+
+
+if __name__ == "__main__":
+    imports_torch = sys.argv[1] == IMPORTS_TORCH
+    launch(sys.argv[1 + imports_torch], sys.argv[2 + imports_torch :], imports_torch)

@@ -1,0 +1,36 @@
+"""Parts of a strategy that the config alone shows cannot act as they are meant to."""
+
+from collections.abc import Iterator
+
+from diffreplay.config.methods import MOST_COEFFICIENTS
+from diffreplay.pipeline.plan.tasks import StrategyJobs
+
+_LOST = {"replay": "stored images", "fisher": "Fisher terms", "moments": "moments"}
+
+
+def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
+    parts, study = jobs.parts, jobs.study
+    if parts.correction == "moments":
+        if study.replay.generated_per_class <= MOST_COEFFICIENTS:
+            yield (
+                f"The moments correct nothing: they need over {MOST_COEFFICIENTS} generated images of a class. "
+                "Raise replay.generated_per_class."
+            )
+        changers = {
+            "guidance": study.sampler.guidance != 1,
+            "the filter": parts.selection == "filter",
+            "the RL teacher": parts.refinement == "teacher",
+        }
+        for name in (name for name, is_on in changers.items() if is_on):
+            yield (
+                f"The moments are compared with a replay set that {name} has changed, so they do not measure the "
+                "error of the model that is distilled, and cannot correct it."
+            )
+    if jobs.start:
+        lost = [_LOST[name] for name, paths in jobs.inherited.items() if name in _LOST and not paths]
+        kept = jobs.start.methods_state(jobs.name)[1]
+        lost += [f"state of the method '{name}'" for name in parts.methods if name not in kept]
+        for each in lost:
+            yield f"start_from has no {each} beside it, so its classes go without that protection."
+    if parts.replay == "all" and parts.methods and not jobs.start:
+        yield "With replay: all, every task starts from scratch, so no method's state is carried to the next."

@@ -1,0 +1,62 @@
+"""One run of one stage."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from diffreplay.fingerprint import code_digest, stage_script
+from diffreplay.plugins import source_file
+from diffreplay.stages import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    settings: Stage
+    inputs: Mapping[str, list[str]] = field(default_factory=dict)
+    folder: str = ""
+    """The run's."""
+    owner: str = ""
+    """A strategy, `shared` or `real`, followed by the changes of a sweep that touch the job."""
+    place: str = ""
+    """Within the owner's folder, and without a suffix."""
+    outside: Callable[[], object] | None = None
+    """Gives a digest of the files that it reads from outside the run. Called only when needed, as it may be slow."""
+    passes: int = 0
+    """Roughly how many images go through the U-Net, a backward pass counting twice: the measure of its work."""
+
+    @property
+    def stage(self) -> str:
+        return self.settings.rule
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}/{self.place}" if self.owner else self.place
+
+    @property
+    def stem(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {name: output.beside(self.stem).rstrip("/") for name, output in self.settings.outputs.items()}
+
+    @property
+    def output(self) -> str:
+        return next(iter(self.outputs.values()))
+
+    @property
+    def record(self) -> str:
+        return f"{self.stem}.json"
+
+    def fingerprint(self) -> str:
+        """Changes with whatever affects the result and is neither a setting nor an input file."""
+        code = stage_code(self.settings, [name for name, paths in self.inputs.items() if paths])
+        return f"code {code}, data {self.outside()}" if self.outside else f"code {code}"
+
+
+def stage_code(settings: Stage, given: Collection[str]) -> str:
+    """A digest of the code that a stage loads at these settings, when it is given these inputs."""
+    return code_digest(stage_script(settings.rule), *map(source_file, sorted({*settings.references_with(given)})))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,204 @@
+"""What every stage script shares: its settings, its log, its record of time and memory, and plain errors."""
+
+import argparse
+import json
+import logging
+import platform
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import yaml
+from filelock import FileLock
+
+from diffreplay.config.loading import validate
+from diffreplay.config.running import Execution
+from diffreplay.errors import CAVEATS, DiffreplayError
+from diffreplay.files import write_text
+from diffreplay.fingerprint import digest, file_digest, stage_script
+from diffreplay.pipeline.plan.job import flag, stage_code
+from diffreplay.progress import Progress, duration
+from diffreplay.stages import Stage, TorchStage
+
+if TYPE_CHECKING:
+    from diffreplay.hardware import Hardware
+    from diffreplay.training.resuming import Resumable
+
+S = TypeVar("S", bound=Stage)
+_LIBRARIES = (
+    "diffreplay",
+    "torch",
+    "torchvision",
+    "diffusers",
+    "torchmetrics",
+    "numpy",
+    "pillow",
+    "pyarrow",
+    "snakemake",
+)
+
+logger = logging.getLogger("diffreplay")
+
+
+class Runtime(Generic[S]):
+    """A stage's script does its work inside `with stage.running()`."""
+
+    def __init__(self, declaration: type[S], description: str | None) -> None:
+        self._declaration, self._script = declaration, stage_script(declaration.rule)
+        self._resumable: Resumable | None = None
+        self._hardware: dict[str, str | int] = {}
+        self._caveats = _Caveats()
+        self._cleanup = ExitStack()
+        defaults = f"Default settings: {declaration().model_dump_json()}"
+        self._parser = argparse.ArgumentParser(prog=self._script.name, description=description, epilog=defaults)
+        for name, (text, count) in declaration.inputs.items():
+            self._parser.add_argument(flag(name), type=Path, nargs=count, required=count != "?", help=text)
+        for name, (_, text, required) in declaration.outputs.items():
+            self._parser.add_argument(flag(name), type=Path, required=required, help=f"output: {text}")
+        common = self._parser.add_argument_group("every stage")
+        common.add_argument("--settings", default="{}", help="JSON or YAML text: what differs from the defaults below")
+        common.add_argument("--execution", default="{}", help="JSON or YAML text: the config's execution section")
+        common.add_argument("--name", default=declaration.rule, help="what messages call this job")
+        common.add_argument("--log", type=Path, help="default: beside the first output, ending in .log")
+        common.add_argument("--record", type=Path, help="time, peak memory and versions; default: the log's .json twin")
+        common.add_argument("--tensorboard", type=Path, default="tensorboard", help="folder for event files, if on")
+
+    @contextmanager
+    def running(self) -> Iterator[tuple[argparse.Namespace, S]]:
+        started = time.monotonic()
+        files = self._files = self._parser.parse_args()
+        first_output = self._first_output = getattr(files, next(iter(self._declaration.outputs)))
+        for name, output in self._declaration.outputs.items():
+            setattr(files, name, getattr(files, name) or first_output.with_suffix(output.file))
+        log: Path = files.log or first_output.with_suffix(".log")
+        with _plain_errors(), self._cleanup:
+            _start_logging(files.name, log)
+            logging.getLogger(CAVEATS).addFilter(self._caveats)
+            self._settings = validate(self._declaration, _parse(files.settings))
+            self._execution = validate(Execution, _parse(files.execution))
+            self._code = stage_code(self._settings, [name for name, paths in self._inputs().items() if paths])
+            Progress.every_seconds = self._execution.progress_every_seconds
+            logger.debug("Settings: %s", self._settings.model_dump_json())
+            # A job that outlived a killed workflow must end before its successor writes the same files.
+            self._cleanup.enter_context(FileLock(log.with_suffix(".lock")))
+            yield files, self._settings
+            self._write_record(files.record or log.with_suffix(".json"), time.monotonic() - started)
+            if self._resumable and self._resumable.state_file:
+                self._resumable.state_file.unlink(missing_ok=True)
+
+    def hardware(self) -> "Hardware":
+        from diffreplay.hardware import claim_process
+
+        assert isinstance(self._settings, TorchStage)
+        hardware = claim_process(self._settings.compute)
+        self._hardware = hardware.describe()
+        return hardware
+
+    def resumable(self) -> "Resumable":
+        """Its state lies beside the first output, and is valid for this very work on this kind of hardware."""
+        from diffreplay.training.resuming import Resumable
+
+        inputs = [[file_digest(path) for path in paths] for paths in self._inputs().values()]
+        arithmetic = {name: value for name, value in self._hardware.items() if name != "device_name"}
+        self._resumable = Resumable(
+            state_file=self._first_output.with_suffix(".resume"),
+            key=digest([self._settings.model_dump_json(), inputs, self._code, arithmetic]),
+            save_every_seconds=self._execution.save_every_seconds,
+            on_step=self._tensorboard() if self._execution.tensorboard else None,
+        )
+        return self._resumable
+
+    def _inputs(self) -> dict[str, list[Path]]:
+        return {name: _listed(getattr(self._files, name)) for name in self._declaration.inputs}
+
+    def _tensorboard(self) -> Callable[[int, dict[str, float]], None]:
+        from torch.utils.tensorboard import SummaryWriter
+
+        writer = self._cleanup.enter_context(SummaryWriter(self._files.tensorboard / self._files.name, flush_secs=10))
+
+        def write(step: int, figures: dict[str, float]) -> None:
+            for name, value in figures.items():
+                writer.add_scalar(f"{self._script.stem}/{name}", value, step)
+
+        return write
+
+    def _write_record(self, path: Path, seconds: float) -> None:
+        peak_mb = peak_memory_mb()
+        record = {
+            "stage": self._script.stem,
+            "job": self._files.name,
+            "seconds": seconds + (self._resumable.earlier_seconds if self._resumable else 0),
+            "peak_memory_mb": peak_mb,
+            "resumed_at": self._resumable.resumed_at if self._resumable else 0,
+            **self._hardware,
+            "code": self._code,
+            "warnings": self._caveats.said,
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+            "inputs": {name: [*map(str, paths)] for name, paths in self._inputs().items()},
+            "outputs": {name: str(getattr(self._files, name)) for name in self._declaration.outputs},
+            "settings": self._settings.model_dump(mode="json"),
+        }
+        write_text(path, json.dumps(record, indent=2))
+        logger.info("Done in %s, with at most %.0f MB", duration(seconds), peak_mb)
+
+
+class _Caveats(logging.Filter):
+    """Collects them for the record, and lets each through once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: list[str] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if is_new := (text := vars(record)["caveat"]) not in self.said:
+            self.said.append(text)
+        return is_new
+
+
+def peak_memory_mb() -> float:
+    # Linux counts kibibytes, macOS bytes.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _parse(text: str) -> Any:
+    # YAML would read JSON's 1e-7 as text.
+    with suppress(ValueError):
+        return json.loads(text)
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise DiffreplayError(f"The settings are neither JSON nor YAML: {error}") from None
+
+
+def _listed(paths: Path | list[Path] | None) -> list[Path]:
+    return [paths] if isinstance(paths, Path) else paths or []
+
+
+def _start_logging(name: str, log: Path) -> None:
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.INFO)
+    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": name}))
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    logger.addHandler(terminal)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    file = logging.FileHandler(log, encoding="utf-8", errors="backslashreplace")
+    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger.addHandler(file)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DiffreplayError, OSError) as error:
+        logger.error("Error: %s", error)
+        raise SystemExit(1) from None
+    except Exception:
+        logger.exception("Unexpected error")
+        raise SystemExit(1) from None

@@ -1,0 +1,30 @@
+"""Forgetting and backward transfer, from the task-by-task scores."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from diffreplay.config.metrics import Metric
+
+
+def forgetting_and_transfer(scores: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
+    """Rows `forgetting_<metric>` and `backward_transfer_<metric>` for each earlier task, and their mean (task null).
+
+    Forgetting is a task's best earlier score less its current one. Backward transfer is its current score less the
+    one just after it was learned. A task that was not scored then has neither.
+    """
+    # With the sign of a distance flipped, positive forgetting is always bad and positive transfer always good.
+    signs = {name: 1 if each.better == "higher" else -1 for name, each in metrics.items() if each.better}
+    series = ["strategy", "seed", "metric", "task"]
+    rows = scores[scores["task"].notna() & scores["metric"].isin(signs)].sort_values("after_task")
+    rows = rows.assign(merit=rows["value"] * rows["metric"].map(signs))
+    rows = rows[rows.groupby(series)["after_task"].transform("first") == rows["task"]]
+    rows = rows.assign(best=rows.groupby(series)["merit"].cummax())
+    changes = {
+        "forgetting_": rows.groupby(series)["best"].shift() - rows["merit"],
+        "backward_transfer_": rows["merit"] - rows.groupby(series)["merit"].transform("first"),
+    }
+    per_task = pd.concat([rows.assign(metric=name + rows["metric"], value=change) for name, change in changes.items()])
+    per_task = per_task[per_task["after_task"] > per_task["task"]]
+    means = per_task.groupby(["strategy", "seed", "metric", "after_task"], as_index=False)["value"].mean()
+    return pd.concat([per_task[[*series, "after_task", "value"]], means], ignore_index=True)

@@ -1,1 +1,0 @@
-"""What a running stage needs besides its own work: a log, a device, saved state."""

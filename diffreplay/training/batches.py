@@ -1,0 +1,44 @@
+"""What a training step learns from."""
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from diffreplay.config.learning import Train
+from diffreplay.data.image_set import ImageSet
+from diffreplay.training.image_pool import ImagePool
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    labels: Tensor
+    is_replay: Tensor
+
+
+class BatchSource(Protocol):
+    steps: int
+    own_count: int
+    """How many images at the start of each batch are not replay."""
+
+    def draw(self, step: int) -> Batch: ...
+
+
+class TaskBatches:
+    """The task's own images, and after them a fixed number from the replay set."""
+
+    def __init__(
+        self, own: ImageSet, replay: ImageSet | None, train: Train, replay_share: float | None, device: torch.device
+    ) -> None:
+        self.steps, size = train.steps, train.batch_size
+        self._parts = [(ImagePool(own, device), size)]
+        if replay is not None:
+            share = replay_share or len(replay.names) / (len(replay.names) + len(own.names))
+            replayed = min(max(round(share * size), 1), size - 1)
+            self._parts = [(self._parts[0][0], size - replayed), (ImagePool(replay, device), replayed)]
+        self.own_count = self._parts[0][1]
+        self._is_replay = torch.arange(size, device=device) >= self.own_count
+
+    def draw(self, step: int) -> Batch:
+        images, labels = zip(*(pool.draw(count) for pool, count in self._parts), strict=True)
+        return Batch(torch.cat(images), torch.cat(labels), self._is_replay)

@@ -1,0 +1,55 @@
+"""The one training loop: every strategy and every learner, on tasks and on streams."""
+
+from collections.abc import Sequence
+
+import torch
+
+from diffreplay.learners.base import Learner, TrainingStep
+from diffreplay.seeds import derive_seed
+from diffreplay.training.batches import BatchSource
+from diffreplay.training.history import History
+from diffreplay.training.method import LoadedMethod, with_hook
+from diffreplay.training.optimizer import Optimizer
+from diffreplay.training.resuming import Resumable
+
+
+def train(
+    model: Learner,
+    batches: BatchSource,
+    optimizer: Optimizer,
+    resumable: Resumable,
+    seed: int,
+    task: int,
+    methods: Sequence[LoadedMethod] = (),
+    previous: Learner | None = None,
+    stateful: Sequence[LoadedMethod] = (),
+) -> History:
+    """Train `model` in place. `stateful` are those of the methods whose state may change from step to step."""
+    history = History("step", batches.steps, ["loss", "penalty", "gradient_norm"], model.device, optimizer.advice)
+    model.train()
+    for index in resumable.steps(history, model, optimizer.adam, stateful, **optimizer.momenta):
+        torch.manual_seed(derive_seed(seed, "train", task, index))
+        step = TrainingStep(model, previous, *batches.draw(index), number=index + 1, own_count=batches.own_count)
+
+        model.draw_conditions(step)
+        for method in with_hook(methods, "set_batch"):
+            method.edit("set_batch", step)
+        model.pose_question(step)
+        for method in with_hook(methods, "set_targets"):
+            method.edit("set_targets", step)
+
+        loss = model.loss(step)
+        penalty = sum((method.loss(step) for method in with_hook(methods, "loss")), torch.zeros_like(loss))
+        model.backward(loss + penalty)
+        gradient_norm = optimizer.clip()
+
+        for method in with_hook(methods, "before_update"):
+            method.call("before_update", step)
+        optimizer.step(index)
+        for method in with_hook(methods, "after_update"):
+            method.call("after_update", step)
+
+        model.zero_grad()
+        history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm)
+    model.eval()
+    return history

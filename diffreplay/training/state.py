@@ -1,0 +1,115 @@
+"""What a task leaves on disk: the diffusion model, and what each method keeps."""
+
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, named_code, save_checkpoint
+from diffreplay.config.base import Use
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import Model
+from diffreplay.data.image_set import ImageSet
+from diffreplay.errors import DiffreplayError
+from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
+from diffreplay.learners.diffusion.objective import PROCESS
+from diffreplay.training.method import LoadedMethod, Task
+
+BLANKS_PER_CLASS = 8
+
+
+def save_denoiser(path: Path, model: Denoiser) -> None:
+    optional = {
+        "tasks": model.tasks_learned,
+        "extensions": [each._replace(method=each.method.model_dump())._asdict() for each in model.extensions],  # type: ignore[arg-type]
+        "added_bytes": model.added_bytes,
+        "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
+        "process": None if model.settings.objective else PROCESS,
+    }
+    description = {
+        "model": {key: value for key, value in model.settings.model_dump().items() if value is not None},
+        "shape": model.shape.model_dump(),
+        "classes": list(model.classes.items()),
+        "guidable": model.guidable,
+        **{key: value for key, value in optional.items() if value},
+    }
+    save_checkpoint(path, DIFFUSION_MODEL, model.state_dict(), description)
+
+
+def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[LoadedMethod] = ()) -> Denoiser:
+    """Runs no code but the `trusted`. Those of `methods` that extended the network do so again, to know their parts."""
+    weights, description = load_checkpoint(path, DIFFUSION_MODEL)
+    if untrusted := [reference for reference in named_code(description) if reference not in trusted]:
+        raise DiffreplayError(
+            f"{path} can only be built by running {', '.join(untrusted)}. If you trust that code, say so: "
+            "--trust-code on the command line, or trust_code=True in Python."
+        )
+    extensions = [
+        Extension(each["name"], Use(**each["method"]), each["task"], tuple(map(tuple, each["classes"])))
+        for each in description.get("extensions", ())
+    ]
+    model = built(Model(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        causes = ", ".join(named_code(description)) or "its description"
+        raise DiffreplayError(f"The weights in {path} do not fit the network of {causes}. {error}") from None
+    model.classes, model.guidable = dict(description["classes"]), description["guidable"]
+    model.tasks_learned, model.added_bytes = description.get("tasks", 0), description.get("added_bytes", 0)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(name not in description.get("frozen", ()))
+    return model
+
+
+def built(
+    settings: Model, shape: ImageShape, extensions: Sequence[Extension], methods: Sequence[LoadedMethod] = ()
+) -> Denoiser:
+    """A network of this form. Each method that extended it begins those tasks again, on blank images."""
+    model = new_denoiser(settings, shape).eval()
+    at_hand = {(method.name, method.use.model_dump_json()): method for method in methods}
+    for extension in extensions:
+        key = extension.name, extension.method.model_dump_json()
+        method = at_hand[key] = at_hand.get(key) or LoadedMethod(extension.name, extension.method)
+        names, previous = dict(extension.classes), frozen_copy(model, plain=True) if extension.task > 1 else None
+        labels = np.repeat(list(names), BLANKS_PER_CLASS)
+        blanks = ImageSet(np.zeros((len(labels), *shape.dimensions), np.uint8), labels, names)
+        model.classes |= names
+        try:
+            method.call("begin_task", Task(extension.task, model, blanks, previous=previous))
+        except DiffreplayError as error:
+            raise DiffreplayError(
+                f"{error}\nIt changes the network, so its begin_task also runs whenever a checkpoint is loaded: "
+                "on blank images, and without its state."
+            ) from error
+    model.extensions = tuple(extensions)
+    return model.eval()
+
+
+def frozen_copy(model: Denoiser, plain: bool = False) -> Denoiser:
+    """An extended network is built again unless `plain`, as a copied hook would still call the original's layers."""
+    if plain or not model.extensions:
+        return copy.deepcopy(model).requires_grad_(False).eval()
+    with torch.random.fork_rng(devices=[]):
+        twin = built(model.settings, model.shape, model.extensions)
+    twin.load_state_dict(model.state_dict())
+    twin.classes, twin.guidable = dict(model.classes), model.guidable
+    return twin.place(model.hardware).requires_grad_(False)
+
+
+def save_states(path: Path, methods: Sequence[LoadedMethod]) -> None:
+    tensors = {f"{method.name}/{name}": tensor for method in methods for name, tensor in method.state().items()}
+    save_checkpoint(path, METHODS_STATE, tensors, {"methods": [method.name for method in methods]})
+
+
+def load_states(path: Path) -> Mapping[str, dict[str, Tensor]]:
+    """By method."""
+    tensors, description = load_checkpoint(path, METHODS_STATE)
+    states: dict[str, dict[str, Tensor]] = {name: {} for name in description["methods"]}
+    for key, tensor in tensors.items():
+        method, _, name = key.partition("/")
+        states[method][name] = tensor
+    return states
