@@ -34,7 +34,7 @@ data:
   label_column: label
   # The last task takes what is left.
   classes_per_task: 2
-  # The classes to use, by name or index, in order of arrival. By default all, in the source's order.
+  # The classes to use, by name or index, in order of arrival; by default all. shuffled: each seed's own order.
   class_order: null
   # The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above.
   tasks: null
@@ -274,9 +274,13 @@ learners:
     # The most components.
     max_components: 12
 
-# The CNN that scores images. No strategy sees it.
+# The network that scores images. No strategy sees it.
 judge:
-  # Optimiser steps on the training images of all tasks.
+  # small learns from the study's images; dinov2 and resnet18 are pretrained. auto takes dinov2 for colour.
+  network: auto
+  # A local folder with the pretrained network's config.json and model.safetensors. By default it is downloaded.
+  weights: null
+  # Of the small judge: optimiser steps on the training images of all tasks.
   steps: 1000
   # Images in a step.
   batch_size: 64
@@ -293,6 +297,8 @@ evaluation:
   split: test
   # Another number scores other samples of the same models. Sweep it to see how much of a score is chance.
   draw: 0
+  # Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out.
+  downstream_steps: 200
   # Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU.
   extra_metrics: []
   # Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md.

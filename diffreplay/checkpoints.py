@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
 _KEY = "diffreplay"
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
+PRETRAINED = "pretrained network"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
 
 
@@ -54,6 +55,11 @@ def named_code(description: Mapping[str, Any]) -> list[str]:
     parts = [description["model"].get(part) for part in ("backbone", "objective")]
     parts += [extension["method"] for extension in description.get("extensions", ())]
     return list(dict.fromkeys(part["use"] for part in parts if part))
+
+
+def tensor_shapes(path: Path) -> list[list[int]]:
+    with _open(path, "numpy") as file:
+        return [file.get_slice(name).get_shape() for name in file.keys()]  # noqa: SIM118 (not a dict)
 
 
 def tensor_bytes(path: Path) -> int:

@@ -42,6 +42,11 @@ def code_digest(*entry_points: Path) -> str:
     return digest(sorted(filter(None, digests.values())))
 
 
+def file_syntax(path: Path) -> str:
+    """A digest of one Python file, without what it imports."""
+    return digest([ast.unparse(_parsed.__wrapped__(path))])
+
+
 def digest(parts: Iterable[object]) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:16]
 

@@ -75,7 +75,7 @@ def ablation() -> Table:
 
 def weight_search() -> Table:
     scores = scores_of("weight_search")
-    return table_of(scores, list(scores.protocols), ("fd", "accuracy", "recall"))
+    return table_of(scores, list(scores.entries), ("fd", "accuracy", "recall"))
 
 
 def beside_thesis(run: str) -> Table:

@@ -5,7 +5,6 @@ import json
 import yaml
 
 from diffreplay.data.tables import write_table
-from diffreplay.errors import caveat
 from diffreplay.files import write_text
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.report.gathering.examples import examples_table
@@ -19,8 +18,6 @@ stage = Runtime(Aggregate, __doc__)
 
 with stage.running() as (files, settings):
     records, study = read_records(files.records), settings.study
-    for text, strategies in settings.caveats.items():
-        caveat(f"{', '.join(strategies)}: {text}")
     write_table(files.metrics, metrics_table(records, study))
     write_table(files.costs, costs_table(records))
     write_table(files.ddpo, ddpo_table(records))

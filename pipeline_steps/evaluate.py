@@ -23,7 +23,7 @@ with stage.running() as (files, settings):
     samples = generate(model, counts, settings.sampler, derive_seed(settings.seed, "evaluation", settings.draw))
 
     sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
-    observer = Observer(files.judge, files.classifier, files.inception, files.dino, hardware)
+    observer = Observer(files, hardware)
     scores = score_sets(sets, observer, Measurer(settings.measures), reference, files.train)
     write_images(files.samples, samples)
     write_table(files.scores, scores_table(scores, settings.strategy, settings.seed))

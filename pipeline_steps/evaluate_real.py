@@ -6,6 +6,7 @@ from diffreplay.evaluation.confusion import classifier_tables
 from diffreplay.evaluation.floor import score_floor
 from diffreplay.evaluation.measuring import Measurer
 from diffreplay.evaluation.observing import Observer
+from diffreplay.evaluation.reference import Reference
 from diffreplay.evaluation.scoring import scores_table
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import EvaluateReal
@@ -14,12 +15,13 @@ stage = Runtime(EvaluateReal, __doc__)
 
 with stage.running() as (files, settings):
     hardware = stage.hardware()
-    observer = Observer(files.judge, files.classifier, files.inception, files.dino, hardware)
+    observer = Observer(files, hardware)
+    known = Reference.load(files.known) if files.known else None
     splits, evaluation = (files.train, files.validation, files.test), settings.evaluation
-    reference, floor, scores = score_floor(*splits, observer, Measurer(settings.measures), evaluation)
+    reference, floor, scores = score_floor(*splits, observer, Measurer(settings.measures), evaluation, known)
     classifiers, confusion = classifier_tables(reference.observations, floor.names)
-    reference.save(files.reference, with_pixels=bool(evaluation.custom_metrics))
+    reference.save(files.reference)
     write_images(files.samples, floor)
-    write_table(files.scores, scores_table(scores, "real", seed=None))
+    write_table(files.scores, scores_table(scores, "real", settings.seed))
     write_table(files.classifiers, classifiers)
     write_table(files.confusion, confusion)

@@ -12,7 +12,7 @@ stage = Runtime(EvaluateStream, __doc__)
 
 with stage.running() as (files, settings):
     hardware = stage.hardware()
-    observer = Observer(files.judge, files.classifier, files.inception, files.dino, hardware)
+    observer = Observer(files, hardware)
     scorer = StreamScorer(files.stream, files.truth, files.reference, settings, observer)
     if files.model:
         samples, scores = scorer.score_learner(files.model, files.timeline, files.held_out)

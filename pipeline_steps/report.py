@@ -1,5 +1,6 @@
 """Write a run's report, one HTML file that opens offline, and its tables and plots as files for a paper."""
 
+from diffreplay.errors import caveat
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.report.page import write_report
 from diffreplay.report.run import Run
@@ -8,4 +9,7 @@ from diffreplay.stages import Report
 stage = Runtime(Report, __doc__)
 
 with stage.running() as (files, _):
-    write_report(Run(files.metrics.parent), files.report, files.paper)
+    run = Run(files.metrics.parent)
+    for warning in run.warnings:
+        caveat(warning)
+    write_report(run, files.report, files.paper)

@@ -1,4 +1,4 @@
-"""Train the judge, the CNN that scores every strategy, on real images of all tasks."""
+"""Train the judge, a small CNN or a pretrained network's head, on real images of all tasks."""
 
 from diffreplay.data.image_set import read_images
 from diffreplay.evaluation.judge import save_judge
@@ -11,4 +11,5 @@ stage = Runtime(TrainJudge, __doc__)
 with stage.running() as (files, settings):
     hardware = stage.hardware()
     images = read_images(*files.train)
-    save_judge(files.model, train_judge(images, settings.judge, hardware.device, stage.resumable()), images.names)
+    judge = train_judge(images, files.pretrained, settings.judge, hardware.device, stage.resumable())
+    save_judge(files.model, judge, images.names)

@@ -21,7 +21,8 @@ SMOKE = "workflow/presets/smoke.yaml"
 
 class Project:
     def __init__(self, folder, **config):
-        self.folder, self.config = folder, config
+        # Colour images would otherwise get a judge from the hub.
+        self.folder, self.config = folder, merged({"judge": {"network": "small"}}, config)
         for name in ("diffreplay", "pipeline_steps", "profiles", "slurm", "workflow"):
             shutil.copytree(ROOT / name, folder / name)
         for name in ("Snakefile", "environment.yml"):

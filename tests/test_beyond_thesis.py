@@ -1,8 +1,8 @@
 """The strategies beyond the thesis, through the real DAG."""
 
-import re
 import shutil
 
+import pandas as pd
 import pytest
 from project import Project
 from safetensors.numpy import load_file
@@ -56,9 +56,8 @@ def test_training_time_grows_with_each_task(study):
 
 
 def test_the_report_names_each_rows_protocol(study):
-    ranking = study.result("report.html").read_text().split("</table>")[0]
-    protocols = dict(re.findall(r'alt="">(\w+)</th>.*?<td>([^<]*)</td></tr>', ranking, re.DOTALL))
-    assert [protocols[name] for name in ("honest", "cl_rl_ts_kl", "joint")] == ["no future", "all classes", "—"]
+    protocols = pd.read_csv(study.result("paper/ranking.csv"), index_col="name")["reward model sees"].fillna("")
+    assert list(protocols[["honest", "cl_rl_ts_kl", "joint"]]) == ["no future", "all classes", ""]
 
 
 def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesiss_reward_model(study):

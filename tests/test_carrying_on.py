@@ -74,6 +74,6 @@ def test_a_first_tasks_state_is_found_and_missing_state_is_in_the_log_and_the_re
     ]
     assert ends[0].read_bytes() == ends[1].read_bytes()
     warning = "distillation_ewc: start_from has no Fisher terms beside it"
-    assert warning in output and warning in study.result("logs/metrics.log", "second").read_text()
+    assert warning in output and warning in study.result("logs/report.log", "second").read_text()
     assert warning in html.unescape(study.result("report.html", "second").read_text())
     assert len(json.loads(study.result("provenance.json", "second").read_text())["warnings"]) == 1

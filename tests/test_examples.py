@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 from diffreplay import api
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.data.image_set import read_images
+from diffreplay.report.run import Run
 from diffreplay.training.resuming import KIND
 
 SI = "examples/synaptic_intelligence.py"
@@ -73,6 +74,10 @@ def test_a_methods_setting_acts_is_swept_and_is_recorded(study):
     assert plain == swept != held
     assert yaml.safe_load(study.result("config.yaml").read_bytes())["methods"] == STUDY["methods"]
     assert json.loads(study.result("provenance.json").read_bytes())["warnings"] == {}
+    assert [name for name, entry in Run(study.result("")).scores.entries.items() if entry.stores_images] == [
+        "hardest",
+        "bright",
+    ]
 
 
 def test_state_and_added_parameters_are_counted(study):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,16 +7,18 @@ import torch
 from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn import metrics
+from torchmetrics.image.kid import poly_mmd
+from toys import digits
 
 from diffreplay.config.metrics import BUILT_IN_MEASURES, METRICS
 from diffreplay.evaluation.confusion import classifier_tables
 from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.metrics import neighbours
+from diffreplay.evaluation.metrics import downstream, frechet, kernel, neighbours
 from diffreplay.evaluation.metrics.frechet import frechet_distance
 from diffreplay.evaluation.observed import Observed
 from diffreplay.evaluation.reference import Reference
 from diffreplay.evaluation.scoring import score_tasks
-from diffreplay.report.gathering.forgetting import forgetting_and_transfer
+from diffreplay.report.gathering.forgetting import forgetting_and_transfer, old_and_new
 
 random = np.random.default_rng(0)
 
@@ -55,11 +59,58 @@ def test_a_collapsed_task_keeps_precision_and_loses_recall():
     samples = observed({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
     scores = {
         (s.task, s.metric): s.value
-        for s in score_tasks(samples, Measurer(BUILT_IN_MEASURES), Reference(real, [[0], [1]], {0: 200, 1: 200}), 2)
+        for s in score_tasks(
+            samples, Measurer(BUILT_IN_MEASURES).without_costly(), Reference(real, [[0], [1]], {0: 200, 1: 200}), 2
+        )
     }
     assert scores[1, "precision"] > 0.9 and scores[1, "recall"] < 0.05 and scores[2, "recall"] > 0.85
     assert scores[1, "fd"] == pytest.approx(4, abs=0.6)
     assert [scores[task, "reward_accuracy"] for task in (1, 2, None)] == [1, 0, 0.5]
+
+
+def clusters(sizes, shift=0.0):
+    labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    return observed({"label": labels, "fd": 0.3 * torch.randn(len(labels), 4) + 20 * torch.eye(4)[labels] + shift})
+
+
+def test_real_images_score_near_zero_whatever_the_mix_of_classes():
+    torch.manual_seed(0)
+    real, floor, blobs = clusters([300, 60, 15]), clusters([100, 60, 15]), clusters([300, 60, 15], shift=1)
+    assert frechet_distance(floor["fd"], real["fd"]) > 30
+    assert frechet.distance(floor, real, "fd") < 0.3 and frechet.distance(blobs, real, "fd") == pytest.approx(
+        4, abs=0.4
+    )
+    assert abs(kernel.distance(floor, real)) < 0.1 * kernel.distance(blobs, real)
+    floor["fd"][floor["label"] == 2] += 5
+    assert neighbours.precision(floor, real) == pytest.approx(
+        360 / 375 * neighbours.precision(*(each.of_classes([0, 1]) for each in (floor, real)))
+    )
+
+
+def test_weights_equal_numpys_and_a_streams_own_mix_is_not_evened_out():
+    first, second, weights = random.normal(size=(40, 3)), random.normal(size=(30, 3)), random.dirichlet(np.ones(40))
+    a, b = np.cov(first.T, aweights=weights), np.cov(second.T)
+    expected = ((weights @ first - second.mean(0)) ** 2).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real)
+    assert frechet_distance(*map(torch.tensor, (first, second, weights))) == pytest.approx(expected)
+    lopsided = replace(clusters([95, 5]), is_guessed=True)
+    assert frechet.distance(lopsided, clusters([50, 50]), "fd") > 100
+
+
+def test_the_kernel_distance_equals_torchmetrics_on_one_class_and_is_unbiased_on_several():
+    torch.manual_seed(0)
+    first, second = clusters([30]), clusters([30], shift=0.5)
+    assert kernel.distance(first, second) == pytest.approx(poly_mmd(first["fd"].double(), second["fd"].double()).item())
+    draws = torch.tensor([kernel.distance(clusters([5, 5]), clusters([12, 4])) for _ in range(200)])
+    assert draws.mean().abs() < 3 * draws.std() / 200**0.5
+
+
+def test_downstream_accuracy_is_high_for_real_images_and_low_for_wrong_labels():
+    def seen(images):
+        return Observed(images.pixels, images.labels, images.names, {"label": torch.from_numpy(images.labels)})
+
+    learned, unseen = digits([0, 1], 30), seen(digits([0, 1], 50, skip=30))
+    assert downstream.accuracy(seen(learned), unseen, steps=30) > 0.95
+    assert downstream.accuracy(seen(replace(learned, labels=1 - learned.labels)), unseen, steps=30) < 0.05
 
 
 def test_classifier_scores_equal_scikit_learn():
@@ -93,3 +144,11 @@ def test_forgetting_matches_a_table_worked_by_hand(metric, sign):
 
 def test_a_model_scored_only_at_the_end_has_no_forgetting():
     assert derived("accuracy", {(1, 2): 0.9, (2, 2): 0.8}) == {}
+
+
+def test_old_tasks_are_averaged_apart_from_the_newest():
+    rows = [
+        ("s", 0, after, task, "fd", value) for after, task, value in [(1, 1, 5), (3, 1, 10), (3, 2, 30), (3, 3, 70)]
+    ]
+    found = old_and_new(pd.DataFrame(rows, columns=["strategy", "seed", "after_task", "task", "metric", "value"]))
+    assert found.set_index(["after_task", "metric"])["value"].to_dict() == {(3, "old_fd"): 20, (3, "new_fd"): 70}

@@ -177,3 +177,10 @@ def test_the_plan_warns_of_state_that_a_checkpoint_came_without():
     alone = ["experience_replay", "generative_replay", "faithful_replay"]
     ((text, names),) = Plan(load_study(config | {"strategies": alone})).caveats.items()
     assert "has no stored images" in text and names == ("experience_replay",)
+
+
+def test_the_plan_warns_of_a_sweep_over_a_method_that_a_strategy_lacks():
+    config = {"strategies": ["finetune"], "methods": {"si": "si.py:Si"}, "sweeps": [{"values": {"methods.si.a": [1]}}]}
+    assert Plan(load_study(config)).caveats == {
+        "It does not use the method 'si' that is swept.": ("finetune@methods.si.a=1",)
+    }

@@ -121,6 +121,20 @@ def test_added_parameters_train_and_a_checkpoint_rebuilds_them_only_when_trusted
     assert torch.equal(twin(*PROBE), after)
 
 
+def test_a_freeze_ends_with_its_method_and_an_edit_since_training_is_warned_of(in_tmp, caplog):
+    (in_tmp / "adapters.py").write_text((EXAMPLES / "class_adapters.py").read_text())
+    learn(in_tmp, {"use": "adapters.py:ClassAdapters"})
+    other = {"other": method(in_tmp, "def loss(self, step): return 0")}
+    settings = TrainTask(train=Train(steps=1, batch_size=2), methods=other, trusted=["adapters.py:ClassAdapters"])
+    start, methods = take_over(settings, in_tmp / "model2", None, torch.device("cpu"))
+    assert not start.unet.conv_in.weight.requires_grad and caplog.text == ""
+    model, _ = train_task(digits([2], 4), None, start, settings, Hardware(), Resumable(), methods=methods)
+    assert all(weights.requires_grad for weights in model.parameters())
+    (in_tmp / "adapters.py").write_text((EXAMPLES / "class_adapters.py").read_text().replace("relu", "tanh"))
+    api.load("model2", trust_code=True)
+    assert "adapters.py:ClassAdapters has been edited since" in caplog.text
+
+
 def test_a_hook_on_a_fused_layer_is_not_passed_by_and_one_that_only_looks_needs_no_trust(in_tmp):
     hook = "def begin_task(self, task): task.model.unet.up_blocks[0].upsamplers[0].conv.register_forward_hook({})"
     plain = learn(in_tmp, tasks=1)[0](*PROBE)
@@ -177,6 +191,8 @@ def test_a_methods_mistake_gets_one_message_that_names_its_file(in_tmp, body, op
     ("body", "message"),
     [
         ("def end_task(self, task): self.kept = {'a': torch.ones(1)}", "what end_task put in kept is lost"),
+        ("def loss(self, step): return step.prediction.detach().sum()", "its loss has no gradient"),
+        ("def losses(self, step): pass\ndef begin_task(self, task): pass", "Did you mean 'loss'"),
         ("def state_dict(self): return {}", "no load_state_dict"),
         ("def end_tasks(self, task): pass\ndef loss(self, step): return 0", "Did you mean 'end_task'"),
         ("def begin_task(self, task): task.model.idle = nn.Linear(1, 1)", "idle.bias, idle.weight, which the loss"),

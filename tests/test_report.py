@@ -4,26 +4,30 @@ import json
 import shutil
 import subprocess
 import sys
-from html.parser import HTMLParser
+from dataclasses import replace
 from pathlib import Path
-from urllib.request import urlopen
-from xml.etree import ElementTree
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 from project import ROOT
+from scipy import stats
 
 from diffreplay.config.base import merged
+from diffreplay.config.strategies import BUILT_IN
+from diffreplay.data.tables import write_table
 from diffreplay.errors import DiffreplayError
 from diffreplay.report.cells import Cell, Table
 from diffreplay.report.comparison import Comparison
-from diffreplay.report.embedding import svg_source
 from diffreplay.report.page import write_report
-from diffreplay.report.paper import as_latex
-from diffreplay.report.plotting import groups_of, plot, styles_of
+from diffreplay.report.pairing import paired
+from diffreplay.report.paper import as_csv, as_latex
 from diffreplay.report.run import Run
+from diffreplay.report.styles import style_of
+from diffreplay.report.verdict import verdicts
 
+REFERENCE = ROOT / "results/reference"
 STORED = ROOT / "tests/stored/format1/run"
 
 
@@ -61,24 +65,83 @@ def test_text_stays_text_in_latex():
     assert r"a\_b \& 5\% & \$1 \\" in as_latex(Table("", ["x"], {"a_b & 5%": [Cell("$1")]}))
 
 
-def test_text_stays_text_in_an_embedded_plot():
-    label, tags, parser = """it's "#1" <b>&amp; 5%20 $é$ ↓""", [], HTMLParser()
-    with plot() as (figure, axes):
-        axes.set_title(label)
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, attributes))
-    parser.feed(f"<img {svg_source(figure)}>")
-    [(tag, [(attribute, url)])] = tags
-    assert (tag, attribute) == ("img", "src")
-    assert label in ElementTree.parse(urlopen(url)).getroot().itertext()
+def test_text_stays_text_in_a_spreadsheet():
+    assert as_csv(Table("", ["x"], {"=1+1": [Cell("-1.0", -1.0)]})).split() == ["name,x", "'=1+1,-1.0"]
 
 
-@pytest.mark.parametrize("count", [1, 7, 8, 14, 18, 40])
-def test_no_colour_comes_twice_in_a_plot_and_no_style_twice_in_a_report(count):
-    names = [str(number) for number in range(count)]
-    styles, groups = styles_of(names), groups_of(names)
-    assert [name for group in groups for name in group] == names
-    assert all(len({styles[name]["color"] for name in group}) == len(group) for group in groups)
-    assert len({(style["color"], style["marker"]) for style in styles.values()}) == count
+def test_a_strategy_keeps_its_colour_and_the_built_in_ones_of_a_kind_differ():
+    assert style_of("finetune").colour == style_of("finetune (another run)").colour == "#d55e00"
+    assert len({style_of(name).colour for name, parts in BUILT_IN.items() if not parts.memory}) == 14
+    assert len({style_of(name)[:2] for name in BUILT_IN}) == len(BUILT_IN)
+
+
+def test_a_paired_comparison_equals_scipys():
+    scores = Run(REFERENCE / "mnist").scores
+    first, second = (scores.final("fd")[name].sort_index() for name in ("faithful_replay", "generative_replay"))
+    differences, found = first - second, paired(scores.final("fd"), "faithful_replay", "generative_replay")
+    assert found[2:] == pytest.approx(stats.t.interval(0.95, 2, differences.mean(), stats.sem(differences)))
+    assert found.seeds == 3 and found.is_decided and stats.ttest_rel(first, second).pvalue < 0.05
+    assert not paired(scores.final("fd"), "faithful_replay", "experience_replay").is_decided
+
+
+def test_one_lucky_seed_does_not_outrank_three():
+    scores = Run(REFERENCE / "fashion_mnist").scores
+    means = scores.final("fd").groupby("strategy").mean()
+    for lucky in ("distillation_ewc", "distillation_rank1_ewc"):
+        assert means[lucky] < means["distillation"] and scores.ranked.index("distillation") < scores.ranked.index(lucky)
+        assert not paired(scores.final("fd"), "distillation", lucky).is_decided
+
+
+def test_the_verdict_shows_the_trade_between_old_and_new_and_a_line_has_the_settings_that_ran():
+    run = Run(REFERENCE / "mnist")
+    entries = {name: run.scores.entries[name] for name in ("faithful_replay", "experience_replay", "finetune")}
+    said = dict(verdicts(replace(run.scores, entries=entries)))
+    assert "faithful_replay ranks first: fd 18.6 (old tasks 30.0, newest 33.5)" in said["Without stored images"]
+    assert "On the old tasks alone, experience_replay leads faithful_replay by 3.4" in said["Between those two"]
+    assert entries["faithful_replay"].settings["distillation.weight"] == "1.0" and entries["finetune"].settings == {}
+
+
+@pytest.mark.parametrize("name", ["default", "mnist", "fashion_mnist", "rare_classes"])
+def test_a_sound_run_has_no_warning(name):
+    assert Run(REFERENCE / name).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "message"),
+    [
+        (
+            "metrics",
+            lambda rows: rows.assign(value=rows["value"].mask(rows["strategy"] == "finetune", 0)),
+            "finetune (0.0): better than real images (0.7) in fd",
+        ),
+        ("real/classifiers", lambda rows: rows.assign(value=0.2), "The judge is near chance: it gets 20%"),
+        ("shared/data/classes", lambda rows: rows[:1], "one class only"),
+        ("ddpo", lambda rows: rows.assign(reward=1.4 - rows["epoch"] / 2), "from 0.90 to 0.40 at task 1 of seed 0"),
+    ],
+)
+def test_each_doubt_is_raised(tmp_path, table, change, message):
+    run = variant(tmp_path / "run")
+    assert run.warnings == []
+    write_table(run.folder / f"{table}.parquet", pa.Table.from_pandas(change(run.table(table))))
+    assert any(message in warning for warning in Run(run.folder).warnings)
+
+
+@pytest.mark.parametrize(
+    ("term", "settings"),
+    [
+        ("steps", {"train": {"steps": 99}}),
+        ("network", {"model": {"widths": [16]}}),
+        ("sampler", {"sampler": {"eta": 0}}),
+    ],
+)
+def test_unequal_terms_are_raised(tmp_path, term, settings):
+    custom = {"mine": {"base": "finetune", "settings": settings}}
+    run = variant(tmp_path / "run", strategies=["cl_rl_ts", "mine"], custom_strategies=custom)
+    write_table(
+        run.folder / "metrics.parquet", pa.Table.from_pandas(run.table("metrics").replace({"finetune": "mine"}))
+    )
+    (warning,) = Run(run.folder).warnings
+    assert f"differ in their {term}" in warning and "mine against the rest" in warning
 
 
 def test_only_runs_with_the_same_yardstick_are_ranked_together(tmp_path):
@@ -107,22 +170,3 @@ def test_the_compare_command(tmp_path):
     assert "would be lost" in subprocess.run([*command, tmp_path / "a"], capture_output=True, text=True).stderr
     with pytest.raises(DiffreplayError, match="not the folder of a finished run"):
         Run(tmp_path)
-
-
-@pytest.mark.system
-@pytest.mark.parametrize("width", [1280, 390])
-def test_in_a_browser_nothing_is_fetched_nothing_fails_and_every_figure_loads(written, width):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for report in [written / "report.html", *ROOT.glob("results/reference/*/report.html")]:
-            page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
-            page.on("request", lambda request, requests=requests: requests.append(request.url))
-            page.on("console", lambda message, errors=errors: errors.append(message.text))
-            page.on("pageerror", lambda error, errors=errors: errors.append(error))
-            page.goto(report.as_uri())
-            assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()] and errors == []
-            widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-            assert len(widths) > 20 and all(widths)
-            assert page.evaluate("document.documentElement.scrollWidth") <= width

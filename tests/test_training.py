@@ -11,7 +11,7 @@ from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
 from diffreplay.data.artifacts import damaged_copies
 from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.judge_training import train_judge
+from diffreplay.evaluation.judge_training import train_small_judge
 from diffreplay.hardware import Hardware
 from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.learners.pixels import to_signed
@@ -135,7 +135,7 @@ def test_the_same_seed_gives_the_same_weights_whatever_ran_before():
 def test_both_classifiers_learn_and_damage_raises_the_artifact_class():
     seen, unseen = digits([0, 1, 2], 200), digits([0, 1, 2], 50, skip=200)
     classifier = train_classifier(seen, learning.Classifier(artifact_share=0.5, epochs=20), CPU, Resumable())
-    judge = train_judge(seen, learning.Judge(steps=60), CPU, Resumable())
+    judge = train_small_judge(seen, learning.Judge(steps=60), CPU, Resumable())
 
     def guesses(model, pixels):
         return model(to_signed(torch.tensor(pixels))).argmax(1).numpy()

@@ -13,10 +13,11 @@ import pandas as pd
 import pytest
 import yaml
 from PIL import Image
-from project import ROOT, Project
+from project import ROOT, SMOKE, Project
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from diffreplay.config.base import merged
 from diffreplay.config.loading import load_study
 from diffreplay.data.image_set import read_images
 
@@ -110,7 +111,7 @@ def test_results_depend_neither_on_company_nor_on_the_order_of_jobs(smoke):
 
 def test_the_run_records_its_config_provenance_costs_and_ddpo(smoke):
     study = load_study(yaml.safe_load(smoke.result("config.yaml").read_text()))
-    assert study == load_study(yaml.safe_load((ROOT / "workflow/presets/smoke.yaml").read_text()))
+    assert study == load_study(merged(yaml.safe_load((ROOT / SMOKE).read_text()), smoke.config))
     provenance = json.loads(smoke.result("provenance.json").read_text())
     assert provenance["versions"][0]["torch"] and provenance["devices"][0]["threads"] == 1
     assert len(set(provenance["data"].values())) == 3
@@ -141,9 +142,21 @@ def test_the_report_ranks_by_the_stored_scores_and_needs_no_other_file(smoke):
     parser.handle_starttag = lambda _, pairs: links.extend(value for key, value in pairs if key in ("src", "href"))
     parser.feed(page)
     assert len(links) > 20 and all(link.startswith(("data:", "#")) for link in links)
-    final = smoke.metrics().query("metric == 'fd' and after_task == 3 and task.isna() and strategy != 'real'")
-    expected = [(row.strategy, f"{row.value:.1f}") for row in final.sort_values("value").itertuples()]
-    assert re.findall(r'alt="">(\w+)</th>\s*<td>([\d.]+)</td>', page)[:8] == expected
+    # With 80 samples, the unbiased distance ranks.
+    final = smoke.metrics().query("metric == 'kd' and after_task == 3 and task.isna() and strategy != 'real'")
+    shown = re.findall(r'</span>(\w+)</th>\s*<td data-value="(.*?)"', page)[:8]
+    assert [(name, float(value)) for name, value in shown] == list(
+        final.sort_values("value")[["strategy", "value"]].itertuples(index=False, name=None)
+    )
+
+
+def test_each_class_is_scored_and_the_classes_add_up_to_their_task(smoke):
+    last = smoke.metrics().query("strategy == 'real' and after_task == 3").fillna({"task": 0})
+    values = last.set_index(["task", "metric"])["value"]
+    assert values[3, "accuracy"] == pytest.approx((values[0, "class_8_accuracy"] + values[0, "class_9_accuracy"]) / 2)
+    assert all((0, f"class_{label}_{name}") in values for label in range(10) for name in ("fd", "kd", "recall"))
+    assert values[0, "old_fd"] == pytest.approx((values[1, "fd"] + values[2, "fd"]) / 2)
+    assert 0 <= values[0, "downstream_accuracy"] <= 1
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter, WrapValidator, model_validator
 
 from diffreplay.config.base import ClassNames, Seed, Settings, Share, distinct
 
@@ -73,11 +73,21 @@ class ImageClass(Settings):
     name: str
 
 
+_CLASS_NAMES: TypeAdapter[tuple[str, ...]] = TypeAdapter(ClassNames, config=ConfigDict(coerce_numbers_to_str=True))
+
+
+def _list_or_shuffled(value: object, _: object) -> object:
+    """As a plain union, a bad list would get one complaint from each side."""
+    if isinstance(value, str) and value != "shuffled":
+        raise ValueError(f"must be shuffled, or a list such as [{value}]")
+    return value if value in (None, "shuffled") else _CLASS_NAMES.validate_python(value)
+
+
 class Data(Source):
     classes_per_task: PositiveInt = 2
     """The last task takes what is left."""
-    class_order: ClassNames | None = None
-    """The classes to use, by name or index, in order of arrival. By default all, in the source's order."""
+    class_order: Annotated[ClassNames | Literal["shuffled"] | None, WrapValidator(_list_or_shuffled)] = None
+    """The classes to use, by name or index, in order of arrival; by default all. shuffled: each seed's own order."""
     tasks: tuple[ClassNames, ...] | None = Field(default=None, min_length=1)
     """The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above."""
     sequence: tuple[Domain, ...] | None = Field(default=None, min_length=1)
@@ -94,10 +104,14 @@ class Data(Source):
     @model_validator(mode="after")
     def _one_way_to_form_tasks(self) -> Self:
         given = [key for key in ("class_order", "tasks", "sequence") if getattr(self, key) is not None]
-        if len(given) > 1:
+        if len(given) > 1 and not (self.is_shuffled and given == ["class_order", "tasks"]):
             raise ValueError(f"{' and '.join(given)} each define the tasks; keep one")
         distinct(name for task in self.tasks or () for name in task)
         return self
+
+    @property
+    def is_shuffled(self) -> bool:
+        return self.class_order == "shuffled"
 
     @property
     def shape(self) -> ImageShape:

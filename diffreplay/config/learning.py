@@ -104,8 +104,12 @@ class Classifier(Settings):
 
 
 class Judge(Settings):
+    network: Literal["auto", "small", "dinov2", "resnet18"] = "auto"
+    """small learns from the study's images; dinov2 and resnet18 are pretrained. auto takes dinov2 for colour."""
+    weights: str | None = Field(default=None, min_length=1)
+    """A local folder with the pretrained network's config.json and model.safetensors. By default it is downloaded."""
     steps: PositiveInt = 1000
-    """Optimiser steps on the training images of all tasks."""
+    """Of the small judge: optimiser steps on the training images of all tasks."""
     batch_size: PositiveInt = 64
     """Images in a step."""
     learning_rate: PositiveFloat = 2e-3

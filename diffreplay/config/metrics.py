@@ -10,8 +10,13 @@ from diffreplay.config.base import Settings, Use
 
 NEIGHBOURS = 3
 FEWEST_TO_SCORE = NEIGHBOURS + 1
+DOWNSTREAM_STEPS = 200
 
 Better = Literal["higher", "lower"]
+Scope = Literal["class", "task", "pooled"]
+_EVERY_SCOPE: tuple[Scope, ...] = ("class", "task", "pooled")
+# Below this many samples, the bias of fd can outweigh the difference between two models.
+FEW_IMAGES = 500
 
 
 class Measure(Settings):
@@ -22,13 +27,15 @@ class Measure(Settings):
     """Columns of `Observed`. Where one is not observed, as `label` on a stream, the metric is not defined."""
     fewest: int = FEWEST_TO_SCORE
     """Nor is it for fewer images. A replay set may hold one of a class, which has no covariance and no neighbours."""
+    scopes: tuple[Scope, ...] = ("task", "pooled")
+    """What it is given for. A class's value is named class_<label>_<metric>."""
 
 
 class Metric(NamedTuple):
     words: str
     better: Better | None
     decimals: int | None
-    """None is for values of unknown size, which get four significant digits."""
+    """None is for values of unknown size, which get three significant digits."""
     meaning: str
     measure: Measure | None = None
     """None if it is worked out from other results."""
@@ -40,35 +47,57 @@ class Metric(NamedTuple):
     def title(self) -> str:
         return self.words + {"higher": "\xa0↑", "lower": "\xa0↓", None: ""}[self.better]
 
+    @property
+    def explanation(self) -> str:
+        return f"{self.meaning} {self.better.title()} is better." if self.better else self.meaning
 
-def _by(function: str, *needs: str, fewest: int = FEWEST_TO_SCORE, **options: str) -> Measure:
+
+def _by(function: str, *needs: str, fewest: int = FEWEST_TO_SCORE, by_class: bool = False, **options: str) -> Measure:
     use = Use.model_validate({"use": f"diffreplay.evaluation.metrics.{function}", **options})
-    return Measure(function=use, needs=needs, fewest=fewest)
+    return Measure(function=use, needs=needs, fewest=fewest, scopes=_EVERY_SCOPE[not by_class :])
 
 
 def _frechet(name: str, meaning: str) -> Metric:
-    return Metric(name, "lower", 1, meaning, _by("frechet:distance", name, features=name), "log")
+    return Metric(name, "lower", 1, meaning, _by("frechet:distance", name, by_class=name == "fd", features=name), "log")
 
 
 def _share(words: str, decimals: int, meaning: str, measure: Measure | None = None) -> Metric:
     return Metric(words, "higher", decimals, meaning, measure, "share")
 
 
-METRICS = {
-    "fd": _frechet("fd", "Fréchet distance to held-out real images, on the judge's features."),
-    "fid": _frechet("fid", "The same distance on Inception's features."),
-    "fd_dino": _frechet("fd_dino", "The same distance on the features of DINOv2-small."),
+def downstream(steps: int) -> Measure:
+    use = Use.model_validate({"use": "diffreplay.evaluation.metrics.downstream:accuracy", "steps": steps})
+    return Measure(function=use, needs=("label",), scopes=("pooled",))
+
+
+_MEASURED = {
+    "fd": _frechet("fd", "Fréchet distance to held-out real images, on the judge's features. Few images inflate it."),
+    "kd": Metric(
+        "kd",
+        "lower",
+        None,
+        "Kernel distance on the same features. It is unbiased, so real images score about 0 however few they are.",
+        _by("kernel:distance", by_class=True),
+    ),
+    "fid": _frechet("fid", "Fréchet distance on Inception's features."),
+    "fd_dino": _frechet("fd_dino", "Fréchet distance on the features of DINOv2-small."),
     "accuracy": _share(
         "accuracy",
         3,
         "Share of samples in which the judge sees the class asked for; for a classifier, of images that it gets right.",
-        _by("accuracy:accuracy", "label", fewest=1, guesser="judge"),
+        _by("accuracy:accuracy", "label", fewest=1, by_class=True, guesser="judge"),
     ),
-    "rare_accuracy": _share("rare accuracy", 3, "The same on the rare classes alone."),
+    "downstream_accuracy": _share(
+        "downstream accuracy",
+        3,
+        "Accuracy on real images of a new classifier that has learned from the samples alone.",
+        downstream(DOWNSTREAM_STEPS),
+    ),
+    "rare_accuracy": _share("rare accuracy", 3, "Accuracy on the rare classes alone."),
     "reward_accuracy": _share(
         "reward accuracy",
         3,
-        "The same by the reward model, which DDPO learns to please.",
+        "Accuracy as seen by the reward model, which DDPO learns to please.",
         _by("accuracy:accuracy", "label", fewest=1, guesser="classifier"),
     ),
     "reward_gap": Metric(
@@ -79,17 +108,18 @@ METRICS = {
         _by("accuracy:reward_gap", "label", fewest=1),
         has_curve=False,
     ),
-    "precision": _share("precision", 2, "Share of samples among real images: fidelity.", _by("neighbours:precision")),
-    "recall": _share("recall", 2, "Share of real images among samples: variety.", _by("neighbours:recall")),
-    "rare_recall": _share("rare recall", 2, "The same for the real images of the rare classes."),
+    "precision": _share(
+        "precision",
+        2,
+        "Share of samples that lie among real images. Blur can raise it, so read it with recall.",
+        _by("neighbours:precision"),
+    ),
+    "recall": _share(
+        "recall", 2, "Share of real images that lie among samples: variety.", _by("neighbours:recall", by_class=True)
+    ),
+    "rare_recall": _share("rare recall", 2, "Recall of the real images of the rare classes."),
     "effective_classes": Metric(
         "classes drawn", "higher", 1, "The exponential of the entropy of the judge's guesses: their number, if even."
-    ),
-    "forgetting_accuracy": Metric(
-        "forgetting", "lower", 3, "An earlier task's best accuracy less its last, averaged.", has_curve=False
-    ),
-    "backward_transfer_accuracy": Metric(
-        "backward transfer", "higher", 3, "Its last accuracy less its first, averaged.", has_curve=False
     ),
     "train_distance": Metric(
         "distance to training",
@@ -101,19 +131,44 @@ METRICS = {
     "components": Metric("components", None, 0, "Pairs of a VAE and a classifier.", has_curve=False),
     "stored_images": Metric("images stored", None, 0, "In the memory at that point.", has_curve=False),
     "train_seconds": Metric(
-        "minutes", None, 1, "All the work that led to the last model, scoring aside.", unit=60, has_curve=False
+        "minutes",
+        None,
+        1,
+        "All the work that led to the last model, scoring aside. Fewer is cheaper.",
+        unit=60,
+        has_curve=False,
     ),
     "memory_bytes": Metric(
         "KB kept",
         None,
         0,
-        "Carried beyond one model: real images, the state of methods, added parameters, further networks.",
+        "Carried beyond one model: real images, methods' state, added parameters, further networks. Less is cheaper.",
         unit=1000,
         has_curve=False,
     ),
 }
+SPLIT_BY_AGE = ("fd", "kd", "accuracy", "recall")
+
+
+def _derived(name: str) -> dict[str, Metric]:
+    metric = _MEASURED[name]._replace(measure=None, has_curve=False)
+    change = metric._replace(scale="linear")
+    return {
+        f"old_{name}": metric._replace(words=f"old {name}", meaning=f"The mean {name} of the tasks before the last."),
+        f"new_{name}": metric._replace(words=f"newest {name}", meaning=f"The {name} of the last task alone."),
+        f"forgetting_{name}": change._replace(
+            words="forgetting" if name == "accuracy" else f"forgetting in {name}",
+            better="lower",
+            meaning=f"How much worse an earlier task's {name} is than at its best, averaged over those tasks.",
+        ),
+    }
+
+
+METRICS = _MEASURED | {derived: metric for name in SPLIT_BY_AGE for derived, metric in _derived(name).items()}
+METRICS["backward_transfer_accuracy"] = Metric(
+    "backward transfer", "higher", 3, "An earlier task's last accuracy less its first, averaged.", has_curve=False
+)
 BUILT_IN_MEASURES = {name: metric.measure for name, metric in METRICS.items() if metric.measure}
-_DERIVED = ("replay_", "forgetting_", "backward_transfer_", "class_", "rare_")
 
 
 class CustomMetric(Use):
@@ -132,8 +187,9 @@ def with_custom(custom: Mapping[str, CustomMetric]) -> dict[str, Metric]:
 
 
 def _metric_name(name: str) -> str:
-    if name.lower() in (*METRICS, *(each.words for each in METRICS.values())) or name.startswith(_DERIVED):
-        raise ValueError(f"that name is taken, as are all that start with {', '.join(_DERIVED)}; choose another")
+    taken = "|".join([*METRICS, *(each.words for each in METRICS.values())])
+    if re.fullmatch(rf"(replay_|forgetting_|backward_transfer_|class_\d+_)?({taken})", name, re.IGNORECASE):
+        raise ValueError("that name is taken; choose another")
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise ValueError("it names a file, so use at most 60 letters, digits and _ - .")
     return name

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Settings, distinct
-from diffreplay.config.metrics import FEWEST_TO_SCORE, CustomMetric, MetricName
+from diffreplay.config.metrics import DOWNSTREAM_STEPS, FEWEST_TO_SCORE, CustomMetric, MetricName
 
 
 class Evaluation(Settings):
@@ -17,6 +17,8 @@ class Evaluation(Settings):
     """Where those come from. Tune on validation; report test."""
     draw: NonNegativeInt = 0
     """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
+    downstream_steps: NonNegativeInt = DOWNSTREAM_STEPS
+    """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
     extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
     """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
     custom_metrics: dict[MetricName, CustomMetric] = {}

@@ -112,6 +112,12 @@ class Strategy(Settings):
         return self.penalty in PENALTIES
 
     @property
+    def penalty_keys(self) -> tuple[str, ...]:
+        """The settings that its penalty reads."""
+        weight = "ewc.diagonal_weight" if self.penalty == "ewc" else "ewc.rank1_weight"
+        return (weight, "ewc.samples") if self.consolidates else ()
+
+    @property
     def own_penalty(self) -> str | None:
         return None if self.consolidates else self.penalty
 

@@ -72,7 +72,7 @@ class Study(Settings):
     learners: Learners = Learners()
     """Learning from a stream."""
     judge: Judge = Judge()
-    """The CNN that scores images. No strategy sees it."""
+    """The network that scores images. No strategy sees it."""
     evaluation: Evaluation = Evaluation()
     """Scoring."""
     compute: Compute = Compute()

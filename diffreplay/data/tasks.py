@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from diffreplay.config.data import Data, ImageClass, Source
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError, suggest
+from diffreplay.seeds import derive_seed
 from diffreplay.stages import TaskData
 
 
@@ -37,6 +39,14 @@ def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[TaskData]:
     return tasks
 
 
+def shuffled(tasks: Sequence[TaskData], seed: int) -> list[TaskData]:
+    """The same classes under the same labels, dealt into tasks of the same sizes."""
+    members = [member for task in tasks for member in zip(task.classes, task.keys, strict=True)]
+    order = iter(sorted(members, key=lambda member: derive_seed(seed, "class order", member[0].name)))
+    dealt = [zip(*islice(order, len(task.keys)), strict=True) for task in tasks]
+    return [TaskData(source=tasks[0].source, classes=classes, keys=keys) for classes, keys in dealt]
+
+
 Group = tuple[Source, str, list[tuple[int | None, str]]]
 """A source, the prefix of its class names, and the own index and key of each class."""
 
@@ -48,7 +58,8 @@ def _groups(data: Data) -> Iterator[Group]:
     if data.tasks:
         groups = [_look_up(names, known, "data.tasks") for names in data.tasks]
     else:
-        order = _look_up(data.class_order, known, "data.class_order") if data.class_order else list(known)
+        named = None if data.is_shuffled else data.class_order
+        order = _look_up(named, known, "data.class_order") if named else list(known)
         groups = [order[start : start + data.classes_per_task] for start in range(0, len(order), data.classes_per_task)]
     if not groups:
         raise DiffreplayError(f"data.path: {data.path} holds no labelled images.")

@@ -20,8 +20,12 @@ def score_floor(
     observer: Observer,
     measure: Measurer,
     settings: Evaluation,
+    known: Reference | None = None,
 ) -> tuple[Reference, ImageSet, list[Score]]:
-    """Each sequence holds one file for each task. While tuning on validation images, no test image is read."""
+    """Each sequence holds one file for each task. While tuning on validation images, no test image is read.
+
+    `known` has the same classes in another order, and saves observing them again.
+    """
     tuning = settings.split == "validation"
     references, floors = [], []
     for own_train, own_validation, own_test in zip(train, validation, test, strict=True):
@@ -33,7 +37,9 @@ def score_floor(
 
     real, floor = ImageSet.join(references), ImageSet.join(floors)
     counts = {label: len(floor.indices_of(label)) for label in floor.names}
-    reference = Reference(observer.observe(real), [list(each.names) for each in floors], counts)
+    reference = Reference(
+        known.observations if known else observer.observe(real), [list(each.names) for each in floors], counts
+    )
 
     # A floor image may itself be a training image, so the memorisation check takes held-out ones, repeated if few.
     unseen = real.take(np.concatenate([np.resize(real.indices_of(label), count) for label, count in counts.items()]))

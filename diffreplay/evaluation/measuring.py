@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from diffreplay.config.metrics import Measure
+from diffreplay.config.metrics import Measure, Scope
 from diffreplay.evaluation.observed import Observed
 from diffreplay.plugins import Plugin
 
@@ -14,12 +14,19 @@ class Measurer:
             name: Plugin("metric", each.function.use, each.function.options) for name, each in measures.items()
         }
 
-    def __call__(self, samples: Observed, real: Observed) -> dict[str, float]:
-        """Every metric that is defined for these samples."""
+    def without_costly(self) -> "Measurer":
+        """Those that are given for each task, and for no class."""
+        kept = {name: each for name, each in self._measures.items() if "task" in each.scopes}
+        return Measurer({name: each.model_copy(update={"scopes": ("task", "pooled")}) for name, each in kept.items()})
+
+    def __call__(self, samples: Observed, real: Observed, scope: Scope = "pooled") -> dict[str, float]:
+        """Every metric that is defined for these samples, which are of a class, of a task, or of all pooled."""
         return {
             name: self._value(self._functions[name], samples, real)
             for name, measure in self._measures.items()
-            if len(samples) >= measure.fewest and all(column in samples.columns for column in measure.needs)
+            if scope in measure.scopes
+            and len(samples) >= measure.fewest
+            and all(column in samples.columns for column in measure.needs)
         }
 
     @staticmethod

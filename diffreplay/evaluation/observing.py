@@ -1,7 +1,7 @@
 """What the scoring networks make of each image."""
 
+from argparse import Namespace
 from collections import defaultdict
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -19,11 +19,11 @@ from diffreplay.progress import Progress
 class Observer:
     """Always works in fp32, so that scores do not depend on the hardware's arithmetic."""
 
-    def __init__(
-        self, judge: Path, classifier: Path, inception: Path | None, dino: Path | None, hardware: Hardware
-    ) -> None:
-        self.hardware = hardware
-        self._judge, self._classifier = load_judge(judge, hardware.device), load_classifier(classifier, hardware.device)
+    def __init__(self, files: Namespace, hardware: Hardware) -> None:
+        """`files` are a scoring stage's."""
+        self.hardware, inception, dino = hardware, files.inception, files.dino
+        self._judge = load_judge(files.judge, files.pretrained, hardware.device)
+        self._classifier = load_classifier(files.classifier, hardware.device)
         self._embedders: dict[str, Embedder] = {}
         if inception:
             self._embedders["fid"] = inception_embedder(inception, hardware.device)
@@ -47,4 +47,4 @@ class Observer:
                 parts[name].append(values.cpu())
             progress.report(done := done + len(batch))
         columns = {"label": torch.from_numpy(images.labels)} | {name: torch.cat(each) for name, each in parts.items()}
-        return Observed(images.pixels, images.labels, images.names, columns)
+        return Observed(images.pixels, images.labels, images.names, columns, device=self.hardware.device)

@@ -13,13 +13,13 @@ from torch.nn import functional
 from torchmetrics.image.fid import FrechetInceptionDistance
 
 from diffreplay.errors import DiffreplayError
+from diffreplay.evaluation.pretrained_judge import IMAGENET_MEAN, IMAGENET_STD
 
 Embedder = Callable[[Tensor], Tensor]
 
 # These networks enlarge every image to over 200 pixels, and need far more memory for each than ours do.
 IMAGES_PER_PASS = 16
 DINO_SIDE, DINO_SMALL_WIDTH = 224, 384
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def inception_embedder(weights: Path, device: torch.device) -> Embedder:

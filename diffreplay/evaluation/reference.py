@@ -23,12 +23,10 @@ class Reference:
     def counts_until(self, task: int) -> dict[int, int]:
         return {label: self.counts[label] for labels in self.tasks[:task] for label in labels}
 
-    def save(self, path: Path, with_pixels: bool) -> None:
-        """Only a user's metrics look at pixels."""
+    def save(self, path: Path) -> None:
         real = self.observations
-        pixels = {"pixels": torch.from_numpy(real.pixels)} if with_pixels else {}
         description = {"tasks": self.tasks, "counts": list(self.counts.items()), "classes": list(real.names.items())}
-        save_checkpoint(path, KIND, {**real.columns, **pixels}, description)
+        save_checkpoint(path, KIND, {**real.columns, "pixels": torch.from_numpy(real.pixels)}, description)
 
     @staticmethod
     def load(path: Path) -> "Reference":

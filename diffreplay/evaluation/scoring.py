@@ -1,4 +1,4 @@
-"""Scoring a set of images after one task: on each task so far, and on all of them pooled."""
+"""Scoring a set of images after one task: on each class and each task so far, and on all of them pooled."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +46,12 @@ def score_sets(
     return [
         score._replace(metric=prefix + score.metric)
         for prefix, images, own in zip(sets, chosen, nearest.split([len(each) for each in chosen]), strict=True)
-        for score in score_tasks(observer.observe(images).with_columns(nearest=own), measure, reference, len(train))
+        for score in score_tasks(
+            observer.observe(images).with_columns(nearest=own),
+            measure.without_costly() if prefix else measure,
+            reference,
+            len(train),
+        )
     ]
 
 
@@ -56,8 +61,12 @@ def score_tasks(observed: Observed, measure: Measurer, reference: Reference, aft
     scores = []
     for task, labels in groups.items():
         own = observed.of_classes(labels)
-        values = measure(own, reference.observations.of_classes(labels))
+        values = measure(own, reference.observations.of_classes(labels), "task" if task else "pooled")
         scores += [Score(after_task, task, metric, value, len(own)) for metric, value in values.items()]
+    for label in groups[None]:
+        own = observed.of_classes([label])
+        values = measure(own, reference.observations.of_classes([label]), "class")
+        scores += [Score(after_task, None, f"class_{label}_{name}", value, len(own)) for name, value in values.items()]
     return scores
 
 

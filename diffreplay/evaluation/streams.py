@@ -96,13 +96,13 @@ class StreamScorer:
             scores = self._point.score_guesses(torch.from_numpy(images.labels), torch.from_numpy(real.labels))
         else:
             drawn = self._draw(learner or model)
-            images, scores = self._score(drawn, unseen=drawn)
+            images, scores = self._score(drawn, unseen=drawn, is_guessed=True)
         return self._named(images), scores + self._point.pooled(upkeep, len(images))
 
     def score_floor(self, floor: Path, held_out: Sequence[Path]) -> tuple[ImageSet, list[Score]]:
         """A floor image may itself be a training image, so the memorisation check takes held-out ones."""
         unseen = self._reference_images(held_out).first(self._counts)
-        images, scores = self._score(read_images(floor).first(self._counts), unseen)
+        images, scores = self._score(read_images(floor).first(self._counts), unseen, is_guessed=False)
         return self._named(images), scores
 
     def _draw(self, learner: Learner | Path) -> ImageSet:
@@ -115,7 +115,7 @@ class StreamScorer:
         assert isinstance(learner, LatentGenerator)
         return ImageSet(learner.draw(count, seed).numpy(), np.zeros(count, np.int64), UNLABELLED)
 
-    def _score(self, images: ImageSet, unseen: ImageSet) -> tuple[ImageSet, list[Score]]:
+    def _score(self, images: ImageSet, unseen: ImageSet, is_guessed: bool) -> tuple[ImageSet, list[Score]]:
         observed, device = self._observer.observe(images), self._observer.hardware.device
         nearest = nearest_pixel_distance(
             *(torch.from_numpy(each.pixels).to(device) for each in (unseen, self._arrived))
@@ -123,7 +123,8 @@ class StreamScorer:
         # No class was asked for, so the judge's guess stands in for the label.
         guessed = self._named(ImageSet(images.pixels, observed["judge"].numpy(), images.names))
         columns = {name: column for name, column in observed.columns.items() if name != "label"}
-        samples = Observed(guessed.pixels, guessed.labels, guessed.names, columns)
+        labelled_as = guessed if is_guessed else images
+        samples = Observed(images.pixels, labelled_as.labels, labelled_as.names, columns, is_guessed, device)
         scores = self._point.score_samples(samples, self._reference.observations, Measurer(self._settings.measures))
         scores += self._point.pooled({"train_distance": nearest.mean().item()}, len(images))
         return guessed, scores

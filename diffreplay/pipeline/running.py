@@ -45,9 +45,11 @@ class Results:
         return self.folder / "report.html"
 
     @property
-    def warnings(self) -> dict[str, list[str]]:
-        """What could not act as it is meant to, with the strategies that it concerns."""
-        return json.loads((self.folder / "provenance.json").read_bytes()).get("warnings", {})
+    def warnings(self) -> list[str]:
+        """Those at the top of the report."""
+        from diffreplay.report.run import Run
+
+        return Run(self.folder).warnings
 
 
 def run(config: Mapping[str, Any] | str | Path, *, cores: int | None = None, options: Sequence[str] = ()) -> Results:

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
 from diffreplay.report.scores import rows_of
 
@@ -15,32 +14,45 @@ class Cell(NamedTuple):
     text: str
     mean: float | None = None
     spread: float | None = None
-    background: str = ""
-    colour: str = ""
+    interval: tuple[float, float] | None = None
+    note: str = ""
+    shade: float = 0
+    """From 0 to 1."""
 
 
 class Table(NamedTuple):
     title: str
     columns: list[str]
     rows: dict[str, list[Cell]]
+    hints: Mapping[str, str] = MappingProxyType({})
+    """What each column means, and which way is better."""
+    row_kind: str = "strategy"
 
-    def with_column(self, title: str, texts: Mapping[str, str | None]) -> "Table":
+    def with_column(self, title: str, texts: Mapping[str, str | None], hint: str = "") -> "Table":
         rows = {name: [*cells, Cell(texts.get(name) or "—")] for name, cells in self.rows.items()}
-        return Table(self.title, [*self.columns, title], rows)
+        return self._replace(columns=[*self.columns, title], rows=rows, hints={**self.hints, title: hint})
+
+    def only(self, titles: Iterable[str]) -> "Table":
+        places = [self.columns.index(title) for title in titles if title in self.columns]
+        rows = {name: [cells[place] for place in places] for name, cells in self.rows.items()}
+        return self._replace(columns=[self.columns[place] for place in places], rows=rows)
 
 
 class Column(NamedTuple):
     values: pd.Series
     """By strategy and seed."""
     decimals: int | None
+    hint: str = ""
 
 
 def by_strategy(names: Iterable[str], columns: Mapping[str, Column]) -> Table:
     """Leaves out the columns in which none of these strategies has a value."""
     names = list(names)
     filled = {title: column for title, column in columns.items() if len(rows_of(column.values, *names))}
-    rows = {name: [summary(rows_of(values, name), decimals) for values, decimals in filled.values()] for name in names}
-    return Table("", list(filled), rows)
+    rows = {
+        name: [summary(rows_of(values, name), decimals) for values, decimals, _ in filled.values()] for name in names
+    }
+    return Table("", list(filled), rows, {title: column.hint for title, column in filled.items()})
 
 
 def summary(values: pd.Series, decimals: int | None) -> Cell:
@@ -55,8 +67,7 @@ def summary(values: pd.Series, decimals: int | None) -> Cell:
 
 
 def number(value: float, decimals: int | None) -> str:
-    return f"{value:z.4g}" if decimals is None else f"{value:z.{decimals}f}"
-
-
-def shaded(text: str, depth: float, palette: str) -> Cell:
-    return Cell(text, background=to_hex(colormaps[palette](0.85 * depth)), colour="#fff" if depth > 0.75 else "#111")
+    """Without `decimals`, to three significant digits or to a whole number, whichever is finer."""
+    if decimals is None:
+        return f"{value:z.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
+    return f"{value:z.{decimals}f}"

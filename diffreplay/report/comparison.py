@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from diffreplay.config.sweeps import MARK
+from diffreplay.report.entries import Entry
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores
 
@@ -20,14 +21,14 @@ class Group:
 
     def scores(self) -> Scores:
         """The floor is the same for all of them, so the first run's stands for it."""
-        frames, protocols = [], dict[str, str | None]()
+        frames, entries = [], dict[str, Entry]()
         for number, (title, run) in enumerate(self.runs.items()):
             names = {name: f"{name} ({title})" if len(self.runs) > 1 else name for name in run.study.strategies}
-            protocols |= {names[name]: protocol for name, protocol in run.scores.protocols.items()}
+            entries |= {names[name]: entry for name, entry in run.scores.entries.items()}
             metrics, floor = run.scores.metrics, {} if number else {"real": "real"}
             frames.append(metrics.assign(strategy=metrics["strategy"].map(names | floor)).dropna(subset="strategy"))
         catalogue = {name: each for run in self.runs.values() for name, each in run.scores.catalogue.items()}
-        return Scores(pd.concat(frames, ignore_index=True), protocols, run.study.is_stream, catalogue)
+        return Scores(pd.concat(frames, ignore_index=True), entries, run.study.is_stream, catalogue)
 
     def unequal_terms(self) -> list[str]:
         return _differing([_terms(run) for run in self.runs.values()])
@@ -68,6 +69,7 @@ def _yardstick(run: Run) -> dict[str, Any]:
     evaluation = study.evaluation.model_dump(include={"samples_per_class", "references_per_class", "split"})
     return {
         "the images or the tasks": {task: each for task, each in run.provenance["data"].items() if MARK not in task},
+        "whether the classes are shuffled": study.data.is_shuffled,
         "the judge's weights": run.provenance["judge"],
         **{f"evaluation.{key}": value for key, value in evaluation.items()},
         "the stream": study.stream if study.is_stream else None,

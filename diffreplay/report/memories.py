@@ -1,14 +1,22 @@
 """The tables and plots of a stream's memories: the studies of Ye and Bors's appendix."""
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from diffreplay.config.sweeps import MARK
 from diffreplay.report.cells import Cell, Column, Table, by_strategy, summary
-from diffreplay.report.plotting import add_legend, plot, styles_of
+from diffreplay.report.charts import Chart, lines, plain
 from diffreplay.report.run import Run
 
 TRACES = {"stored": "images stored", "clusters": "clusters", "signal": "expansion signal", "seconds": "seconds spent"}
+# Of a long stream, a plot shows every n-th batch.
+MOST_POINTS = 150
+_TRIAL_HINTS = {
+    "clusters": "How many it has at the end.",
+    "stored": "Images in it at the end. Fewer is cheaper.",
+    "seconds": "To pass the stream through it. Fewer is cheaper.",
+    "mismatch": "The energy distance between the memory and 200 validation images. Lower is better.",
+    "choice": "Where the config leaves λ null, the one of least mismatch is picked.",
+}
 
 
 class Memories:
@@ -18,30 +26,24 @@ class Memories:
         self._first_seed = self._traces[self._traces["seed"] == run.study.all_seeds[0]]
         self.names: list[str] = list(self._first_seed["memory"].unique())
         self.clustered: list[str] = list(self._first_seed.dropna(subset="signal")["memory"].unique())
-        self._styles = styles_of(self.names)
 
     def overview(self) -> Table:
         traces = self._traces.rename(columns={"memory": "strategy"}).groupby(["strategy", "seed"])
         columns = {
-            "images at the end": Column(traces["stored"].last(), 0),
-            "images at most": Column(traces["stored"].max(), 0),
-            "clusters at the end": Column(traces["clusters"].last(), 0),
-            "seconds": Column(traces["seconds"].last(), 2),
-            "images that arrived": Column(traces["images"].last(), 0),
+            "images at the end": Column(traces["stored"].last(), 0, _TRIAL_HINTS["stored"]),
+            "images at most": Column(traces["stored"].max(), 0, "At its fullest. Fewer is cheaper."),
+            "clusters at the end": Column(traces["clusters"].last(), 0, _TRIAL_HINTS["clusters"]),
+            "seconds": Column(traces["seconds"].last(), 2, _TRIAL_HINTS["seconds"]),
+            "images that arrived": Column(traces["images"].last(), 0, "The length of the stream."),
         }
-        return by_strategy(self._traces["memory"].unique(), columns)
+        return by_strategy(self._traces["memory"].unique(), columns)._replace(row_kind="memory")
 
-    def along_the_stream(self, column: str, names: list[str]) -> Figure:
-        with plot() as (figure, axes):
-            for name in names:
-                trace = self._first_seed[self._first_seed["memory"] == name]
-                axes.plot(trace["images"], trace[column], markevery=0.2, markersize=4, **self._styles[name])
-            for images in _changes(trace):
-                axes.axvline(images, color="#999999", linewidth=0.8, zorder=1)
-            axes.grid(False, axis="x")
-            axes.set(xlabel="images so far", title=TRACES[column])
-        add_legend(figure)
-        return figure
+    def along_the_stream(self, column: str, names: list[str]) -> Chart:
+        traces = self._first_seed[self._first_seed["memory"].isin(names)].dropna(subset=column)
+        shown = traces[traces.groupby("memory").cumcount() % (1 + len(traces) // (MOST_POINTS * len(names))) == 0]
+        rows = pd.DataFrame({"line": shown["memory"], "x": shown["images"], "value": shown[column]})
+        changes = _changes(self._first_seed[self._first_seed["memory"] == names[0]])
+        return lines(rows, {"title": "images so far"}, plain(TRACES[column]), list(changes), dots=False)
 
     def trials(self) -> list[Table]:
         """For each of DCM's two distances, its memory at each lambda, and then at each pi."""
@@ -61,7 +63,7 @@ def _trial_table(memory: str, varied: str, trials: pd.DataFrame) -> Table:
     for value, seeds in trials.groupby(varied):
         picked = Cell("picked" * bool(seeds["picked"].any()))
         rows[f"{symbol} = {value}"] = [*(summary(seeds[name], places) for name, places in decimals.items()), picked]
-    return Table(f"{memory} by {symbol}", [*decimals, ""], rows)
+    return Table(f"{memory} by {symbol}", [*decimals, "choice"], rows, _TRIAL_HINTS, "trial")
 
 
 def _changes(trace: pd.DataFrame) -> pd.Series:

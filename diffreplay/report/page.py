@@ -1,56 +1,75 @@
 """A report as one HTML page, and its tables and plots as files for a paper."""
 
+import base64
+import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import vl_convert
 import yaml
+from markupsafe import Markup
 
 from diffreplay.files import write_text
-from diffreplay.report import tables, thesis
+from diffreplay.report import charts, tables, thesis
 from diffreplay.report.comparison import Comparison
-from diffreplay.report.embedding import svg_source, webp_source
-from diffreplay.report.figures import Figures, ddpo_epochs
+from diffreplay.report.embedding import webp_url
+from diffreplay.report.entries import common_settings
 from diffreplay.report.memories import Memories
-from diffreplay.report.paper import Paper
+from diffreplay.report.paper import Paper, as_csv
 from diffreplay.report.run import Run
+from diffreplay.report.styles import style_of
 from diffreplay.report.sweeps import SweepResults
+from diffreplay.report.verdict import verdicts
+
+ASSETS = Path(__file__).parent / "assets"
 
 
 def write_report(run: Run, page: Path, paper: Path) -> None:
     study = run.study
-    own = {"memories": Memories(run)} if study.is_stream else {"thesis": thesis, "ddpo_epochs": ddpo_epochs}
-    _write(
+    own = {"memories": Memories(run)} if study.is_stream else {"thesis": thesis}
+    write_page(
         "stream.html" if study.is_stream else "tasks.html",
         page,
         paper,
         run=run,
         study=study,
         scores=run.scores,
-        figures=Figures(run.scores),
         sweeps=[SweepResults(run, sweep) for sweep in study.sweeps],
         grids={(row.strategy, row.after_task, row.kind): row for row in run.table("examples").itertuples()},
-        task_classes=run.classes.groupby("task")["name"].agg(list).to_dict(),
         **own,
     )
 
 
 def write_comparison(comparison: Comparison, page: Path, paper: Path) -> None:
-    _write("comparison.html", page, paper, comparison=comparison, figures_of=Figures)
+    write_page("comparison.html", page, paper, comparison=comparison)
 
 
-def _write(template: str, page: Path, folder: Path, **values: Any) -> None:
-    paper = Paper()
+def write_page(template: str, page: Path, folder: Path | None, **values: Any) -> None:
+    paper, script = Paper(), _script()
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
+        loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"tables": tables, "paper": paper}
-    environment.filters |= {"svg_source": svg_source, "webp_source": webp_source}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {"tables": tables, "charts": charts, "paper": paper, "style_of": style_of}
+    environment.globals |= {"verdicts": verdicts, "common_settings": common_settings}
+    environment.filters |= {"webp_url": webp_url, "csv": as_csv}
     environment.filters["yaml"] = lambda values: yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
-    html = environment.get_template(template).render(values)
-    paper.write(folder)
+    # The page's policy lets this one script run, so no text of a user's can become another.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    html = environment.get_template(template).render(values, script=Markup(script), script_digest=digest)
+    if folder:
+        paper.write(folder)
     write_text(page, html)
+
+
+@cache
+def _script() -> str:
+    """Vega, Vega-Lite and Vega-Embed, with their licence notices, and then ours."""
+    libraries = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")  # type: ignore[call-arg]
+    return libraries.replace("</script", "<\\/script") + "\n" + (ASSETS / "page.js").read_text(encoding="utf-8")

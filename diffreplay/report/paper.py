@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
+import vl_convert
 
 from diffreplay.files import write_bytes, write_text
 from diffreplay.report.cells import Table
-from diffreplay.report.plotting import add_legend, saved
+from diffreplay.report.charts import Chart
 
-_SYMBOLS = {"±": "pm", "÷": "div", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "π": "pi"}
+_SYMBOLS = {"±": "pm", "÷": "div", "↑": "uparrow", "↓": "downarrow", "λ": "lambda", "π": "pi", "Δ": "Delta"}
 _LATEX = str.maketrans({symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()} | {"\xa0": "~", "—": "---"})
 
 
@@ -18,13 +18,13 @@ class Paper:
 
     def __init__(self) -> None:
         self._tables: dict[str, Table] = {}
-        self._figures: dict[str, Figure] = {}
+        self._figures: dict[str, Chart] = {}
 
     def table(self, name: str, table: Table) -> Table:
         self._tables[name] = table
         return table
 
-    def figure(self, name: str, figure: Figure) -> Figure:
+    def figure(self, name: str, figure: Chart) -> Chart:
         self._figures[name] = figure
         return figure
 
@@ -33,22 +33,33 @@ class Paper:
             write_text(folder / f"{name}.csv", as_csv(table))
             write_text(folder / f"{name}.tex", as_latex(table))
         for name, figure in self._figures.items():
-            add_legend(figure)
-            write_bytes(folder / f"{name}.pdf", saved(figure, "pdf"))
+            write_bytes(folder / f"{name}.pdf", vl_convert.vegalite_to_pdf(figure, allowed_base_urls=[]))
 
 
 def as_csv(table: Table) -> str:
-    """Unrounded, with each standard deviation in a column of its own."""
+    """Unrounded, with each standard deviation, end of an interval and verdict in a column of its own."""
     columns: dict[str, list[object]] = {}
     for title, cells in zip(table.columns, zip(*table.rows.values(), strict=True), strict=True):
         title = title.translate(str.maketrans("", "", "↑↓\xa0")).replace("÷", "/")
         columns[title] = [cell.text.strip("—") if cell.mean is None else cell.mean for cell in cells]
         if any(cell.spread is not None for cell in cells):
             columns[f"{title} std"] = [cell.spread for cell in cells]
-    return pd.DataFrame(columns, list(table.rows)).to_csv(index_label="name")
+        if any(cell.interval for cell in cells):
+            for place, end in enumerate(("low", "high")):
+                columns[f"{title} {end}"] = [cell.interval and cell.interval[place] for cell in cells]
+        if any(cell.note for cell in cells):
+            columns[f"{title} verdict"] = [cell.note for cell in cells]
+    frame = pd.DataFrame(columns, list(table.rows)).rename(index=_inert, columns=_inert)
+    return frame.to_csv(index_label="name")
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet would run a class that is named like a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
 def as_latex(table: Table) -> str:
     """Needs the booktabs package."""
-    texts = pd.DataFrame([[cell.text for cell in row] for row in table.rows.values()], list(table.rows), table.columns)
+    cells = [[f"{cell.text} {cell.note}".strip() for cell in row] for row in table.rows.values()]
+    texts = pd.DataFrame(cells, list(table.rows), table.columns)
     return texts.to_latex(escape=True, column_format="l" + "r" * len(table.columns)).translate(_LATEX)

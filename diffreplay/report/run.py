@@ -15,6 +15,9 @@ from diffreplay.config.metrics import with_custom
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError
+from diffreplay.report import suspicions
+from diffreplay.report.entries import entry_of
+from diffreplay.report.gathering.forgetting import old_and_new
 from diffreplay.report.scores import Scores
 
 
@@ -47,20 +50,30 @@ class Run:
         return self.table("shared/data/classes")
 
     @cached_property
+    def orders(self) -> dict[str, list[list[str]]]:
+        """The classes of each task: by seed if they are shuffled, or else once, under no name."""
+        return self.provenance.get("orders") or {"": list(self.classes.groupby("task")["name"].agg(list))}
+
+    @cached_property
     def scores(self) -> Scores:
-        protocols = {name: self._protocol(name) for name in self.study.strategies}
-        return Scores(
-            self.table("metrics"), protocols, self.study.is_stream, with_custom(self.study.evaluation.custom_metrics)
-        )
+        study, metrics, keepers = self.study, self.table("metrics"), self.provenance.get("keep_pictures", ())
+        if not (study.is_stream or metrics["metric"].eq("old_fd").any()):
+            metrics = pd.concat([metrics, old_and_new(metrics)], ignore_index=True)
+        entries = {name: entry_of(study, name, name in keepers) for name in study.strategies}
+        return Scores(metrics, entries, study.is_stream, with_custom(study.evaluation.custom_metrics))
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
-        return [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
+        """A run that is kept for comparison may have only its scores, and then says less."""
+        found = [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
+        if self._has("real/classifiers") and self._has("shared/data/classes"):
+            accuracy = self.table("real/classifiers").query("model == 'judge' and metric == 'accuracy'")["value"].item()
+            found += suspicions.weak_judge(accuracy, len(self.classes))
+        found += [*suspicions.better_than_real(self.scores), *suspicions.unequal_terms(self.scores)]
+        return [*found, *(suspicions.collapsed_rewards(self.table("ddpo")) if self._has("ddpo") else ())]
 
-    def _protocol(self, name: str) -> str | None:
-        if not self.study.strategy(name).uses_reward_model:
-            return None
-        return "no future" if self.study.as_seen_by(name).protocol.leak_free else "all classes"
+    def _has(self, table: str) -> bool:
+        return (self.folder / f"{table}.parquet").exists()
 
     def _parsed(self, name: str, parse: Callable[[bytes], Any]) -> Any:
         try:

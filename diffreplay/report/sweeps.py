@@ -1,18 +1,14 @@
 """The table and the plots of one sweep."""
 
-from collections import defaultdict
-
 import pandas as pd
-from matplotlib.figure import Figure
 
 from diffreplay.config.sweeps import MARK, Point, Sweep, label
 from diffreplay.report.cells import Column, Table, by_strategy
-from diffreplay.report.plotting import FLOOR, add_legend, band, logarithmic, plot, styles_of
+from diffreplay.report.charts import Chart, lines
 from diffreplay.report.run import Run
 from diffreplay.report.scores import rows_of
 
 DRAW = "evaluation.draw"
-PLOTTED = ("fd", "accuracy", "recall")
 
 
 class SweepResults:
@@ -24,7 +20,7 @@ class SweepResults:
         self.points = list(sweep.points(run.study.strategies))
         self._across = max(self.keys, key=lambda key: (key != DRAW, len(sweep.values[key]) > 1))
         self._labels = [label(value) for value in sweep.values[self._across]]
-        self.plotted = [metric for metric in PLOTTED if len(self._values(metric))]
+        self.plotted = [metric for metric in (run.scores.distance, "accuracy", "recall") if len(self._values(metric))]
         floors = [name for name in self._scores.metrics["strategy"].unique() if name.partition(MARK)[0] == "real"]
         self._floors = {point.name: _floor_of(point, floors) for point in self.points}
         self.moves_the_floor = set(self._floors.values()) != {"real"}
@@ -32,30 +28,36 @@ class SweepResults:
     def table(self) -> Table:
         titles = {point.name: self._title(point) for point in self.points}
         columns = {
-            metric.title: Column(self._values(name).rename(titles) / metric.unit, metric.decimals)
+            metric.title: Column(self._values(name).rename(titles) / metric.unit, metric.decimals, metric.explanation)
             for name, metric in self._catalogue.items()
-            if (metric.has_curve and metric.better) or name == "train_seconds"
+            if (metric.has_curve and metric.better) or name in (f"old_{self._scores.distance}", "train_seconds")
         }
         if self.moves_the_floor:
-            columns["fd of real"] = Column(self._floor_values("fd").rename(titles), 1)
-        return by_strategy(dict.fromkeys(titles.values()), columns)
+            columns["fd of real"] = Column(
+                self._floor_values("fd").rename(titles), 1, "That of real images, scored in the same way."
+            )
+        return by_strategy(dict.fromkeys(titles.values()), columns)._replace(row_kind="point")
 
-    def figure(self, metric: str) -> Figure:
-        values, lines = self._values(metric), defaultdict(list)
-        for point in self.points:
-            lines[self._title(point.without(self._across))].append(point.name)
-        places = {point.name: self._labels.index(label(point.changes[self._across])) for point in self.points}
-        with plot() as (figure, axes):
-            for name, style in styles_of(list(lines)).items():
-                band(axes, rows_of(values, *lines[name]).groupby(places, level="strategy"), style)
-            if len(floor := self._floor_values(metric)):
-                band(axes, floor.groupby(places, level="strategy"), FLOOR)
-            axes.set_xticks(range(len(self._labels)), self._labels)
-            axes.set(xlabel=self._across, title=self._catalogue[metric].title)
-            if self._catalogue[metric].scale == "log":
-                logarithmic(axes)
-        add_legend(figure)
-        return figure
+    def figure(self, metric: str) -> Chart:
+        points = pd.DataFrame(
+            [
+                (each.strategy, self._title(each.without(self._across)), label(each.changes[self._across]))
+                for each in self.points
+            ],
+            [each.name for each in self.points],
+            ["strategy", "line", "x"],
+        )
+        values, floors = (
+            each.droplevel("seed").rename("value") for each in (self._values(metric), self._floor_values(metric))
+        )
+        rows = [points.join(values, how="inner"), points.assign(strategy="real", line="real").join(floors, how="inner")]
+        across = {
+            "title": self._across,
+            "type": "ordinal",
+            "scale": {"domain": self._labels},
+            "axis": {"labelAngle": 0},
+        }
+        return lines(pd.concat(rows), across, self._catalogue[metric])
 
     def _values(self, metric: str) -> pd.Series:
         return rows_of(self._scores.final(metric), *(point.name for point in self.points))

@@ -10,14 +10,15 @@ from diffreplay.report.run import Run
 
 
 def replay_beside_model(run: Run, strategy: str) -> Table:
-    tasks, columns = range(1, run.scores.last_task), {}
+    tasks, columns, hints = range(1, run.scores.last_task), {}, {}
     for metric in ("accuracy", "reward_accuracy", "fd", "recall"):
         for who, prefix in (("student", ""), ("teacher", "replay_")):
             values = run.scores.pooled(prefix + metric).query("strategy == @strategy").set_index("after_task")["value"]
             cells = [summary(values[values.index == k], METRICS[metric].decimals) for k in tasks]
-            columns[f"{METRICS[metric].title}, {who}"] = cells
+            columns[title := f"{METRICS[metric].title}, {who}"] = cells
+            hints[title] = f"Of the {who}'s images. {METRICS[metric].explanation}"
     rows = {f"after task {k}": [cells[k - 1] for cells in columns.values()] for k in tasks}
-    return Table(strategy, list(columns), rows)
+    return Table(strategy, list(columns), rows, hints, "when")
 
 
 def published_figures() -> pd.DataFrame:
@@ -32,7 +33,7 @@ def beside_thesis(run: Run) -> list[Table]:
         (thesis["dataset"] == data["source"].removesuffix("_5k")) & thesis["strategy"].isin(run.study.strategies)
     ]
     same_tasks = len(run.classes) == 10 and (run.classes["label"] // 2 + 1 == run.classes["task"]).all()
-    if thesis.empty or data["sequence"] or run.config["start_from"] or not same_tasks:
+    if thesis.empty or data["sequence"] or run.config["start_from"] or not same_tasks or run.study.data.is_shuffled:
         return []
     theirs = thesis.set_index(["metric", "strategy", "after_task"])["value"].sort_index()
     names = [name for name in run.scores.ranked if name in set(thesis["strategy"])]
@@ -48,7 +49,9 @@ def beside_thesis(run: Run) -> list[Table]:
     distances = {"our fd": ours("fd"), "our fid": ours("fid"), "the thesis's FID": theirs["fid"]}
     last = {title: each.xs(5, level="after_task")[names] for title, each in distances.items() if len(each)}
     places = {name: [Cell(f"{each[name]:.1f} (#{each.rank()[name]:.0f})") for each in last.values()] for name in names}
+    after = {f"after task {k}": "The mean over tasks: ours, and then the thesis's. Higher is better." for k in tasks}
+    ranks = dict.fromkeys(last, "The mean over tasks, and its rank. Lower is better.")
     return [
-        Table("Reward accuracy: ours / the thesis's", [f"after task {k}" for k in tasks], accuracy),
-        Table("Distance after task 5, and the rank that it gives", list(last), places),
+        Table("Reward accuracy: ours / the thesis's", list(after), accuracy, after),
+        Table("Distance after task 5, and the rank that it gives", list(ranks), places, ranks),
     ]

@@ -4,7 +4,15 @@ Its Snakemake rule, its script's flags and its jobs' file names all follow from 
 """
 
 from diffreplay.stages.declaration import STAGES, ModelStage, Stage, TorchStage
-from diffreplay.stages.groundwork import CheckData, Download, PrepareData, TaskData, TrainClassifier, TrainJudge
+from diffreplay.stages.groundwork import (
+    CheckData,
+    Download,
+    FetchJudge,
+    PrepareData,
+    TaskData,
+    TrainClassifier,
+    TrainJudge,
+)
 from diffreplay.stages.results import Aggregate, Evaluate, EvaluateReal, EvaluateStream, Report, Scoring, TryMetrics
 from diffreplay.stages.streams import FillMemory, OrderStream, StudyMemory, TrainStream
 from diffreplay.stages.tasks import (
@@ -27,6 +35,7 @@ __all__ = [
     "Evaluate",
     "EvaluateReal",
     "EvaluateStream",
+    "FetchJudge",
     "FillMemory",
     "GenerateReplay",
     "ModelStage",

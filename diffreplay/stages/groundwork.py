@@ -64,10 +64,21 @@ class TrainClassifier(TorchStage):
     classifier: Classifier = Classifier()
 
 
+class FetchJudge(Stage):
+    """The pretrained network under the judge. It stays local: compute nodes often have no network."""
+
+    outputs = {"pretrained": Output(".safetensors", "its weights, or a note that the small judge takes its place")}
+    imports_torch = True
+
+    network: Literal["dinov2", "resnet18"] = "dinov2"
+    weights: str | None = None
+    is_required: bool = True
+
+
 class TrainJudge(TorchStage):
     """The evaluator; never a reward."""
 
-    inputs = {"train": Input("image parquet files", "+")}
+    inputs = {"train": Input("image parquet files", "+"), "pretrained": Input("from fetch_judge", "?")}
     outputs = {"model": Output(".safetensors", "checkpoint")}
 
     judge: Judge = Judge()

@@ -14,6 +14,7 @@ from diffreplay.stages.declaration import Input, ModelStage, Output, Stage
 
 _SCORERS = {
     "judge": Input("checkpoint"),
+    "pretrained": Input("from fetch_judge, if the judge is a head on that", "?"),
     "classifier": Input("checkpoint of the reward model"),
     "inception": Input("weights, if fid is wanted", "?"),
     "dino": Input("folder of DINOv2-small, if fd_dino is wanted", "?"),
@@ -34,10 +35,11 @@ class EvaluateReal(Scoring):
 
     inputs = {
         **dict.fromkeys(("train", "validation", "test"), Input("one image parquet for each task, in order", "+")),
+        "known": Input("this stage's reference for the same classes in another order", "?"),
         **_SCORERS,
     }
     outputs = {
-        "reference": Output("reference.safetensors", "safetensors of the held-out images' features"),
+        "reference": Output("reference.safetensors", "safetensors of the held-out images and their features"),
         "samples": Output("samples.parquet", "image parquet of the real images that form the floor"),
         "scores": Output("samples.scores.parquet", "parquet of their scores"),
         "classifiers": Output("classifiers.parquet", "parquet of both classifiers' accuracy, precision, recall and F1"),
@@ -45,6 +47,8 @@ class EvaluateReal(Scoring):
     }
 
     evaluation: Evaluation = Evaluation()
+    seed: Seed | None = None
+    """If the order of the classes is that seed's own."""
 
 
 class TryMetrics(Stage):

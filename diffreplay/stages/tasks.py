@@ -98,6 +98,7 @@ class TryPlugins(TrainTask):
     purpose = "other"
 
     replays: bool = False
+    needs_fixed_parameters: bool = False
     selection: SelectionName = "balanced"
     stored_per_class: PositiveInt = 200
 

@@ -1,6 +1,7 @@
 """Noticing that methods have changed the network's form, and making sure that a checkpoint can rebuild it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -20,7 +21,8 @@ class Extending:
         self._changers: dict[str, Extension] = {}
         for method in methods:
             before = _form(model)
-            method.call("begin_task", task)
+            with noting_freezes(model, method):
+                method.call("begin_task", task)
             if _form(model) != before:
                 classes = tuple(task.images.names.items())
                 self._changers[method.title] = Extension(method.name, method.use, task.number, classes)
@@ -48,6 +50,14 @@ class Extending:
                 f"{culprits} changed the network in a way that a checkpoint cannot rebuild. Change it in begin_task "
                 "alone, whatever the images, and make every tensor that it needs a parameter or buffer of the model."
             )
+
+
+@contextmanager
+def noting_freezes(model: Denoiser, method: LoadedMethod) -> Iterator[None]:
+    frozen = {weights for weights in model.parameters() if not weights.requires_grad}
+    yield
+    if method.name not in model.frozen_by and any(not (w.requires_grad or w in frozen) for w in model.parameters()):
+        model.frozen_by += (method.name,)
 
 
 def _form(model: Denoiser) -> object:

@@ -1,6 +1,7 @@
 """What a method is, and how the loop calls the methods of a strategy."""
 
 import difflib
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -92,8 +93,9 @@ class LoadedMethod:
         self.title, self._method = self._plugin.title, self._plugin.instance(Method)
         kind = type(self._method)
         self.hooks = {hook for hook in HOOKS if getattr(kind, hook) is not getattr(Method, hook)}
-        for name in (name for name in dir(kind) if name not in HOOKS and not name.startswith("_")):
-            for meant in difflib.get_close_matches(name, set(HOOKS) - self.hooks, n=1, cutoff=0.85):
+        self._has_warned = False
+        for name in _never_called(kind):
+            for meant in difflib.get_close_matches(name, set(HOOKS) - self.hooks, n=1):
                 caveat(f"{self.title} has '{name}', which is no hook and is never called. Did you mean '{meant}'?")
         if not self.hooks:
             raise DiffreplayError(f"{self.title} has no hook, so it would do nothing. They are: {', '.join(HOOKS)}.")
@@ -105,7 +107,11 @@ class LoadedMethod:
             return getattr(self._method, hook)(argument)
 
     def loss(self, step: TrainingStep) -> Tensor:
-        return self._plugin.numbers(self.call("loss", step), (), "loss", finite=False).to(step.images.device)
+        term = self._plugin.numbers(self.call("loss", step), (), "loss", finite=False)
+        if not (term.requires_grad or self._has_warned) and term != 0:
+            self._has_warned = True
+            caveat(f"{self.title}: its loss has no gradient, so it changes nothing. Is it made from detached tensors?")
+        return term.to(step.images.device)
 
     def edit(self, hook: str, step: TrainingStep) -> None:
         """A target of another shape would broadcast, and train towards nonsense."""
@@ -174,6 +180,16 @@ class LoadedMethod:
             for weights in (each.parameters() if isinstance(each, nn.Module) else [each])
             if isinstance(weights, nn.Parameter) and weights not in own and weights.grad is not None
         ]
+
+
+def _never_called(kind: type) -> list[str]:
+    """Its public functions that are no hooks, and that none of its functions names."""
+    functions = dict(inspect.getmembers(kind, inspect.isfunction))
+    codes, named = [each.__code__ for each in functions.values()], set(HOOKS)
+    for code in codes:
+        named.update(code.co_names)
+        codes += filter(inspect.iscode, code.co_consts)
+    return [name for name in functions if name not in named and not name.startswith("_")]
 
 
 def _within(value: object) -> Iterator[object]:

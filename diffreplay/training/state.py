@@ -13,10 +13,12 @@ from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
 from diffreplay.data.image_set import ImageSet
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, caveat
+from diffreplay.fingerprint import file_syntax
 from diffreplay.learners.diffusion.backbones import new_denoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
 from diffreplay.learners.diffusion.objective import PROCESS
+from diffreplay.plugins import source_file
 from diffreplay.training.method import LoadedMethod, Task
 
 BLANKS_PER_CLASS = 8
@@ -28,6 +30,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "extensions": [each._replace(method=each.method.model_dump())._asdict() for each in model.extensions],  # type: ignore[arg-type]
         "added_bytes": model.added_bytes,
         "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
+        "frozen_by": model.frozen_by,
         "process": None if model.settings.objective else PROCESS,
     }
     description = {
@@ -37,6 +40,8 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "guidable": model.guidable,
         **{key: value for key, value in optional.items() if value},
     }
+    if code := {reference: file_syntax(source_file(reference)) for reference in named_code(description)}:
+        description["code"] = code
     save_checkpoint(path, DIFFUSION_MODEL, model.state_dict(), description)
 
 
@@ -53,6 +58,9 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
         for each in description.get("extensions", ())
     ]
     model = built(Model(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
+    for reference, then in description.get("code", {}).items():
+        if file_syntax(source_file(reference)) != then:
+            caveat(f"{reference} has been edited since {path} was trained, so the model may not draw what it did.")
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
@@ -60,6 +68,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
         raise DiffreplayError(f"The weights in {path} do not fit the network of {causes}. {error}") from None
     model.classes, model.guidable = dict(description["classes"]), description["guidable"]
     model.tasks_learned, model.added_bytes = description.get("tasks", 0), description.get("added_bytes", 0)
+    model.frozen_by = tuple(description.get("frozen_by", ()))
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name not in description.get("frozen", ()))
     return model

@@ -14,7 +14,7 @@ from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
-from diffreplay.training.extending import Extending
+from diffreplay.training.extending import Extending, noting_freezes
 from diffreplay.training.history import History
 from diffreplay.training.loop import train
 from diffreplay.training.method import LoadedMethod, Task, with_hook
@@ -58,8 +58,8 @@ def train_task(
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     model, everyone = (start or new_denoiser(settings.model, own.shape)).place(hardware), [*built_in, *methods]
     previous = frozen_copy(model) if start and everyone else None
-    if not methods:
-        model.requires_grad_(True)
+    if not any(method.name in model.frozen_by for method in methods):
+        model.requires_grad_(True).frozen_by = ()
     model.classes |= own.names
     model.label_dropout, model.guidable = settings.train.label_dropout, settings.train.label_dropout > 0
     model.tasks_learned = settings.number
@@ -82,6 +82,7 @@ def train_task(
 
     torch.manual_seed(derive_seed(settings.seed, "end", settings.number))
     for method in methods:
-        method.end_task(task)
+        with noting_freezes(model, method):
+            method.end_task(task)
     extending.finish(has_trained=resumable.resumed_at < settings.train.steps)
     return model, history

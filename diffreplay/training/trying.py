@@ -6,6 +6,7 @@ from pathlib import Path
 
 from diffreplay.config.learning import Sampler
 from diffreplay.data.image_set import ImageSet
+from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.stages import TryPlugins
@@ -18,6 +19,7 @@ def try_tasks(
     tasks: Sequence[ImageSet], start: Path | None, kept: Path | None, settings: TryPlugins, hardware: Hardware
 ) -> None:
     """Nothing is kept of it. Real images stand in for the replay set."""
+    sizes = set()
     with tempfile.TemporaryDirectory() as folder:
         for number, images in enumerate(tasks, 1):
             own = settings.model_copy(update={"task": number})
@@ -25,6 +27,12 @@ def try_tasks(
             model, methods = take_over(own, start, kept, hardware.device)
             saving = Resumable(Path(folder, f"{number}.resume"), save_every_seconds=0)
             model, _ = train_task(images, replay, model, own, hardware, saving, methods=methods)
+            sizes.add(sum(weights.numel() for weights in model.parameters()))
+            if settings.needs_fixed_parameters and len(sizes) > 1:
+                raise DiffreplayError(
+                    f"{' and '.join(method.title for method in methods)} adds parameters after the first task, but the "
+                    "strategy's penalty needs the same ones in every task. Leave out one of the two."
+                )
             save_denoiser(start := Path(folder, "model"), model)
             save_states(kept := Path(folder, "state"), methods)
         assert start

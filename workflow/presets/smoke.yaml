@@ -29,3 +29,4 @@ judge:
 evaluation:
   samples_per_class: 8
   references_per_class: 20
+  downstream_steps: 2

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from diffreplay.config.metrics import NEIGHBOURS
+from diffreplay.evaluation.metrics.mixing import weights_in_mix_of
 from diffreplay.evaluation.observed import Observed
 
 NUMBERS_PER_BLOCK = 2**23
 
 
 def precision(samples: Observed, real: Observed) -> float:
-    return coverage(samples["fd"], real["fd"])
+    return (weights_in_mix_of(samples, real) @ covered(samples["fd"], real["fd"]).double()).item()
 
 
 def recall(samples: Observed, real: Observed) -> float:

@@ -41,6 +41,8 @@ class Denoiser(Learner):
         self.extensions: tuple[Extension, ...] = ()
         self.added_bytes = 0
         """Of the tensors that those added."""
+        self.frozen_by: tuple[str, ...] = ()
+        """The methods that froze parameters. Without any of them, a task trains all."""
         self._graphed = False
 
     @property

@@ -1,14 +1,17 @@
 """The jobs that serve every strategy: the data, the two classifiers and the real images' scores."""
 
+from collections.abc import Iterator
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 
 from diffreplay import stages
-from diffreplay.config.metrics import BUILT_IN_MEASURES
+from diffreplay.config.metrics import BUILT_IN_MEASURES, downstream
 from diffreplay.config.study import Study
 from diffreplay.data.digest import files_digest
 from diffreplay.data.sources.base import SPLITS
 from diffreplay.data.sources.catalogue import DOWNLOADS, needs_download, open_source
+from diffreplay.data.tasks import shuffled
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.plan.start import Start
 
@@ -25,23 +28,35 @@ class Groundwork:
             cache(self._data_digest),
             partial(Job, folder=folder, owner="shared"),
         )
-        evaluation = study.evaluation
+        self.unshuffled, evaluation = self, study.evaluation
         custom = {name: metric.measure for name, metric in evaluation.custom_metrics.items()}
         self.measures = BUILT_IN_MEASURES | custom
-        self.prepared = [self._prepare(number, task) for number, task in enumerate(tasks, 1)]
+        self.measures.pop("downstream_accuracy")
+        if evaluation.downstream_steps:
+            self.measures["downstream_accuracy"] = downstream(evaluation.downstream_steps)
+        self.prepared = self._prepare("data")
         train = {"train": self.files("train")}
         self.classifier = self._shared(self._classifier_settings(), train | {"replay": []}, place="classifier")
+        self._fetched = list(self._fetch_judge())
         judge = stages.TrainJudge(judge=study.judge, compute=study.compute)
-        self.judge = self._shared(judge, train, place="judge", passes=study.judge.steps * study.judge.batch_size // 3)
-        real = stages.EvaluateReal(
-            evaluation=evaluation.model_copy(update={"draw": 0}), measures=self.measures, compute=study.compute
-        )
-        inputs = {str(split): self.files(split) for split in SPLITS} | self.scorers
-        self.real = Job(real, inputs, folder, "real", "reference", outside=self._weights_digest)
-        self.jobs = [self._check(), *self.prepared, self.classifier, self.judge, self.real]
+        inputs = train | {"pretrained": [job.output for job in self._fetched]}
+        self.judge = self._shared(judge, inputs, place="judge", passes=study.judge.steps * study.judge.batch_size // 3)
+        self.real = self._real("reference", seed=None, known=[])
+        self.jobs = [self._check(), *self.prepared, self.classifier, *self._fetched, self.judge, self.real]
         if custom:
             trial = stages.TryMetrics(measures=custom, per_class=evaluation.samples_per_class)
             self.jobs.append(Job(trial, {"images": self.files("train", until=1)}, folder, "real", "trial"))
+
+    def for_seed(self, seed: int) -> "Groundwork":
+        """With shuffled classes, a seed has its own tasks and floor. Both classifiers stay the study's."""
+        if not self.study.data.is_shuffled:
+            return self
+        own = copy(self)
+        own.tasks = shuffled(self.tasks, seed)
+        own.prepared = own._prepare(f"data/order{seed}")
+        own.real = own._real(f"order{seed}/reference", seed, known=[self.real.output])
+        own.jobs = [*self.jobs, *own.prepared, own.real]
+        return own
 
     def files(self, split: str, until: int | None = None) -> list[str]:
         """One prepared file for each task, up to and including `until`."""
@@ -54,6 +69,7 @@ class Groundwork:
         weights = {name: [str(Path(local[name] or DOWNLOADS / name).expanduser())] for name in evaluation.extra_metrics}
         return {
             "judge": [self.judge.output],
+            "pretrained": [job.output for job in self._fetched],
             "classifier": [self.classifier.output],
             "inception": weights.get("fid", []),
             "dino": weights.get("fd_dino", []),
@@ -73,10 +89,36 @@ class Groundwork:
             settings, {"downloads": downloads}, place="data/classes", outside=lambda: [*map(self._digest, self.tasks)]
         )
 
-    def _prepare(self, number: int, task: stages.TaskData) -> Job:
-        settings = stages.PrepareData(task=task, shape=self.study.data.shape, split=self.study.data.split)
-        inputs = {"downloads": [str(DOWNLOADS / task.source.source)] if needs_download(task.source) else []}
-        return self._shared(settings, inputs, place=f"data/task{number}/train", outside=partial(self._digest, task))
+    def _prepare(self, place: str) -> list[Job]:
+        data = self.study.data
+        return [
+            self._shared(
+                stages.PrepareData(task=task, shape=data.shape, split=data.split),
+                {"downloads": [str(DOWNLOADS / task.source.source)] if needs_download(task.source) else []},
+                place=f"{place}/task{number}/train",
+                outside=partial(self._digest, task),
+            )
+            for number, task in enumerate(self.tasks, 1)
+        ]
+
+    def _fetch_judge(self) -> Iterator[Job]:
+        judge = self.study.judge
+        is_asked_for = judge.network != "auto" or judge.weights is not None
+        if judge.network != "small" and (is_asked_for or self.study.data.shape.channels == 3):
+            named = {} if judge.network == "auto" else {"network": judge.network}
+            settings = stages.FetchJudge.model_validate(
+                {"weights": judge.weights, "is_required": is_asked_for, **named}
+            )
+            yield self._shared(settings, place="pretrained", outside=partial(_weights_digest, judge.weights))
+
+    def _real(self, place: str, seed: int | None, known: list[str]) -> Job:
+        evaluation = self.study.evaluation.model_copy(update={"draw": 0})
+        settings = stages.EvaluateReal(
+            evaluation=evaluation, measures=self.measures, seed=seed, compute=self.study.compute
+        )
+        inputs = {str(split): self.files(split) for split in SPLITS} | self.scorers | {"known": known}
+        dino = evaluation.dino_weights if "fd_dino" in evaluation.extra_metrics else None
+        return Job(settings, inputs, self.folder, "real", place, outside=partial(_weights_digest, dino))
 
     def _data_digest(self, task: stages.TaskData) -> str:
         if needs_download(task.source):
@@ -84,15 +126,15 @@ class Groundwork:
         limit = self.study.data.limits.max_file_bytes if task.source.source == "folder" else None
         return files_digest(self._open(task.source).files(task.keys), DIGEST_CACHE, limit)
 
-    def _weights_digest(self) -> str:
-        """Snakemake does not notice a change inside a folder."""
-        folder = self.study.evaluation.dino_weights if "fd_dino" in self.study.evaluation.extra_metrics else None
-        paths = sorted(Path(folder).expanduser().glob("*.safetensors")) if folder else []
-        return files_digest([(path.name, path) for path in paths], DIGEST_CACHE, None)
-
     def _classifier_settings(self) -> stages.TrainClassifier:
         classifier = self.study.classifier
         if classifier.artifact_share is None:
             fashion = any(task.source.source == "fashion_mnist" for task in self.tasks)
             classifier = classifier.model_copy(update={"artifact_share": FASHION_ARTIFACT_SHARE if fashion else 0.0})
         return stages.TrainClassifier(classifier=classifier, compute=self.study.compute)
+
+
+def _weights_digest(folder: str | None) -> str:
+    """Snakemake does not notice a change inside a folder."""
+    paths = sorted(Path(folder).expanduser().glob("*.safetensors")) if folder else []
+    return files_digest([(path.name, path) for path in paths], DIGEST_CACHE, None)

@@ -60,7 +60,9 @@ class PointJobs:
 
     def caveats(self, point: Point) -> list[str]:
         jobs = self._strategy(point, seed=0)
-        return list(caveats_of(jobs)) if isinstance(jobs, StrategyJobs) else []
+        swept = {key.split(".")[1] for key in point.changes if key.startswith("methods.")}
+        idle = [f"It does not use the method '{name}' that is swept." for name in swept.difference(jobs.parts.methods)]
+        return [*sorted(idle), *(caveats_of(jobs) if isinstance(jobs, StrategyJobs) else ())]
 
     def _as_a_study_of_its_own(self, point: Point, seed: int) -> list[Job]:
         jobs = self._strategy(point, seed)
@@ -71,7 +73,7 @@ class PointJobs:
             self._groundworks[point.suffix] = self._groundwork_of(self._study.at(point))
         groundwork, own = self._groundworks[point.suffix], self._as_seen_by(point.strategy)
         jobs_of = StreamJobs if own.is_stream else StrategyJobs
-        return jobs_of(groundwork, point.strategy, seed, own.at(point) if point.changes else own)
+        return jobs_of(groundwork.for_seed(seed), point.strategy, seed, own.at(point) if point.changes else own)
 
     def _renamed(self, job: Job, suffix: str) -> Job:
         settings = job.settings

@@ -168,11 +168,14 @@ class StrategyJobs:
             own = {
                 "train": train,
                 "replays": replays,
+                "needs_fixed_parameters": self.parts.consolidates,
                 "selection": selection,
                 "stored_per_class": study.replay.stored_per_class,
             }
             inputs = {name: self.inherited.get(name, []) for name in ("start", "kept")}
-            inputs["images"] = self.groundwork.files("train")[: 1 if self.parts.replay == "all" else TRIAL_TASKS]
+            inputs["images"] = self.groundwork.unshuffled.files("train")[
+                : 1 if self.parts.replay == "all" else TRIAL_TASKS
+            ]
             settings = stages.TryPlugins.of(study, self.parts, (), **common, **own)
             yield Job(settings, inputs, self.groundwork.folder, self.name, "trial")
 

@@ -38,7 +38,8 @@ def _image_sets(records: list[Record], study: Study) -> Iterator[tuple[str, int,
         stage, settings, inputs, name = record["stage"], record["settings"], record["inputs"], owner(record)
         strategy, swept, _ = name.partition(MARK)
         if stage == "evaluate_real" and not swept:
-            yield name, len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
+            if settings.get("seed") == (study.all_seeds[0] if study.data.is_shuffled else None):
+                yield name, len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
         elif stage == "fill_memory" and not swept:
             if settings["kind"] != "none" and settings["seed"] == study.all_seeds[0]:
                 yield memory_name(record), 0, "memory", _held(record, records)

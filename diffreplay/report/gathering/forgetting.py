@@ -1,10 +1,10 @@
-"""Forgetting and backward transfer, from the task-by-task scores."""
+"""Forgetting, backward transfer, and old tasks apart from the newest, from the task-by-task scores."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
-from diffreplay.config.metrics import Metric
+from diffreplay.config.metrics import SPLIT_BY_AGE, Metric
 
 
 def forgetting_and_transfer(scores: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
@@ -28,3 +28,11 @@ def forgetting_and_transfer(scores: pd.DataFrame, metrics: Mapping[str, Metric])
     per_task = per_task[per_task["after_task"] > per_task["task"]]
     means = per_task.groupby(["strategy", "seed", "metric", "after_task"], as_index=False)["value"].mean()
     return pd.concat([per_task[[*series, "after_task", "value"]], means], ignore_index=True)
+
+
+def old_and_new(scores: pd.DataFrame) -> pd.DataFrame:
+    """Rows `old_<metric>`, the mean over earlier tasks, and `new_<metric>`. Pooling hides a trade between them."""
+    rows = scores[scores["task"].notna() & scores["metric"].isin(SPLIT_BY_AGE) & (scores["after_task"] > 1)]
+    age = (rows["task"] < rows["after_task"]).map({True: "old_", False: "new_"}).astype(str)
+    rows = rows.assign(metric=age + rows["metric"])
+    return rows.groupby(["strategy", "seed", "after_task", "metric"], as_index=False)["value"].mean()

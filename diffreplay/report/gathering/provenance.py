@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
+from diffreplay.data.image_set import read_class_names
 from diffreplay.fingerprint import WORKFLOW_ROOT, digest, file_digest
 from diffreplay.report.gathering.lineage import Lineage, Record, owner
 
@@ -14,9 +16,10 @@ def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str
     prepared = {
         Path(record["job"]).parent.name + owner(record).removeprefix("shared"): record["outputs"].values()
         for record in records
-        if record["stage"] == "prepare_data"
+        if record["stage"] == "prepare_data" and Path(record["job"]).parents[1].name == "data"
     }
     judge = next(record for record in records if record["stage"] == "train_judge")
+    checkpoint = judge["outputs"]["model"]
     hardware = ("device", "device_name", "precision", "threads")
     return {
         "commit": _git_commit(),
@@ -26,7 +29,10 @@ def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str
         },
         "versions": _distinct([record["versions"] for record in records]),
         "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
-        "judge": digest([file_digest(Path(judge["outputs"]["model"]))]),
+        "judge": digest(file_digest(Path(path)) for path in [checkpoint, *judge["inputs"].get("pretrained", ())]),
+        "judge_network": describe_checkpoint(Path(checkpoint), "judge").get("network", "small"),
+        "orders": _orders(records),
+        "keep_pictures": _keeping_pictures(records),
         "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
     }
 
@@ -40,6 +46,31 @@ def _warnings(records: list[Record], planned: Mapping[str, Sequence[str]]) -> di
         for text in () if record["stage"] == "try_plugins" else record.get("warnings", ()):
             concerned.setdefault(text, []).append(name)
     return {text: list(dict.fromkeys(names)) for text, names in concerned.items()}
+
+
+def _orders(records: list[Record]) -> dict[str, list[list[str]]]:
+    """With shuffled classes, those of each task, by seed."""
+    return {
+        str(record["settings"]["seed"]): [
+            [*read_class_names(Path(path)).values()] for path in record["inputs"]["train"]
+        ]
+        for record in records
+        if record["stage"] == "evaluate_real" and owner(record) == "real" and record["settings"].get("seed") is not None
+    }
+
+
+def _keeping_pictures(records: list[Record]) -> list[str]:
+    """The strategies whose own methods keep tensors in the shape of images, flattened or not."""
+    found = []
+    for record in (
+        record for record in records if record["stage"] == "train_task" and record["settings"].get("methods")
+    ):
+        shape = describe_checkpoint(Path(record["outputs"]["model"]), DIFFUSION_MODEL)["shape"]
+        square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
+        shapes = tensor_shapes(Path(record["outputs"]["state"]))
+        if any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in shapes):
+            found.append(owner(record))
+    return list(dict.fromkeys(found))
 
 
 def _git_commit() -> str | None:

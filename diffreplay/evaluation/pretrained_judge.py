@@ -1,0 +1,90 @@
+"""The published networks that a judge can stand on, copied into a run so that its compute nodes need no network."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
+from diffreplay.errors import DiffreplayError, caveat
+from diffreplay.stages import FetchJudge
+
+REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Smaller images are enlarged to the first side, and larger ones reduced to the second.
+SIDES = (112, 224)
+IMAGES_PER_PASS = 32
+
+
+class Features(nn.Module):
+    def __init__(self, network: str, config: dict[str, object]) -> None:
+        super().__init__()
+        self.network = network
+        if network == "dinov2":
+            from transformers import Dinov2Config, Dinov2Model
+
+            self.layers = Dinov2Model(Dinov2Config(**config))
+            self.width: int = self.layers.config.hidden_size
+        else:
+            from torchvision.models import resnet18
+
+            self.layers = resnet18()
+            self.width = self.layers.fc.in_features
+
+    def forward(self, images: Tensor) -> Tensor:
+        mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[:, :, None, None]
+        side, features = min(max(images.shape[-1], SIDES[0]), SIDES[1]), []
+        for part in images.split(IMAGES_PER_PASS):
+            resized = functional.interpolate((part + 1) / 2, side, mode="bicubic", antialias=True).clamp(0, 1)
+            answer = self.layers((resized - mean) / std)
+            features.append(answer.pooler_output if self.network == "dinov2" else answer)
+        return torch.cat(features)
+
+
+def load_features(path: Path) -> Features:
+    weights, description = load_checkpoint(path, PRETRAINED)
+    return _with_weights(description["network"], description["config"], weights)
+
+
+def fetch_judge(path: Path, settings: FetchJudge) -> None:
+    """If it cannot be had and the config did not insist, the file says so, and the run keeps to the small judge."""
+    try:
+        folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)
+        config, weights = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
+        _with_weights(settings.network, config, weights)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        source, cause = settings.weights or REPOSITORIES[settings.network], str(error).strip().partition("\n")[0]
+        if settings.is_required:
+            raise DiffreplayError(
+                f"judge: cannot get {settings.network} from {source}: {cause}\nWithout a network, set judge.weights "
+                f"to a folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}."
+            ) from None
+        caveat(
+            f"{source} could not be downloaded, so the small judge scores this run. On photographs it sees little but "
+            f"colour. To try again set judge.network: {settings.network}, or set judge.weights to a local copy."
+        )
+        save_checkpoint(path, PRETRAINED, {}, {"network": "small"})
+    else:
+        save_checkpoint(path, PRETRAINED, weights, {"network": settings.network, "config": config})
+
+
+def _downloaded(network: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        files = [hf_hub_download(REPOSITORIES[network], name) for name in ("config.json", "model.safetensors")]
+    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
+        raise OSError(error) from error
+    return Path(files[0]).parent
+
+
+def _with_weights(network: str, config: dict[str, object], weights: dict[str, Tensor]) -> Features:
+    features = Features(network, config)
+    features.layers.load_state_dict(weights)
+    if network == "resnet18":
+        features.layers.fc = nn.Identity()
+    return features.eval().requires_grad_(False)

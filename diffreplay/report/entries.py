@@ -1,0 +1,143 @@
+"""Each strategy in words: what it does, what it keeps of real images, and the settings that it ran with."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from diffreplay.config.strategies import Strategy
+from diffreplay.config.stream import CLASSIFIERS
+from diffreplay.config.study import Study
+
+_REPLAY = {
+    "none": "Learns each task from that task's images",
+    "stored": "Rehearses stored real images",
+    "generated": "Rehearses images that it generated",
+    "all": "Learns from scratch on all real images so far: the upper bound",
+}
+_REFINEMENT = {
+    "direct": "DDPO refines the model after each task",
+    "teacher": "a copy refined by DDPO generates them",
+}
+_MEMORIES = {
+    "none": "no memory",
+    "reservoir": "a reservoir, in which every image so far is equally likely",
+    "dcm_se": "clusters of images by squared error (DCM)",
+    "dcm_js": "clusters of images by Jensen-Shannon divergence (DCM)",
+    "spread": "a memory that drops one of its two most alike images",
+}
+_LEARNERS = {
+    "diffusion": "A diffusion model",
+    "vae": "A VAE",
+    "gan": "A GAN",
+    "classifier": "A classifier",
+    "experts": "A growing set of classifiers",
+}
+
+
+class Entry(NamedTuple):
+    does: str
+    stores_images: bool
+    is_upper_bound: bool
+    settings: Mapping[str, str]
+    """Those of its own parts, and those in which it differs from the rest of the study."""
+    protocol: str | None
+    """What its reward model sees, if it has one."""
+    terms: Mapping[str, object]
+    """What must be equal for a fair contest."""
+
+
+def entry_of(study: Study, name: str, keeps_pictures: bool) -> Entry:
+    """`keeps_pictures` is whether its methods' state has tensors in the shape of images."""
+    parts, own = study.strategy(name), study.as_seen_by(name)
+    usual, actual = flattened(study.model_dump(mode="json")), flattened(own.model_dump(mode="json"))
+    changed = [
+        key for key in actual if key.startswith(("model.", "train.", "sampler.")) and actual[key] != usual.get(key)
+    ]
+    used = [key for start in _used(parts, own) for key in actual if key == start or key.startswith(f"{start}.")]
+    settings = {key: as_text(actual[key]) for key in [*changed, *used] if actual[key] is not None}
+    if _rehearses(parts) and own.replay.batch_share is None:
+        settings["replay.batch_share"] = "the old classes' share"
+    protocol = "no future" if own.protocol.leak_free else "all classes"
+    terms: dict[str, object] = {"steps": (own.train.steps, own.train.batch_size)}
+    if parts.memory:
+        terms["steps"] = (getattr(own.learners.steps_per_batch, parts.learner), own.train.batch_size)
+    if parts.learner == "diffusion":
+        terms |= {"network": own.model, "sampler": own.sampler}
+    return Entry(
+        does="; ".join(_clauses(parts)) + ".",
+        stores_images=keeps_pictures or parts.replay in ("stored", "all") or parts.memory not in (None, "none"),
+        is_upper_bound=parts.replay == "all",
+        settings=settings,
+        protocol=protocol if parts.uses_reward_model else None,
+        terms=terms,
+    )
+
+
+def common_settings(study: Study) -> dict[str, str]:
+    """Those that all strategies start from, less what nothing in this run reads."""
+    config = study.model_dump(mode="json", exclude={"data": {"limits"}})
+    groups = ["seeds", "start_from", "data", *["stream"][: study.is_stream], "evaluation", "compute"]
+    if any(study.strategy(name).learner == "diffusion" for name in study.strategies):
+        groups += ["model", "train", "sampler"]
+    unread = {"train.steps"} if study.is_stream else set()
+    unread |= set() if study.data.source == "parquet" else {"data.image_column", "data.label_column"}
+    unread |= {"data.classes_per_task"} if study.data.tasks or study.data.sequence else set()
+    flat = flattened({group: config[group] for group in groups})
+    return {key: as_text(value) for key, value in flat.items() if value not in (None, []) and key not in unread}
+
+
+def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in config.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _rehearses(parts: Strategy) -> bool:
+    return parts.replay in ("stored", "generated")
+
+
+def _clauses(parts: Strategy) -> Iterator[str]:
+    if parts.memory:
+        yield f"{_LEARNERS[parts.learner]} learns from the stream, with {_MEMORIES[parts.memory]}"
+        return
+    yield _REPLAY[parts.replay]
+    clauses = {
+        _REFINEMENT.get(parts.refinement, "") + f" (reward: {parts.reward})": parts.refinement != "none",
+        "a KL term holds DDPO near the unrefined model": parts.anchored,
+        "only those that the reward model is surest of are kept": parts.selection == "filter",
+        "on them it matches the previous model's answers": parts.replay_loss == "distil",
+        "each class's real mean and covariance correct those": parts.correction == "moments",
+        f"the loss has the penalty {parts.penalty}": parts.penalty,
+        f"with your own {', '.join(parts.methods)}": parts.methods,
+    }
+    yield from (clause for clause, applies in clauses.items() if applies)
+
+
+def _used(parts: Strategy, study: Study) -> Iterator[str]:
+    is_dcm, replay = parts.memory in ("dcm_se", "dcm_js"), study.replay
+    keys = {
+        "replay.batch_share": _rehearses(parts),
+        "replay.generated_per_class": parts.replay == "generated",
+        "replay.stored_total" if replay.stored_total else "replay.stored_per_class": parts.replay == "stored",
+        "replay.stored_selection": parts.replay == "stored",
+        "replay.filter_candidates": parts.selection == "filter",
+        "distillation": parts.replay_loss == "distil",
+        **dict.fromkeys(parts.penalty_keys, True),
+        "ddpo": parts.refinement != "none",
+        f"rewards.{parts.reward}": parts.refinement != "none",
+        "anchor": parts.anchored,
+        **{f"methods.{name}": True for name in parts.methods},
+        "memory.budget": parts.memory in ("reservoir", "spread"),
+        f"memory.dcm.{str(parts.memory).removeprefix('dcm_')}_threshold": is_dcm,
+        **dict.fromkeys(("memory.dcm.cluster_size", "memory.dcm.max_clusters", "memory.dcm.when_full"), is_dcm),
+        f"learners.steps_per_batch.{parts.learner}": parts.memory,
+        "learners.learning_rate": parts.learner != "diffusion",
+        "learners.classifier_batch_size": parts.learner in CLASSIFIERS,
+        "learners.experts": parts.learner == "experts",
+    }
+    yield from (key for key, is_used in keys.items() if is_used)

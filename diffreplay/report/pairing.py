@@ -1,0 +1,46 @@
+"""Comparing strategies seed by seed. Much of a score's spread is the seed's, and a difference cancels that."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import permutations
+from typing import NamedTuple
+
+import pandas as pd
+from scipy import stats
+
+CONFIDENCE = 0.95
+
+
+class Difference(NamedTuple):
+    """The first strategy less the second, over the seeds that they share."""
+
+    mean: float
+    seeds: int
+    low: float = float("nan")
+    high: float = float("nan")
+    """Student's interval, which needs two seeds."""
+
+    @property
+    def is_decided(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def paired(values: pd.Series, first: str, second: str) -> Difference:
+    """`values` are by strategy and seed."""
+    shared = values.unstack("strategy").reindex(columns=[first, second]).dropna()
+    a, b = shared.iloc[:, 0], shared.iloc[:, 1]
+    if len(shared) < 2:
+        return Difference((a - b).mean(), len(shared))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of differences that are all alike
+        low, high = stats.ttest_rel(a, b).confidence_interval(CONFIDENCE)
+    return Difference((a - b).mean(), len(shared), low, high)
+
+
+def lowest_first(values: pd.Series, names: Iterable[str]) -> list[str]:
+    """By how many others each one beats on the seeds that they share. With equal seeds, that is by their means."""
+    table = values.unstack("strategy").filter(names)
+    means, wins = table.mean(), dict.fromkeys(table, 0)
+    for first, second in permutations(table, 2):
+        lead = (table[second] - table[first]).mean()
+        wins[first] += (means[second] - means[first] if pd.isna(lead) else lead) > 0
+    return sorted(wins, key=lambda name: (-wins[name], means[name]))

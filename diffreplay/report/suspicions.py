@@ -1,0 +1,64 @@
+"""Reasons to doubt a run's scores."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pandas as pd
+
+from diffreplay.report.cells import number
+from diffreplay.report.scores import Scores
+
+# A share may pass that of real images by this much through chance.
+SHARE_MARGIN = 0.02
+# A judge is near chance if it has covered less than this much of the way from there to no mistakes.
+LEAST_SKILL = 0.25
+# A reward has collapsed if it falls by this share of its start, by this many standard deviations, and by this much.
+DROP_SHARE, DROP_SPREADS, LEAST_DROP = 0.1, 0.5, 0.05
+
+
+def better_than_real(scores: Scores) -> Iterator[str]:
+    for metric in (scores.distance, "accuracy", "precision", "recall"):
+        entry, means = scores.catalogue[metric], scores.final(metric).groupby("strategy").mean()
+        if "real" in means:
+            own = means.filter(scores.ranked)
+            suspects = own[own < means["real"]] if entry.better == "lower" else own[own > means["real"] + SHARE_MARGIN]
+            if len(suspects):
+                listed = ", ".join(f"{name} ({number(value, entry.decimals)})" for name, value in suspects.items())
+                yield (
+                    f"{listed}: better than real images ({number(means['real'], entry.decimals)}) in {metric}. That is "
+                    "no merit: the samples may be copies, blurred or all alike, or the judge or the sample too weak. "
+                    "Look at the pictures."
+                )
+
+
+def weak_judge(accuracy: float, classes: int) -> Iterator[str]:
+    if classes == 1:
+        yield "There is one class only: nothing can be forgotten, and accuracy says nothing."
+    elif accuracy < (chance := 1 / classes) + LEAST_SKILL * (1 - chance):
+        yield (
+            f"The judge is near chance: it gets {accuracy:.0%} of real images right, where guessing gets {chance:.0%}. "
+            "No score here can be trusted. Check the labels, raise judge.steps, or set judge.network."
+        )
+
+
+def collapsed_rewards(ddpo: pd.DataFrame) -> Iterator[str]:
+    falls = defaultdict(list)
+    for (name, seed, task), epochs in ddpo.groupby(["strategy", "seed", "task"]):
+        count = max(len(epochs) // 5, 1)
+        start, end = epochs.head(count).mean(numeric_only=True), epochs["reward"].tail(count).mean()
+        limit = max(DROP_SHARE * abs(start["reward"]), DROP_SPREADS * start["reward_std"], LEAST_DROP)
+        if start["reward"] - end > limit:
+            falls[name].append(f"from {start['reward']:.2f} to {end:.2f} at task {task} of seed {seed}")
+    for name, found in falls.items():
+        yield f"{name}: DDPO's reward ends well below its start: {'; '.join(found)}. Lower ddpo.learning_rate."
+
+
+def unequal_terms(scores: Scores) -> Iterator[str]:
+    for term in ("steps", "network", "sampler"):
+        camps = defaultdict(list)
+        for name in (name for name in scores.entries if name in scores.ranked and term in scores.entries[name].terms):
+            camps[repr(scores.entries[name].terms[term])].append(name)
+        if len(camps) > 1:
+            _, *others = sorted(camps.values(), key=len, reverse=True)
+            odd = ", ".join(name for camp in others for name in camp)
+            yield f"The strategies differ in their {term}, so the terms are not equal: {odd} against the rest."
