@@ -12,6 +12,7 @@ if not config_is_whole():
 
 
 wiring = Wiring(config, is_cluster_job=workflow.remote_exec)
+wiring.estimate_dry_run(workflow)
 workflow.register_resource("data_slots", DATA_SLOTS)
 
 

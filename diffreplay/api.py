@@ -1,9 +1,9 @@
-"""The public Python interface: run a study, sample from a checkpoint, and what your own code extends or receives."""
+"""The public Python interface: studies, lessons, sampling, and what your own code extends or receives."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, named_code
+from diffreplay.checkpoints import named_code
 from diffreplay.config.learning import Sampler
 from diffreplay.config.loading import validate
 from diffreplay.config.running import Compute
@@ -15,6 +15,7 @@ from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.objective import Objective
 from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.methods.rewards.context import RewardContext
+from diffreplay.pipeline.lessons.teaching import Lesson, learn
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.pipeline.running import Results, run
 from diffreplay.training.method import Method, Task
@@ -23,6 +24,7 @@ from diffreplay.training.state import load_denoiser
 __all__ = [
     "DiffreplayError",
     "ImageSet",
+    "Lesson",
     "Method",
     "Model",
     "Objective",
@@ -30,6 +32,7 @@ __all__ = [
     "RewardContext",
     "Task",
     "TrainingStep",
+    "learn",
     "load",
     "run",
 ]
@@ -73,6 +76,6 @@ def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32
 
     A checkpoint with a user's backbone, objective or added layers names their code, which runs only if `trust_code`.
     """
-    compute, path = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint)).model
-    trusted = named_code(describe_checkpoint(path, DIFFUSION_MODEL)) if trust_code else ()
-    return Model(load_denoiser(path, trusted), select_hardware(compute))
+    compute, start = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint))
+    named = named_code(start.description)
+    return Model(load_denoiser(start.model, named if trust_code else ()), select_hardware(compute))

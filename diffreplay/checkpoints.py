@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
 _KEY = "diffreplay"
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
-PRETRAINED = "pretrained network"
+PRETRAINED, YARDSTICK = "pretrained network", "yardstick"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
 
 
@@ -34,6 +34,13 @@ def load_checkpoint(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, An
     description = describe_checkpoint(path, kind)
     with _open(path, "pt") as file:
         return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118 (not a dict)
+
+
+def load_arrays(path: Path, kind: str) -> dict[str, Any]:
+    """As numpy's, without importing torch."""
+    describe_checkpoint(path, kind)
+    with _open(path, "numpy") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
 
 
 def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import shutil
+import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,9 @@ from pathlib import Path
 from diffreplay.config.learning import Sampler
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import WORKFLOW_ROOT
+
+# The exit status of --fail-on-slip. An error's is 1, and argparse's 2.
+SLIPPED = 3
 
 
 def main() -> None:
@@ -48,6 +52,31 @@ def init(arguments: argparse.Namespace) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
     print(f"Started a study in {folder}. There, edit config.yaml and type: diffreplay run")
+
+
+def learn(arguments: argparse.Namespace) -> None:
+    from diffreplay.pipeline.lessons.teaching import learn
+
+    # So that a polite kill, like Ctrl-C, saves the training and removes the working copy of the pictures.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options = {name: getattr(arguments, name) for name in ("start", "strategy", "minutes", "config")}
+    try:
+        lesson = learn(arguments.pictures, arguments.out, **options)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+    print(lesson, f"The model is {arguments.out}, and its report {arguments.out / 'report.html'}", sep="\n")
+    if arguments.fail_on_slip and lesson.slipped:
+        sys.exit(SLIPPED)
+
+
+def scrub(arguments: argparse.Namespace) -> None:
+    from diffreplay.report.run import Run
+    from diffreplay.report.scrubbing import remove_real_images
+
+    removed = remove_real_images(Run(arguments.run))
+    print(f"Removed {len(removed)} files from {arguments.run}, and the real images from its report.")
+    print("The source of the data, downloads/ and any copies of the report are untouched.")
 
 
 def sample(arguments: argparse.Namespace) -> None:
@@ -89,6 +118,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("diffreplay"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
+    command = commands.add_parser("learn", help="teach a model the classes in a folder of pictures")
+    command.add_argument("pictures", type=Path, help="a folder with a subfolder for each class")
+    command.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="the new model folder")
+    command.add_argument(
+        "--from", dest="start", type=Path, metavar="FOLDER", help="the model to go on from; not changed"
+    )
+    command.add_argument("--strategy", metavar="NAME", help="default: that of --from, or else faithful_replay")
+    command.add_argument("--minutes", type=float, metavar="N", help="about how long the lesson may take")
+    files = {"nargs": "+", "action": "extend", "default": [], "type": Path, "metavar": "FILE"}
+    command.add_argument("--configfile", dest="config", help="settings, as for a study", **files)  # type: ignore[arg-type]
+    command.add_argument("--fail-on-slip", action="store_true", help=f"exit with {SLIPPED} if a class has slipped")
+    command.set_defaults(action=learn)
+
     command = commands.add_parser("init", help="start a study in a folder")
     command.add_argument("folder", type=Path)
     command.set_defaults(action=init)
@@ -116,4 +158,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a folder such as results/default")
     command.add_argument("--out", type=Path, default=Path("results/comparison"), help="default: %(default)s")
     command.set_defaults(action=compare)
+
+    command = commands.add_parser("scrub", help="delete every real image from a finished run and its report")
+    command.add_argument("run", type=Path, metavar="RUN", help="a folder such as results/default")
+    command.set_defaults(action=scrub)
     return parser

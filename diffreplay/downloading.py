@@ -14,7 +14,7 @@ def download(name: str, folder: Path) -> None:
     except Exception as error:  # each library has errors of its own for an unreachable host
         setting = _INSTEAD.get(name, "data.path")
         raise DiffreplayError(
-            f"Cannot download {name}: {error}\nWithout a network, set {setting} to a local copy."
+            f"Cannot download {name}: {error}\n  Without a network, set {setting} to a local copy."
         ) from None
 
 

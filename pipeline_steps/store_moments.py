@@ -10,8 +10,8 @@ from diffreplay.stages import StoreMoments
 
 stage = Runtime(StoreMoments, __doc__)
 
-with stage.running() as (files, _):
+with stage.running() as (files, settings):
     torch.set_num_threads(1)
     images, kind = read_images(files.images), STATE_KINDS["moments"]
-    state = with_task(load_checkpoint(files.kept, kind)[0] if files.kept else {}, images)
+    state = with_task(load_checkpoint(files.kept, kind)[0] if files.kept else {}, images, settings.taught_before)
     save_checkpoint(files.moments, kind, state, {"labels": labels_in(state), "unit": unit_for(images.shape.size)})

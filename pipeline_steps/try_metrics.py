@@ -12,5 +12,6 @@ stage = Runtime(TryMetrics, __doc__)
 with stage.running() as (files, settings):
     real = read_images(files.images)
     some = real.first(dict.fromkeys(real.names, settings.per_class))
-    Measurer(settings.measures)(*(Observed(each.pixels, each.labels, each.names, {}) for each in (some, real)))
+    samples, references = (Observed(each.pixels, each.labels, each.names, {}) for each in (some, real))
+    Measurer(settings.measures)(samples, references)
     write_text(files.passed, "".join(f"{each}\n" for each in settings.references_with(())))

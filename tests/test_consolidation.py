@@ -130,12 +130,21 @@ def test_the_correction_undoes_a_teachers_error_in_brightness():
 
 
 @pytest.mark.parametrize(("channels", "side"), [(1, 28), (3, 256)])
-def test_a_summary_takes_under_16_kb_and_small_classes_get_none(channels, side, caplog):
-    shades = np.random.default_rng(0).integers(256, size=(249, channels, 4, 4), dtype=np.uint8)
+def test_a_summary_takes_under_16_kb_and_that_of_a_small_class_spans_no_image(channels, side, caplog):
+    shades = np.random.default_rng(0).integers(256, size=(253, channels, 4, 4), dtype=np.uint8)
     pixels = shades.repeat(side // 4, 2).repeat(side // 4, 3)
-    images = ImageSet(pixels, np.repeat([0, 1], [125, 124]), {0: "enough", 1: "few"})
-    moments, state = class_moments(images), with_task({}, images)
-    assert sum(tensor.nbytes for tensor in state.values()) < 16_000 and "No moments are kept of few," in caplog.text
-    ((label, loaded),) = unpacked(state, side).items()
-    assert label == 0
-    torch.testing.assert_close(loaded, moments[0], rtol=1e-3, atol=1e-3)
+    images = ImageSet(pixels, np.repeat([0, 1, 2], [125, 124, 4]), {0: "enough", 1: "few", 2: "tiny"})
+    moments, state = class_moments(images), with_task({}, images, {})
+    assert sum(tensor.nbytes for tensor in state.values()) < 16_000
+    assert "No moments are kept of tiny:" in caplog.text and "The moments of few are a mean and" in caplog.text
+    assert state["covariance.1"].shape == state["mean.1"].shape
+    torch.testing.assert_close(unpacked(state, side), moments, rtol=1e-3, atol=1e-3)
+
+
+def test_more_images_of_a_class_give_the_moments_of_all_its_images():
+    first = with_task({}, digits([3], 300), {})
+    joined = unpacked(with_task(first, digits([3], 150, skip=300), {3: 300}), 28)[3]
+    coefficients = scipy.fft.dctn(digits([3], 450).pixels / 127.5 - 1, axes=(2, 3), norm="ortho")[..., :11, :11]
+    coefficients = coefficients.reshape(450, -1)
+    np.testing.assert_allclose(joined.mean, coefficients.mean(0), atol=0.02)
+    np.testing.assert_allclose(joined.covariance, np.cov(coefficients.T), atol=0.03)

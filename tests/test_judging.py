@@ -102,7 +102,7 @@ def test_with_no_network_and_shuffled_classes(tmp_path, without_a_network):
     data = {"tasks": [[0, 1], [2]], "class_order": "shuffled", "channels": 3}
     project = Project(tmp_path, strategies=["finetune"], seeds=[0, 1], data=data, judge={"network": "auto"})
     output = project.run()
-    warning = "could not be downloaded, so the small judge scores this run"
+    warning = "could not be downloaded, so a small network of our own does the scoring"
     assert warning in output and warning in html.unescape(project.result("report.html").read_text())
 
     orders = json.loads(project.result("provenance.json").read_text())["orders"]

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -32,8 +33,10 @@ def test_the_model_cards_snippet_gives_the_images_of_the_sample_command(command,
     command("export", "model.safetensors", "my model")
     (snippet,) = re.findall(r"```python\n(.*?)```", (in_tmp / "my model/README.md").read_text(), re.DOTALL)
     assert set(re.findall(r"^(?:from|import) (\w+)", snippet, re.MULTILINE)) == {"torch", "diffusers"}
-    script = f"{snippet}\npixels.numpy().tofile('pixels')"
-    subprocess.run([sys.executable, "-c", script], cwd=in_tmp / "my model", check=True)
+    environment = os.environ | {"HF_MODULES_CACHE": str(in_tmp / "modules")}
+    # With None in its place, any import of diffreplay fails.
+    script = f"import sys; sys.modules['diffreplay'] = None\n{snippet}\npixels.numpy().tofile('pixels')"
+    subprocess.run([sys.executable, "-c", script], cwd=in_tmp / "my model", check=True, env=environment)
     expected = read_images(in_tmp / "drawn.parquet").pixels
     assert np.abs(np.fromfile(in_tmp / "my model/pixels", np.uint8).astype(int) - expected.ravel()).max() <= 1
 

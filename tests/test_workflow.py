@@ -5,6 +5,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -15,11 +16,14 @@ import yaml
 from PIL import Image
 from project import ROOT, SMOKE, Project
 from safetensors.numpy import load_file
+from searching import holds_any, pictures_in
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from diffreplay.config.base import merged
 from diffreplay.config.loading import load_study
 from diffreplay.data.image_set import read_images
+from diffreplay.report.run import Run
+from diffreplay.report.scrubbing import remove_real_images
 
 KEY = ["strategy", "seed", "after_task", "task", "metric"]
 THESIS = [
@@ -157,6 +161,25 @@ def test_each_class_is_scored_and_the_classes_add_up_to_their_task(smoke):
     assert all((0, f"class_{label}_{name}") in values for label in range(10) for name in ("fd", "kd", "recall"))
     assert values[0, "old_fd"] == pytest.approx((values[1, "fd"] + values[2, "fd"]) / 2)
     assert 0 <= values[0, "downstream_accuracy"] <= 1
+
+
+def test_scrubbing_leaves_no_real_image_and_a_whole_report(smoke, tmp_path):
+    copy = shutil.copytree(smoke.result(""), tmp_path / "copy")
+    real = read_images(*copy.glob("shared/data/task*/*.parquet")).pixels
+
+    def holders():
+        return {path.name for path in copy.rglob("*.*") if path.is_file() and holds_any(pictures_in(path), real[::3])}
+
+    assert {"report.html", "examples.parquet", "reference.safetensors", "replay.parquet"} <= holders()
+    remove_real_images(Run(copy))
+    assert not holders() and len(pictures_in(copy / "report.html")) > 500
+    assert (copy / "cl_rl/seed0/task2/replay.parquet").exists() and (
+        copy / "cl_rl/seed0/task3/model.safetensors"
+    ).exists()
+
+
+def test_a_dry_run_estimates_the_time_of_what_is_left(smoke):
+    assert re.search(r"That takes about \d+ min", smoke.run("--dry-run", run="other"))
 
 
 @pytest.mark.parametrize(

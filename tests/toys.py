@@ -32,9 +32,9 @@ def digits(labels, per_class, skip=0):
     return ImageSet(rows[:, :-1].reshape(-1, 1, 28, 28), rows[:, -1].astype(np.int64), {k: str(k) for k in labels})
 
 
-def write_class(folder, digit, count):
+def write_class(folder, digit, count, skip=0):
     folder.mkdir(parents=True)
-    for number, pixels in enumerate(digits([digit], count).pixels):
+    for number, pixels in enumerate(digits([digit], count, skip).pixels):
         Image.fromarray(pixels[0]).save(folder / f"{number}.png")
 
 

@@ -12,6 +12,8 @@ from diffreplay.plugins import split_reference
 
 # Of a class's moments. In half precision, this many means and the upper triangle of their covariance take 15,748 bytes.
 MOST_COEFFICIENTS = 124
+# The mean of fewer images is too like one of them.
+FEWEST_TO_SUMMARISE = 5
 REWARDS = {name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety")}
 SELECTIONS = {
     "balanced": "diffreplay.methods.stored_replay:at_random",

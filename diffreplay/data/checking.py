@@ -10,6 +10,7 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from diffreplay.config.data import Limits, Source
+from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.config.metrics import FEWEST_TO_SCORE
 from diffreplay.data.decoding import DECODING_ERRORS, FORMATS, decode, open_picture
 from diffreplay.data.sources.base import Entry, SplitName
@@ -41,7 +42,7 @@ def check_data(settings: CheckData) -> list[dict[str, int | str]]:
         for each in task.classes:
             parts = split_class(given[each.label], settings.split)
             sizes: dict[str, int] = {split: len(part) for split, part in parts.items()}
-            problems += [f"class '{each.name}': {lack}" for lack in _shortages(sizes, settings.reference_split)]
+            problems += [f"class '{each.name}': {lack}" for lack in _shortages(sizes, settings)]
             rows.append({"task": number, "label": each.label, "name": each.name, **sizes})
     _refuse(problems)
     return rows
@@ -86,11 +87,14 @@ def _too_large(entry: Entry, limits: Limits) -> Iterator[str]:
             )
 
 
-def _shortages(sizes: dict[str, int], reference: SplitName) -> Iterator[str]:
-    total = sum(sizes.values())
+def _shortages(sizes: dict[str, int], settings: CheckData) -> Iterator[str]:
+    total, reference = sum(sizes.values()), settings.reference_split
     floor = sizes["train"] + (sizes["validation"] if reference == "test" else 0)
     if not total:
         yield "has no images"
+    elif settings.split is None:
+        if total < FEWEST_TO_SUMMARISE:
+            yield f"has {total} of the {FEWEST_TO_SUMMARISE} pictures that a class needs. Add some, or move it away"
     elif sizes[reference] < FEWEST_TO_SCORE or floor < FEWEST_TO_SCORE or not all(sizes.values()):
         counts = ", ".join(f"{count} {split}" for split, count in sizes.items())
         yield (

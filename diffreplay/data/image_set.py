@@ -43,6 +43,11 @@ class ImageSet:
     def indices_of(self, label: int) -> Indices:
         return np.flatnonzero(self.labels == label)
 
+    def shares_beside(self, earlier: Mapping[int, int | None]) -> dict[int, float]:
+        """For each class that has been taught before, the share of all its images that these are: half, if unknown."""
+        counts = {label: len(self.indices_of(label)) for label in self.names if label in earlier}
+        return {label: count / (count + (earlier[label] or count)) for label, count in counts.items()}
+
     def first(self, counts: Mapping[int, int]) -> "ImageSet":
         """The first `counts[label]` images of each class, or as many as there are."""
         return self.take(np.concatenate([self.indices_of(label)[:count] for label, count in counts.items()]))
@@ -117,4 +122,5 @@ def _read_one(path: Path) -> ImageSet:
     table = read_table(path)
     encoded = table["image"].flatten()[0]
     pixels = [from_picture(Image.open(io.BytesIO(png.as_py()), formats=["PNG"])) for png in encoded]
-    return ImageSet(np.ascontiguousarray(np.stack(pixels)), table["label"].to_numpy().copy(), read_class_names(path))
+    stacked = np.ascontiguousarray(np.stack(pixels)) if pixels else np.empty((0, 0, 0, 0), np.uint8)
+    return ImageSet(stacked, table["label"].to_numpy().copy(), read_class_names(path))

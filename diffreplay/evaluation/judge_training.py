@@ -51,8 +51,8 @@ def fit_head(judge: PretrainedJudge, images: ImageSet) -> Judge:
 
     optimizer.step(loss)
     with torch.no_grad():
-        head.weight /= spread
-        head.bias -= head.weight @ mean
+        head.weight.div_(spread)
+        head.bias.sub_(head.weight @ mean)
     return judge
 
 

@@ -60,12 +60,12 @@ def fetch_judge(path: Path, settings: FetchJudge) -> None:
         source, cause = settings.weights or REPOSITORIES[settings.network], str(error).strip().partition("\n")[0]
         if settings.is_required:
             raise DiffreplayError(
-                f"judge: cannot get {settings.network} from {source}: {cause}\nWithout a network, set judge.weights "
+                f"judge: cannot get {settings.network} from {source}: {cause}\n  Without a network, set judge.weights "
                 f"to a folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}."
             ) from None
         caveat(
-            f"{source} could not be downloaded, so the small judge scores this run. On photographs it sees little but "
-            f"colour. To try again set judge.network: {settings.network}, or set judge.weights to a local copy."
+            f"{source} could not be downloaded, so a small network of our own does the scoring. On photographs it sees "
+            f"little but colour. Set judge.network: {settings.network} to try again, or judge.weights to a local copy."
         )
         save_checkpoint(path, PRETRAINED, {}, {"network": "small"})
     else:

@@ -1,20 +1,21 @@
-"""A checkpoint as diffusers' model and scheduler folders, with a model card."""
+"""A checkpoint as a diffusers pipeline, with a model card."""
 
-import re
+import json
 from pathlib import Path
 
+import diffusers
 import jinja2
 from diffusers import DDIMScheduler
 from safetensors.torch import save_file
 
 from diffreplay.checkpoints import named_code
-from diffreplay.config.learning import Sampler
 from diffreplay.errors import DiffreplayError
 from diffreplay.learners.diffusion.backbones import UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.objective import PROCESS
 from diffreplay.learners.diffusion.sampling import SEED_STRIDE
 from diffreplay.pipeline.plan.start import Start
+from diffreplay.report.embedding import plain_markdown
 from diffreplay.training.state import load_denoiser
 
 
@@ -33,14 +34,34 @@ def export_model(checkpoint: Path, folder: Path) -> None:
     DDIMScheduler(**PROCESS, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
     if model.class_channels is not None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
+    (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())
+    (folder / "model_index.json").write_text(json.dumps(_model_index(model), indent=2), encoding="utf-8")
     (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
+
+
+def _model_index(model: UNetDenoiser) -> dict[str, object]:
+    details = {
+        "labels": [[name, label] for label, name in model.classes.items()],
+        "no_class": model.no_class if model.guidable else None,
+        "shape": model.shape.dimensions,
+        "patch_size": model.settings.patch_size,
+        "class_channels": None if model.class_channels is None else model.class_channels.weight.tolist(),
+        "seed_stride": SEED_STRIDE,
+    }
+    return {
+        "_class_name": ["pipeline", "DiffreplayPipeline"],
+        "_diffusers_version": diffusers.__version__,
+        "unet": ["diffusers", "UNet2DModel"],
+        "scheduler": ["diffusers", "DDIMScheduler"],
+        "details": details,
+    }
 
 
 def _model_card(model: Denoiser) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), trim_blocks=True, keep_trailing_newline=True
     )
-    environment.filters["plain"] = lambda name: re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", " ".join(name.split()))
+    environment.filters["plain"] = plain_markdown
     parameters = sum(parameter.numel() for parameter in model.parameters())
     template = environment.get_template("model_card.md.jinja")
-    return template.render(model=model, sampler=Sampler(), parameters=parameters, stride=SEED_STRIDE)
+    return template.render(model=model, parameters=parameters)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from diffreplay.config.methods import MOST_COEFFICIENTS
+from diffreplay.config.methods import FEWEST_TO_SUMMARISE, MOST_COEFFICIENTS
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import caveat
 from diffreplay.learners.base import TrainingStep
@@ -26,6 +26,16 @@ IMAGES_PER_BLOCK = 256
 class Moments(NamedTuple):
     mean: Tensor
     covariance: Tensor
+    is_diagonal: bool = False
+
+    def diagonal(self) -> "Moments":
+        return Moments(self.mean, self.covariance.diag().diag(), True)
+
+    def joined(self, other: "Moments", share: float) -> "Moments":
+        """`share` of the images are the other's."""
+        between = share * (1 - share) * torch.outer(self.mean - other.mean, self.mean - other.mean)
+        both = Moments(self.mean.lerp(other.mean, share), self.covariance.lerp(other.covariance, share) + between)
+        return both.diagonal() if self.is_diagonal else both
 
 
 class CorrectedDistillation(Distillation):
@@ -39,6 +49,7 @@ class CorrectedDistillation(Distillation):
         super().begin_task(task)
         if task.replay:
             real, generated = unpacked(self._packed, task.images.shape.size), class_moments(task.replay)
+            generated = {label: each for label, each in generated.items() if not each.is_diagonal}
             self._correction = MomentCorrection(real, generated, task.model)
             if any(label not in generated for label in real.keys() & task.replay.names):
                 task.warn(
@@ -51,7 +62,7 @@ class CorrectedDistillation(Distillation):
         return super()._answer(step, noisy, timesteps, labels) + self._correction(noisy, timesteps, labels)
 
     def end_task(self, task: Task) -> None:
-        self._packed = with_task(self._packed, task.images)
+        self._packed = with_task(self._packed, task.images, {})
 
     def state_dict(self) -> Mapping[str, Tensor]:
         return self._packed
@@ -73,26 +84,33 @@ class LowFrequencies:
 
 
 def class_moments(images: ImageSet) -> dict[int, Moments]:
-    """Leaves out a class with no more images than coefficients: its moments would say much about single images."""
+    """A class with no more images than coefficients gets variances alone: its covariance would span its images."""
     frequencies, moments = LowFrequencies(*images.pixels.shape[1:3]), {}
     for label in images.names:
         blocks = torch.from_numpy(images.pixels[images.indices_of(label)]).split(IMAGES_PER_BLOCK)
         coefficients = torch.cat([frequencies.of(to_signed(block)) for block in blocks])
-        if len(coefficients) > MOST_COEFFICIENTS:
-            moments[label] = Moments(coefficients.mean(0), coefficients.T.cov())
+        if len(coefficients) >= FEWEST_TO_SUMMARISE:
+            whole = Moments(coefficients.mean(0), coefficients.T.cov())
+            moments[label] = whole if len(coefficients) > MOST_COEFFICIENTS else whole.diagonal()
     return moments
 
 
-def with_task(packed: Mapping[str, Tensor], images: ImageSet) -> dict[str, Tensor]:
-    """The state once a task of these images has ended."""
+def with_task(packed: Mapping[str, Tensor], images: ImageSet, earlier: Mapping[int, int | None]) -> dict[str, Tensor]:
+    """The state once a task of these images has ended. `earlier` counts the images behind the moments in `packed`."""
     moments, unit, state = class_moments(images), unit_for(images.shape.size), dict(packed)
-    if small := [name for label, name in images.names.items() if label not in moments]:
+    kept = unpacked(packed, images.shape.size)
+    for label, share in images.shares_beside(earlier).items():
+        if label in kept and label in moments:
+            moments[label] = kept[label].joined(moments[label], share)
+    if tiny := [name for label, name in images.names.items() if label not in moments]:
+        caveat(f"No moments are kept of {', '.join(tiny)}: that needs {FEWEST_TO_SUMMARISE} training images.")
+    if small := [images.names[label] for label, each in moments.items() if each.is_diagonal]:
         caveat(
-            f"No moments are kept of {', '.join(small)}, so they are distilled uncorrected: "
-            f"a class needs over {MOST_COEFFICIENTS} training images."
+            f"The moments of {', '.join(small)} are a mean and variances alone, which protect less: "
+            f"a covariance needs over {MOST_COEFFICIENTS} training images."
         )
-    for label, (mean, covariance) in moments.items():
-        rows, columns = torch.triu_indices(*covariance.shape)
+    for label, (mean, covariance, is_diagonal) in moments.items():
+        rows, columns = _kept_entries(len(mean), is_diagonal)
         state[f"mean.{label}"] = (mean / unit).half()
         state[f"covariance.{label}"] = (covariance[rows, columns] / unit**2).half()
     return state
@@ -101,12 +119,16 @@ def with_task(packed: Mapping[str, Tensor], images: ImageSet) -> dict[str, Tenso
 def unpacked(packed: Mapping[str, Tensor], side: int) -> dict[int, Moments]:
     unit, moments = unit_for(side), {}
     for label in labels_in(packed):
-        mean = packed[f"mean.{label}"].float() * unit
-        covariance = torch.empty(len(mean), len(mean))
-        rows, columns = torch.triu_indices(*covariance.shape)
-        covariance[rows, columns] = covariance[columns, rows] = packed[f"covariance.{label}"].float() * unit**2
-        moments[label] = Moments(mean, covariance)
+        mean, entries = packed[f"mean.{label}"].float() * unit, packed[f"covariance.{label}"].float() * unit**2
+        covariance, is_diagonal = torch.zeros(len(mean), len(mean)), len(entries) == len(mean)
+        rows, columns = _kept_entries(len(mean), is_diagonal)
+        covariance[rows, columns] = covariance[columns, rows] = entries
+        moments[label] = Moments(mean, covariance, is_diagonal)
     return moments
+
+
+def _kept_entries(size: int, is_diagonal: bool) -> Tensor:
+    return torch.arange(size).expand(2, -1) if is_diagonal else torch.triu_indices(size, size)
 
 
 def labels_in(packed: Mapping[str, Tensor]) -> list[int]:
@@ -121,6 +143,10 @@ def unit_for(side: int) -> float:
 class MomentCorrection:
     def __init__(self, real: Mapping[int, Moments], generated: Mapping[int, Moments], model: Denoiser) -> None:
         labels, device = sorted(real.keys() & generated.keys()), model.device
+        # Like is compared with like.
+        generated = {
+            label: generated[label].diagonal() if real[label].is_diagonal else generated[label] for label in labels
+        }
         self._model, self._labels = model, torch.tensor(labels, device=device)
         self._frequencies = LowFrequencies(model.shape.channels, model.shape.size, device)
         self._denoisers = [GaussianDenoiser([each[k] for k in labels], device) for each in (real, generated) if labels]

@@ -15,13 +15,21 @@ def update_store(kept: ImageSet | None, task: ImageSet, seen_before: int, settin
     """What is kept once `task` has ended. Within a class the order is one of preference, so it shrinks from the end."""
     if settings.total and settings.selection == "reservoir":
         return _reservoir(kept, task, seen_before, settings.total, settings.seed)
-    available = {label: len(part.indices_of(label)) for part in (kept, task) if part for label in part.names}
+    everything = ImageSet.join([*filter(None, [kept]), task])
+    available = {label: len(everything.indices_of(label)) for label in everything.names}
     quotas = even_shares(available, settings.total) if settings.total else dict.fromkeys(available, settings.per_class)
     chosen, rule = [], Plugin("selection rule", settings.rule_for_a_class)
     for label in task.names:
         own, random = task.indices_of(label), np.random.default_rng(derive_seed(settings.seed, "store", label))
         chosen.append(own[_picks(rule, task.take(own), min(quotas[label], len(own)), random)])
-    return ImageSet.join([*filter(None, [kept]), task.take(np.concatenate(chosen))]).first(quotas)
+    joined = ImageSet.join([*filter(None, [kept]), task.take(np.concatenate(chosen))])
+    # Of a class that was taught before, old and new images take turns, in the ratio of their numbers.
+    turns, is_new = np.arange(len(joined), dtype=float), np.arange(len(joined)) >= len(kept or ())
+    for label, share in task.shares_beside(settings.taught_before).items():
+        for part, rate in ((is_new, share), (~is_new, 1 - share)):
+            places = np.flatnonzero(part & (joined.labels == label))
+            turns[places] = (np.arange(len(places)) + 0.5) / rate
+    return joined.take(np.argsort(turns, kind="stable")).first(quotas)
 
 
 def at_random(images: ImageSet, count: int, random: np.random.Generator) -> Indices:

@@ -1,4 +1,4 @@
-"""An estimate of the time that a running study has left."""
+"""Estimates of the time that a study will take, before it starts and while it runs."""
 
 import sys
 import threading
@@ -6,12 +6,18 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import Model
+from diffreplay.config.study import Study
+from diffreplay.pipeline.plan.job import Job
 from diffreplay.progress import duration
 
 J = TypeVar("J", bound=Hashable)
 
 # Before this, the few jobs that have ended say little about the rest.
 LEAST_SHARE_DONE = 0.05
+# Of the default network, on one core of a 2 GHz Xeon in fp32.
+SECONDS_PER_PASS, SECONDS_PER_JOB = 0.003, 2
 
 
 def time_left(done: float, total: float, seconds: float, since: float) -> str:
@@ -19,6 +25,19 @@ def time_left(done: float, total: float, seconds: float, since: float) -> str:
     if done < LEAST_SHARE_DONE * total:
         return "estimating the time left"
     return f"about {duration(max(seconds * (total - done) / done - since, 1))} left"
+
+
+def seconds_on_a_core(job: Job, study: Study) -> float:
+    """Without importing torch, from the size of the U-Net's convolutions beside those of the default one."""
+    model, usual = getattr(job.settings, "model", study.model), Study()
+    size = _work(model, study.data.shape) / _work(usual.model, usual.data.shape)
+    return SECONDS_PER_JOB + job.passes * SECONDS_PER_PASS * (1 if job.stage == "train_judge" else size)
+
+
+def _work(model: Model, shape: ImageShape) -> float:
+    # Narrow layers use a CPU badly, so the time grows more slowly than the square of the width.
+    levels = sum(width**1.5 / 4**level for level, width in enumerate(model.widths))
+    return (shape.size / model.patch_size) ** 2 * (2 * model.layers_per_block + 1) * levels
 
 
 def announce_time_left(work: Mapping[J, int], finished: Callable[[J], bool], every_seconds: float) -> None:

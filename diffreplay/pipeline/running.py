@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 WHOLE_CONFIG_VARIABLE = "DIFFREPLAY_WHOLE_CONFIG"
 SNAKEMAKE = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(WORKFLOW_ROOT / "Snakefile")]
 
+Config = Mapping[str, Any] | str | Path
+
 
 @dataclass(frozen=True)
 class Results:
@@ -52,12 +54,12 @@ class Results:
         return Run(self.folder).warnings
 
 
-def run(config: Mapping[str, Any] | str | Path, *, cores: int | None = None, options: Sequence[str] = ()) -> Results:
+def run(config: Config, *, cores: int | None = None, options: Sequence[str] = ()) -> Results:
     """Run a study in the current folder, on all cores by default. `options` go to Snakemake.
 
     `config` is laid over the defaults alone, not over the folder's config.yaml. Finished work is not done again.
     """
-    study = load_study(_plain(config) if isinstance(config, Mapping) else _read(Path(config).expanduser()))
+    study = load_study(read_config(config))
     plan = Plan(study)
     for job in plan.jobs.values():
         job.fingerprint()
@@ -67,7 +69,7 @@ def run(config: Mapping[str, Any] | str | Path, *, cores: int | None = None, opt
         json.dump(study.model_dump(mode="json"), file)
         file.flush()
         command = [*SNAKEMAKE, "--cores", str(cores or "all"), "--configfile", file.name, "--quiet", "rules", "host"]
-        _follow([*command, *options])
+        follow([*command, *options], {WHOLE_CONFIG_VARIABLE: "1"})
     return Results(Path(plan.folder).resolve())
 
 
@@ -75,29 +77,38 @@ def config_is_whole() -> bool:
     return WHOLE_CONFIG_VARIABLE in os.environ
 
 
-def _follow(command: list[str]) -> None:
+def follow(command: list[str], variables: Mapping[str, str], hidden: re.Pattern[str] | None = None) -> None:
     """Its output goes through Python's, where a notebook shows it."""
-    environment, lines = os.environ | {WHOLE_CONFIG_VARIABLE: "1"}, []
+    environment, lines = {**os.environ, **variables}, []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", env=environment
     ) as process:
+        is_shown = True
         try:
             for line in process.stdout or ():
-                print(line, end="", file=sys.stderr)
                 lines.append(line)
+                # A message's further lines go with its first.
+                is_shown = not (hidden and hidden.search(line)) if line.startswith("[") else is_shown
+                if is_shown:
+                    print(line, end="", file=sys.stderr)
         except BaseException:
             process.terminate()
             raise
     if process.returncode:
-        causes = dict.fromkeys(re.findall(r"^\[.*?\] Error: (.*)", "".join(lines), re.MULTILINE))
-        raise DiffreplayError("\n".join(causes) or "The study failed:\n" + "".join(lines[-20:]))
+        causes = dict.fromkeys(re.findall(r"^\[.*?\] Error: (.*(?:\n  .*)*)", "".join(lines), re.MULTILINE))
+        raise DiffreplayError("\n".join(causes) or "A stage failed:\n" + "".join(lines[-20:]))
 
 
-def _read(path: Path) -> Any:
+def read_config(config: Config) -> dict[str, Any]:
+    if isinstance(config, Mapping):
+        return _plain(config)
     try:
-        return yaml.safe_load(path.read_bytes()) or {}
+        keys = yaml.safe_load(Path(config).expanduser().read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
-        raise DiffreplayError(f"Cannot read the config {path}: {error}") from None
+        raise DiffreplayError(f"Cannot read the config {config}: {error}") from None
+    if not isinstance(keys, dict):
+        raise DiffreplayError(f"The config {config} must hold 'key: value' lines.")
+    return keys
 
 
 def _plain(value: Any) -> Any:

@@ -4,13 +4,11 @@ Those imports take longer than many stages do. Only libraries are preloaded, so 
 code afresh. The launcher stands in for the copy: it passes signals on, and its death ends the copy.
 """
 
-import atexit
 import gc
 import importlib
 import json
 import os
 import runpy
-import shutil
 import signal
 import socket
 import subprocess
@@ -18,6 +16,8 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 SOCKET_VARIABLE = "DIFFREPLAY_WARM_SOCKET"
@@ -36,20 +36,24 @@ _PASSED_ON = (signal.SIGTERM, signal.SIGINT)
 _LONGEST_SOCKET_PATH = 107
 
 
-def start_server() -> None:
-    """Serve until this process ends. Launchers that come before the imports are done wait for them."""
-    folder = tempfile.mkdtemp(prefix="diffreplay-")  # only this user can reach a socket in it
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    address = str(Path(folder, "warm"))
-    if len(os.fsencode(address)) > _LONGEST_SOCKET_PATH:
-        return
-    with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
-        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
-        # Thread pools do not survive a fork, so none is started. Each stage sets torch's own threads.
-        environment = ALLOCATOR | os.environ | {"OMP_NUM_THREADS": "1"}
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
-    atexit.register(server.kill)
-    os.environ[SOCKET_VARIABLE] = address
+@contextmanager
+def warm_server(enabled: bool = True) -> Iterator[dict[str, str]]:
+    """Yields what launchers need in their environment. Those that come before the imports are done wait for them."""
+    with tempfile.TemporaryDirectory(prefix="diffreplay-") as folder:  # only this user can reach a socket in it
+        address = str(Path(folder, "warm"))
+        if not enabled or len(os.fsencode(address)) > _LONGEST_SOCKET_PATH:
+            yield {}
+            return
+        with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
+            command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
+            # Thread pools do not survive a fork, so none is started. Each stage sets torch's own threads.
+            environment = ALLOCATOR | os.environ | {"OMP_NUM_THREADS": "1"}
+            server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
+        with server:
+            try:
+                yield {SOCKET_VARIABLE: address}
+            finally:
+                server.kill()
 
 
 def run_forked(address: str, command: list[str]) -> int | None:

@@ -1,10 +1,12 @@
 """The plan, in the forms that Snakemake's rules take."""
 
+import atexit
 import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,12 @@ from diffreplay.config.loading import load_study
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import PACKAGE
-from diffreplay.pipeline.estimate import announce_time_left
+from diffreplay.pipeline.estimate import announce_time_left, seconds_on_a_core
 from diffreplay.pipeline.gpus import offer_seats, visible_gpus
-from diffreplay.pipeline.launch import IMPORTS_TORCH
 from diffreplay.pipeline.plan.all_jobs import Plan
-from diffreplay.pipeline.plan.job import Job, flag
-from diffreplay.pipeline.warm import start_server
+from diffreplay.pipeline.plan.job import Job
+from diffreplay.pipeline.warm import warm_server
+from diffreplay.progress import duration
 from diffreplay.stages import STAGES, Aggregate, Download, Report, Stage, TorchStage
 
 STUDY_VARIABLE = "DIFFREPLAY_STUDY"
@@ -44,6 +46,7 @@ class Wiring:
         except (DiffreplayError, OSError) as error:
             print(error, file=sys.stderr)
             sys.exit(1)
+        self._cleanup = ExitStack()
         self.study, self.folder = self.plan.study, self.plan.folder
         self._by_wildcard = {
             (job.stage, job.name.rpartition("/")[0] if job.settings.fixed_name() else job.name): job
@@ -100,8 +103,25 @@ class Wiring:
         return {
             "settings": lambda wildcards: self._job(stage, wildcards).settings.model_dump_json(),
             "fingerprint": lambda wildcards: self._job(stage, wildcards).fingerprint(),
-            "command": lambda wildcards, threads: self._command(self._job(stage, wildcards)),
+            "command": lambda wildcards, threads: shlex.join(
+                ["python", *self._job(stage, wildcards).arguments(self.study.execution)]
+            ),
         }
+
+    def estimate_dry_run(self, workflow: Any) -> None:
+        """Snakemake calls no handler in a dry run, so this speaks when the process ends."""
+
+        def say() -> None:
+            pending = workflow.dag.needrun_jobs(exclude_finished=False) if workflow.dag else ()
+            jobs = [self.plan.jobs[stem] for stem in map(_stem, pending) if stem in self.plan.jobs]
+            if seconds := sum(seconds_on_a_core(job, self.study) for job in jobs):
+                print(
+                    f"That takes about {duration(seconds)} on one core of an older CPU. Cores share the work; a newer "
+                    "CPU may take a third of the time, and a GPU far less."
+                )
+
+        if workflow.dryrun:
+            atexit.register(say)
 
     def start(self, workflow: Any) -> None:
         """Called once, when Snakemake is about to run jobs."""
@@ -126,8 +146,9 @@ class Wiring:
                 offer_seats(gpus, execution.jobs_per_gpu)
             # Neither CUDA nor macOS's frameworks survive a fork.
             elif execution.warm_start and sys.platform == "linux" and not gpus:
-                start_server()
-        work = {job: self.plan.work(str(job.output.get("record", "")).removesuffix(".json")) for job in pending}
+                os.environ.update(self._cleanup.enter_context(warm_server()))
+                atexit.register(self._cleanup.close)
+        work = {job: self.plan.work(_stem(job)) for job in pending}
         announce_time_left(work, workflow.dag.finished, execution.progress_every_seconds)
 
     def _job(self, stage: type[Stage], wildcards: Wildcards) -> Job:
@@ -138,17 +159,9 @@ class Wiring:
             return "{job}"
         return name if stage in _OF_THE_RUN else f"{{job}}/{name}"
 
-    def _command(self, job: Job) -> str:
-        stage = type(job.settings)
-        options = ["--name", job.name, "--settings", job.settings.model_dump_json(), "--record", job.record]
-        if changed := self.study.execution.model_dump_json(exclude_defaults=True).strip("{}"):
-            options += ["--execution", f"{{{changed}}}", "--tensorboard", f"{self.folder}/tensorboard"]
-        for name in (name for name in stage.inputs if job.inputs.get(name)):
-            # argparse would take a path that starts with a dash for an option.
-            options += [flag(name), *(f"./{path}" if path.startswith("-") else path for path in job.inputs[name])]
-        options += [part for name, path in job.outputs.items() for part in (flag(name), path)]
-        launcher = ["python", "-P", "-m", "diffreplay.pipeline.launch", *[IMPORTS_TORCH][: stage.imports_torch]]
-        return shlex.join([*launcher, job.stage, *options])
+
+def _stem(snakemake_job: Any) -> str:
+    return str(snakemake_job.output.get("record", "")).removesuffix(".json")
 
 
 def _prepend(variable: str, folder: Path) -> None:

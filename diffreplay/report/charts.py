@@ -24,13 +24,13 @@ _CONFIG = {
     },
     "legend": {"labelColor": _INK, "labelLimit": 0, "orient": "bottom", "direction": "vertical", "title": None},
 }
-_WHOLE_NUMBERS = {"tickMinStep": 1, "format": "d", "tickCount": 6}
+WHOLE_NUMBERS = {"tickMinStep": 1, "format": "d", "tickCount": 6}
 
 
 def over_tasks(scores: Scores, metric: str) -> Chart:
     rows = scores.pooled(metric)
     rows = rows[rows["strategy"].isin([*scores.entries, "real"])].rename(columns={"after_task": "x"})
-    across = {"title": "scoring point" if scores.is_stream else "after task", "axis": _WHOLE_NUMBERS}
+    across = {"title": "scoring point" if scores.is_stream else "after task", "axis": WHOLE_NUMBERS}
     return lines(rows.assign(line=rows["strategy"]), across, scores.catalogue[metric])
 
 
@@ -51,7 +51,7 @@ def against_cost(scores: Scores, metric: str, cost: str) -> Chart:
         )
         across |= {"title": "KB kept beyond one model", "scale": scale, "axis": {"values": ticks}}
     up, is_model = _upward(entry, rows), [{"filter": "datum.line != 'real'"}]
-    layers = [
+    layers: list[Chart] = [
         {
             "mark": {"type": "rule", "strokeDash": [2, 3]},
             "transform": [{"filter": "datum.line == 'real'"}],
@@ -109,7 +109,7 @@ def ddpo_epochs(epochs: pd.DataFrame, column: str) -> Chart:
     length = epochs.groupby("strategy")["epoch"].transform("max")
     rows = epochs.assign(line=epochs["strategy"], part=epochs["task"], value=epochs[column])
     rows["x"] = epochs["task"] + 0.9 * (epochs["epoch"] - 1) / length
-    across = {"title": "epochs after each task", "axis": _WHOLE_NUMBERS}
+    across = {"title": "epochs after each task", "axis": WHOLE_NUMBERS}
     return lines(rows, across, plain(column.replace("_", " ").replace("kl", "KL")), dots=False)
 
 

@@ -1,7 +1,8 @@
-"""Pictures as data URLs, so that a page is one file. They are most of its size."""
+"""Pictures and users' text, in the forms that a page or a card can hold."""
 
 import base64
 import io
+import re
 
 from PIL import Image
 
@@ -10,3 +11,7 @@ def webp_url(png: bytes) -> str:
     file = io.BytesIO()
     Image.open(io.BytesIO(png), formats=["PNG"]).save(file, "WEBP", quality=75, method=6)
     return f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def plain_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", " ".join(text.split()))

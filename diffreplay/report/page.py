@@ -71,5 +71,5 @@ def write_page(template: str, page: Path, folder: Path | None, **values: Any) ->
 @cache
 def _script() -> str:
     """Vega, Vega-Lite and Vega-Embed, with their licence notices, and then ours."""
-    libraries = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")  # type: ignore[call-arg]
+    libraries = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
     return libraries.replace("</script", "<\\/script") + "\n" + (ASSETS / "page.js").read_text(encoding="utf-8")

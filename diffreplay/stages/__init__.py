@@ -13,7 +13,16 @@ from diffreplay.stages.groundwork import (
     TrainClassifier,
     TrainJudge,
 )
-from diffreplay.stages.results import Aggregate, Evaluate, EvaluateReal, EvaluateStream, Report, Scoring, TryMetrics
+from diffreplay.stages.results import (
+    Aggregate,
+    Evaluate,
+    EvaluateReal,
+    EvaluateStream,
+    Report,
+    ScoreLesson,
+    Scoring,
+    TryMetrics,
+)
 from diffreplay.stages.streams import FillMemory, OrderStream, StudyMemory, TrainStream
 from diffreplay.stages.tasks import (
     DdpoRefine,
@@ -42,6 +51,7 @@ __all__ = [
     "OrderStream",
     "PrepareData",
     "Report",
+    "ScoreLesson",
     "Scoring",
     "Stage",
     "StoreMoments",

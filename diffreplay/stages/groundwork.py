@@ -36,7 +36,7 @@ class CheckData(Stage):
 
     tasks: tuple[TaskData, ...] = (TaskData(),)
     shape: ImageShape = ImageShape()
-    split: Split = Split()
+    split: Split | None = Split()
     limits: Limits = Limits()
     reference_split: Literal["test", "validation"] = "test"
 
@@ -49,7 +49,8 @@ class PrepareData(Stage):
 
     task: TaskData = TaskData()
     shape: ImageShape = ImageShape()
-    split: Split = Split()
+    split: Split | None = Split()
+    """None holds nothing out."""
 
 
 class TrainClassifier(TorchStage):

@@ -109,6 +109,29 @@ class EvaluateStream(Evaluate):
     learner: LearnerName = "diffusion"
 
 
+class ScoreLesson(ModelStage):
+    """Every class so far, without the earlier ones' pictures."""
+
+    inputs = {
+        "model": Input("checkpoint"),
+        "images": Input("image parquet of this lesson"),
+        "kept": Input("this stage's yardstick from the lesson before", "?"),
+        "start": Input("the checkpoint that the lesson started from, for when it has no yardstick", "?"),
+        "pretrained": Input("the features of the lesson before, or fetch_judge's; by default random ones", "?"),
+    }
+    outputs = {
+        "scores": Output(".parquet", "parquet of each class's scores"),
+        "shown": Output(".shown.parquet", "image parquet of the first samples of each class"),
+        "yardstick": Output(".yardstick.safetensors", "what is kept of each class"),
+        "features": Output(".features.safetensors", "the network whose features those are"),
+    }
+    purpose = "scoring"
+
+    lesson: PositiveInt = 1
+    sampler: Sampler = Sampler()
+    samples: PositiveInt = 64
+
+
 class Aggregate(Stage):
     """The tables of the whole run."""
 

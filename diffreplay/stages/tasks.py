@@ -133,7 +133,12 @@ class EstimateFisher(ModelStage):
         return (*self.trusted, self.method.use)
 
 
-class StoreMoments(Stage):
+class KeepingStage(Stage):
+    taught_before: dict[int, PositiveInt | None] = {}
+    """For each of the task's classes that the model knew already, from how many images, if that is known."""
+
+
+class StoreMoments(KeepingStage):
     """The mean and covariance of each class so far."""
 
     inputs = {
@@ -144,7 +149,7 @@ class StoreMoments(Stage):
     imports_torch = True
 
 
-class StoreReplay(Stage):
+class StoreReplay(KeepingStage):
     """Real images for the next task to rehearse."""
 
     inputs = {

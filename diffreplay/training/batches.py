@@ -1,5 +1,6 @@
 """What a training step learns from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import torch
@@ -28,14 +29,30 @@ class TaskBatches:
     """The task's own images, and after them a fixed number from the replay set."""
 
     def __init__(
-        self, own: ImageSet, replay: ImageSet | None, train: Train, replay_share: float | None, device: torch.device
+        self,
+        own: ImageSet,
+        replay: ImageSet | None,
+        train: Train,
+        replay_share: float | None,
+        device: torch.device,
+        new_shares: Mapping[int, float] | None = None,
     ) -> None:
+        """A class in `new_shares` is in both sets. So much of its place in a batch goes to its own images."""
         self.steps, size = train.steps, train.batch_size
         self._parts = [(ImagePool(own, device), size)]
         if replay is not None:
             share = replay_share or len(replay.names) / (len(replay.names) + len(own.names))
+            own_odds = replay_odds = None
+            if both := {label: each for label, each in (new_shares or {}).items() if label in replay.labels}:
+                own_odds = dict.fromkeys(own.names, (1 - share) / len(own.names))
+                replay_odds = dict.fromkeys(replay.names, share / len(replay.names))
+                for label, new in both.items():
+                    whole = own_odds[label] + replay_odds[label]
+                    own_odds[label], replay_odds[label] = new * whole, (1 - new) * whole
+                share = sum(replay_odds.values())
             replayed = min(max(round(share * size), 1), size - 1)
-            self._parts = [(self._parts[0][0], size - replayed), (ImagePool(replay, device), replayed)]
+            pools = ImagePool(own, device, own_odds), ImagePool(replay, device, replay_odds)
+            self._parts = [(pools[0], size - replayed), (pools[1], replayed)]
         self.own_count = self._parts[0][1]
         self._is_replay = torch.arange(size, device=device) >= self.own_count
 

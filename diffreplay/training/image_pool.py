@@ -1,5 +1,7 @@
 """Training images that live on the device."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
@@ -8,18 +10,22 @@ from diffreplay.learners.pixels import to_signed
 
 
 class ImagePool:
-    """Every class is drawn equally often, so that a rare one is learned as well as a common one."""
+    """Unless given other odds, every class is drawn equally often, so that a rare one is learned as well as any."""
 
-    def __init__(self, images: ImageSet, device: torch.device) -> None:
+    def __init__(self, images: ImageSet, device: torch.device, odds: Mapping[int, float] | None = None) -> None:
         self._pixels = torch.from_numpy(images.pixels).to(device)
         labels = torch.from_numpy(images.labels).to(device)
         self._by_class = labels.argsort(stable=True)
         self._classes, self._counts = labels.unique(return_counts=True)
         self._starts = self._counts.cumsum(0) - self._counts
+        self._odds = torch.tensor([odds[label] for label in self._classes.tolist()], device=device) if odds else None
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         """Images in [-1, 1] and their labels, with replacement, from torch's global random stream."""
         device = self._pixels.device
-        classes = torch.randint(len(self._classes), (count,), device=device)
+        if self._odds is None:
+            classes = torch.randint(len(self._classes), (count,), device=device)
+        else:
+            classes = self._odds.multinomial(count, replacement=True)
         positions = self._starts[classes] + torch.randint(2**31 - 1, (count,), device=device) % self._counts[classes]
         return to_signed(self._pixels[self._by_class[positions]]), self._classes[classes]

@@ -27,6 +27,7 @@ BLANKS_PER_CLASS = 8
 def save_denoiser(path: Path, model: Denoiser) -> None:
     optional = {
         "tasks": model.tasks_learned,
+        "pictures": list(model.pictures.items()),
         "extensions": [each._replace(method=each.method.model_dump())._asdict() for each in model.extensions],  # type: ignore[arg-type]
         "added_bytes": model.added_bytes,
         "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
@@ -68,6 +69,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
         raise DiffreplayError(f"The weights in {path} do not fit the network of {causes}. {error}") from None
     model.classes, model.guidable = dict(description["classes"]), description["guidable"]
     model.tasks_learned, model.added_bytes = description.get("tasks", 0), description.get("added_bytes", 0)
+    model.pictures = dict(description.get("pictures", ()))
     model.frozen_by = tuple(description.get("frozen_by", ()))
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name not in description.get("frozen", ()))
@@ -91,7 +93,7 @@ def built(
             method.call("begin_task", Task(extension.task, model, blanks, previous=previous))
         except DiffreplayError as error:
             raise DiffreplayError(
-                f"{error}\nIt changes the network, so its begin_task also runs whenever a checkpoint is loaded: "
+                f"{error}\n  It changes the network, so its begin_task also runs whenever a checkpoint is loaded: "
                 "on blank images, and without its state."
             ) from error
     model.extensions = tuple(extensions)

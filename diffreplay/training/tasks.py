@@ -60,6 +60,8 @@ def train_task(
     previous = frozen_copy(model) if start and everyone else None
     if not any(method.name in model.frozen_by for method in methods):
         model.requires_grad_(True).frozen_by = ()
+    new_shares = own.shares_beside({label: model.pictures.get(label) for label in model.classes})
+    model.pictures |= {label: round(len(own.indices_of(label)) / new_shares.get(label, 1)) for label in own.names}
     model.classes |= own.names
     model.label_dropout, model.guidable = settings.train.label_dropout, settings.train.label_dropout > 0
     model.tasks_learned = settings.number
@@ -76,7 +78,7 @@ def train_task(
 
     # A user's code may call the model again within a step, which a CUDA graph does not allow.
     model.place(hardware, calls=0 if methods or settings.penalty else settings.train.steps)
-    batches = TaskBatches(own, task.replay, settings.train, settings.replay_share, hardware.device)
+    batches = TaskBatches(own, task.replay, settings.train, settings.replay_share, hardware.device, new_shares)
     optimizer = ScheduledOptimizer(model, settings.train, suspects=[*(m.use.use for m in methods), settings.penalty])
     history = train(model, batches, optimizer, resumable, settings.seed, task.number, everyone, previous, methods)
 

@@ -38,6 +38,8 @@ class Denoiser(Learner):
         self.guidable = False
         """Whether it has also been taught without classes, which guidance needs."""
         self.tasks_learned = 0
+        self.pictures: dict[int, int] = {}
+        """How many of each class it has been taught from."""
         self.extensions: tuple[Extension, ...] = ()
         self.added_bytes = 0
         """Of the tensors that those added."""

@@ -21,7 +21,12 @@ FASHION_ARTIFACT_SHARE = 0.1
 
 
 class Groundwork:
-    def __init__(self, study: Study, tasks: list[stages.TaskData], folder: str, start: Start | None) -> None:
+    def __init__(
+        self, study: Study, tasks: list[stages.TaskData], folder: str, start: Start | None, holds_out: bool = True
+    ) -> None:
+        self._split = study.data.split if holds_out else None
+        # A lesson leaves nothing outside its own folder.
+        self._digests = DIGEST_CACHE if holds_out else Path(folder).with_name("digests")
         self.study, self.tasks, self.folder, self.start = study, tasks, folder, start
         self._open, self._digest, self._shared = (
             cache(open_source),
@@ -37,12 +42,13 @@ class Groundwork:
         self.prepared = self._prepare("data")
         train = {"train": self.files("train")}
         self.classifier = self._shared(self._classifier_settings(), train | {"replay": []}, place="classifier")
-        self._fetched = list(self._fetch_judge())
+        self.fetched = list(self._fetch_judge())
         judge = stages.TrainJudge(judge=study.judge, compute=study.compute)
-        inputs = train | {"pretrained": [job.output for job in self._fetched]}
+        inputs = train | {"pretrained": [job.output for job in self.fetched]}
         self.judge = self._shared(judge, inputs, place="judge", passes=study.judge.steps * study.judge.batch_size // 3)
         self.real = self._real("reference", seed=None, known=[])
-        self.jobs = [self._check(), *self.prepared, self.classifier, *self._fetched, self.judge, self.real]
+        self.check = self._check()
+        self.jobs = [self.check, *self.prepared, self.classifier, *self.fetched, self.judge, self.real]
         if custom:
             trial = stages.TryMetrics(measures=custom, per_class=evaluation.samples_per_class)
             self.jobs.append(Job(trial, {"images": self.files("train", until=1)}, folder, "real", "trial"))
@@ -69,7 +75,7 @@ class Groundwork:
         weights = {name: [str(Path(local[name] or DOWNLOADS / name).expanduser())] for name in evaluation.extra_metrics}
         return {
             "judge": [self.judge.output],
-            "pretrained": [job.output for job in self._fetched],
+            "pretrained": [job.output for job in self.fetched],
             "classifier": [self.classifier.output],
             "inception": weights.get("fid", []),
             "dino": weights.get("fd_dino", []),
@@ -80,7 +86,7 @@ class Groundwork:
         settings = stages.CheckData(
             tasks=tuple(self.tasks),
             shape=data.shape,
-            split=data.split,
+            split=self._split,
             limits=data.limits,
             reference_split=self.study.evaluation.split,
         )
@@ -93,7 +99,7 @@ class Groundwork:
         data = self.study.data
         return [
             self._shared(
-                stages.PrepareData(task=task, shape=data.shape, split=data.split),
+                stages.PrepareData(task=task, shape=data.shape, split=self._split),
                 {"downloads": [str(DOWNLOADS / task.source.source)] if needs_download(task.source) else []},
                 place=f"{place}/task{number}/train",
                 outside=partial(self._digest, task),
@@ -109,7 +115,7 @@ class Groundwork:
             settings = stages.FetchJudge.model_validate(
                 {"weights": judge.weights, "is_required": is_asked_for, **named}
             )
-            yield self._shared(settings, place="pretrained", outside=partial(_weights_digest, judge.weights))
+            yield self._shared(settings, place="pretrained", outside=partial(self._weights_digest, judge.weights))
 
     def _real(self, place: str, seed: int | None, known: list[str]) -> Job:
         evaluation = self.study.evaluation.model_copy(update={"draw": 0})
@@ -118,13 +124,13 @@ class Groundwork:
         )
         inputs = {str(split): self.files(split) for split in SPLITS} | self.scorers | {"known": known}
         dino = evaluation.dino_weights if "fd_dino" in evaluation.extra_metrics else None
-        return Job(settings, inputs, self.folder, "real", place, outside=partial(_weights_digest, dino))
+        return Job(settings, inputs, self.folder, "real", place, outside=partial(self._weights_digest, dino))
 
     def _data_digest(self, task: stages.TaskData) -> str:
         if needs_download(task.source):
             return "as published"
         limit = self.study.data.limits.max_file_bytes if task.source.source == "folder" else None
-        return files_digest(self._open(task.source).files(task.keys), DIGEST_CACHE, limit)
+        return files_digest(self._open(task.source).files(task.keys), self._digests, limit)
 
     def _classifier_settings(self) -> stages.TrainClassifier:
         classifier = self.study.classifier
@@ -133,8 +139,7 @@ class Groundwork:
             classifier = classifier.model_copy(update={"artifact_share": FASHION_ARTIFACT_SHARE if fashion else 0.0})
         return stages.TrainClassifier(classifier=classifier, compute=self.study.compute)
 
-
-def _weights_digest(folder: str | None) -> str:
-    """Snakemake does not notice a change inside a folder."""
-    paths = sorted(Path(folder).expanduser().glob("*.safetensors")) if folder else []
-    return files_digest([(path.name, path) for path in paths], DIGEST_CACHE, None)
+    def _weights_digest(self, folder: str | None) -> str:
+        """Snakemake does not notice a change inside a folder."""
+        paths = sorted(Path(folder).expanduser().glob("*.safetensors")) if folder else []
+        return files_digest([(path.name, path) for path in paths], self._digests, None)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from diffreplay.config.running import Execution
 from diffreplay.fingerprint import code_digest, stage_script
+from diffreplay.pipeline.launch import IMPORTS_TORCH
 from diffreplay.plugins import source_file
 from diffreplay.stages import Stage
 
@@ -46,6 +48,18 @@ class Job:
     @property
     def record(self) -> str:
         return f"{self.stem}.json"
+
+    def arguments(self, execution: Execution) -> list[str]:
+        """Those with which Python runs it."""
+        options = ["--name", self.name, "--settings", self.settings.model_dump_json(), "--record", self.record]
+        if changed := execution.model_dump_json(exclude_defaults=True).strip("{}"):
+            options += ["--execution", f"{{{changed}}}", "--tensorboard", f"{self.folder}/tensorboard"]
+        for name in (name for name in self.settings.inputs if self.inputs.get(name)):
+            # argparse would take a path that starts with a dash for an option.
+            options += [flag(name), *(f"./{path}" if path.startswith("-") else path for path in self.inputs[name])]
+        options += [part for name, path in self.outputs.items() for part in (flag(name), path)]
+        launcher = ["-P", "-m", "diffreplay.pipeline.launch", *[IMPORTS_TORCH][: self.settings.imports_torch]]
+        return [*launcher, self.stage, *options]
 
     def fingerprint(self) -> str:
         """Changes with whatever affects the result and is neither a setting nor an input file."""

@@ -10,12 +10,13 @@ from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, STATE_KINDS, 
 from diffreplay.config.learning import Model
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
+from diffreplay.lesson_folder import read_manifest
 
 
 @dataclass(frozen=True)
 class Start:
     given: Path
-    """A checkpoint, or the folder of a task."""
+    """A checkpoint, a model folder, or the folder of a task."""
 
     @cached_property
     def model(self) -> Path:
@@ -30,11 +31,17 @@ class Start:
 
     @cached_property
     def description(self) -> dict[str, Any]:
+        read_manifest(self.model.parent)
         return describe_checkpoint(self.model, DIFFUSION_MODEL)
 
     @property
     def classes(self) -> dict[int, str]:
         return dict(self.description["classes"])
+
+    @property
+    def pictures(self) -> dict[int, int | None]:
+        """How many of each class it was taught from. Format 1 may not say."""
+        return dict.fromkeys(self.classes) | dict(self.description.get("pictures", ()))
 
     @property
     def tasks_learned(self) -> int:

@@ -85,15 +85,20 @@ class StrategyJobs:
     def _keep(self, task: int, model: Job, images: str, state: State) -> Iterator[tuple[str, Job]]:
         """What can only be made while the task's images are at hand. It is made after the last task too."""
         replay = self.study.replay
+        before = self.start.pictures if self.start else {}
+        known = {
+            each.label: before[each.label] for each in self.groundwork.tasks[task - 1].classes if each.label in before
+        }
         keepers: dict[str, stages.Stage] = {}
         if self.parts.consolidates:
             keepers["fisher"] = stages.EstimateFisher.of(
                 self.study, self.parts, seed=self.seed, trusted=self._trusted(self.study)
             )
         if self.parts.correction == "moments":
-            keepers["moments"] = stages.StoreMoments()
+            keepers["moments"] = stages.StoreMoments(taught_before=known)
         if self.parts.replay == "stored":
             keepers["replay"] = stages.StoreReplay(
+                taught_before=known,
                 seed=self.seed,
                 per_class=replay.stored_per_class,
                 total=replay.stored_total,
@@ -185,7 +190,10 @@ class StrategyJobs:
         given = [name for name, paths in state.items() if paths]
         settings = stages.TrainTask.of(study, self.parts, given, train=train, **self._common(study, task))
         inputs = {name: state.get(name, []) for name in settings.inputs} | {"images": images}
-        return Job(settings, inputs, passes=3 * train.steps * train.batch_size)
+        # Distilling asks the previous model about half of each batch, or so.
+        return Job(
+            settings, inputs, passes=round((3.5 if settings.distillation else 3) * train.steps * train.batch_size)
+        )
 
     def _refine(self, task: int, model: str, study: Study) -> Job:
         ddpo, reward = study.ddpo, self.parts.reward
@@ -235,7 +243,8 @@ class StrategyJobs:
         return self._at(Job(settings, inputs, passes=passes), self.name, task, "samples")
 
     def _sampling(self, task: int, per_class: int) -> int:
-        return sum(len(each.classes) for each in self.groundwork.tasks[:task]) * per_class * self.study.sampler.steps
+        classes = sum(len(each.classes) for each in self.groundwork.tasks[:task])
+        return (classes + (len(self.start.classes) if self.start else 0)) * per_class * self.study.sampler.steps
 
 
 def _last_part(job: Job) -> str:

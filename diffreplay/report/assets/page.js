@@ -98,8 +98,7 @@
   }
 
   for (const section of all(".picked")) {
-    const picker = section.querySelector(".picker");
-    const boxes = all("input", picker);
+    const boxes = all(".picker input", section);
     let drawing = Promise.resolve();
     const follow = () => {
       const hidden = boxes.filter((box) => !box.checked).map((box) => box.value);
@@ -117,8 +116,8 @@
         if (turn === drawing) section.ariaBusy = "false";
       }));
     };
-    picker.onchange = follow;
-    for (const button of all("[data-pick]", picker)) {
+    section.onchange = follow;
+    for (const button of all("[data-pick]", section)) {
       button.onclick = () => {
         for (const box of boxes) box.checked = button.dataset.pick === "all";
         follow();

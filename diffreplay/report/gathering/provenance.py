@@ -60,17 +60,18 @@ def _orders(records: list[Record]) -> dict[str, list[list[str]]]:
 
 
 def _keeping_pictures(records: list[Record]) -> list[str]:
-    """The strategies whose own methods keep tensors in the shape of images, flattened or not."""
-    found = []
-    for record in (
-        record for record in records if record["stage"] == "train_task" and record["settings"].get("methods")
-    ):
-        shape = describe_checkpoint(Path(record["outputs"]["model"]), DIFFUSION_MODEL)["shape"]
-        square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
-        shapes = tensor_shapes(Path(record["outputs"]["state"]))
-        if any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in shapes):
-            found.append(owner(record))
-    return list(dict.fromkeys(found))
+    trainings = [record for record in records if record["stage"] == "train_task" and record["settings"].get("methods")]
+    found = [
+        each for each in trainings if keeps_pictures(*(Path(each["outputs"][name]) for name in ("model", "state")))
+    ]
+    return list(dict.fromkeys(map(owner, found)))
+
+
+def keeps_pictures(model: Path, state: Path) -> bool:
+    """Whether a user's methods keep tensors in the shape of images, flattened or not."""
+    shape = describe_checkpoint(model, DIFFUSION_MODEL)["shape"]
+    square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
+    return any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in tensor_shapes(state))
 
 
 def _git_commit() -> str | None:

@@ -1,0 +1,58 @@
+"""How long a lesson will take on this machine, and how many steps fit a budget."""
+
+import logging
+import time
+
+import torch
+
+from diffreplay.config.study import Study
+from diffreplay.hardware import select_hardware
+from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.pipeline.lessons.jobs import LessonJobs
+from diffreplay.progress import duration
+from diffreplay.stages import TrainTask
+
+FEWEST_STEPS = 20
+TIMED_SECONDS = 1.0
+# For what the passes leave out: the optimiser, and for each stage, starting it and reading its files.
+OVERHEAD, SECONDS_PER_STAGE = 1.15, 3
+
+logger = logging.getLogger(__name__)
+
+
+def seconds_per_pass(study: Study) -> float:
+    """Measured on the network itself. A pass is one image going forward; going back counts twice."""
+    own, threads = study.as_seen_by(study.strategies[0]), torch.get_num_threads()
+    torch.set_num_threads(study.compute.threads)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            model = new_denoiser(own.model, own.data.shape).place(select_hardware(own.compute))
+            noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
+            zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
+            # The first is a warm-up.
+            while len(times) < 2 or sum(times[1:]) < TIMED_SECONDS:
+                started = time.perf_counter()
+                (loss := model(noisy, zeros, zeros).square().mean()).backward()
+                loss.item()
+                times.append(time.perf_counter() - started)
+    finally:
+        torch.set_num_threads(threads)
+    return OVERHEAD * sum(times[1:]) / len(times[1:]) / (3 * len(noisy))
+
+
+def seconds_of(lesson: LessonJobs, per_pass: float) -> float:
+    return sum(SECONDS_PER_STAGE + job.passes * per_pass for job in lesson.jobs)
+
+
+def steps_within(minutes: float, lesson: LessonJobs, per_pass: float) -> int:
+    (training,) = [job for job in lesson.jobs if type(job.settings) is TrainTask]
+    assert isinstance(training.settings, TrainTask)
+    usual = training.passes * per_pass
+    rest = seconds_of(lesson, per_pass) - usual
+    steps = int(training.settings.train.steps * (60 * minutes - rest) / usual)
+    if steps < FEWEST_STEPS:
+        logger.warning(
+            "Warning: all but the training takes about %s, so this lesson will pass its budget, and learn little.",
+            duration(rest),
+        )
+    return max(steps, FEWEST_STEPS)

@@ -1,0 +1,62 @@
+"""Removing every real image from a finished run and its report."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from diffreplay.config.stream import CLASSIFIERS
+from diffreplay.config.sweeps import MARK
+from diffreplay.data.tables import write_table
+from diffreplay.report.gathering.lineage import Record
+from diffreplay.report.gathering.provenance import keeps_pictures
+from diffreplay.report.page import write_report
+from diffreplay.report.run import Run
+
+# The outputs of each stage that are real images, or features of single ones.
+_REAL = {
+    "prepare_data": ("train", "validation", "test"),
+    "evaluate_real": ("samples", "reference"),
+    "store_replay": ("replay",),
+    "order_stream": ("stream",),
+}
+
+
+def remove_real_images(run: Run) -> list[Path]:
+    """Returns the files that were deleted. Jobs that the study no longer has are covered too, by their records."""
+    examples, study = run.table("examples"), run.study
+
+    def is_real(strategy: str, kind: str) -> bool:
+        name = strategy.partition(MARK)[0]
+        if name == "real" or kind == "memory":
+            return True
+        parts = study.strategy(name)
+        return parts.learner in CLASSIFIERS or (kind == "replay" and parts.replay == "stored")
+
+    generated = examples[[not is_real(*row) for row in zip(examples["strategy"], examples["kind"], strict=True)]]
+    write_table(run.folder / "examples.parquet", pa.Table.from_pandas(generated, preserve_index=False))
+    write_report(run, run.folder / "report.html", run.folder / "paper")
+
+    # An unfinished job has no record to say what its files hold.
+    doomed = {*_recorded(run.folder), *run.folder.rglob("*.resume"), *run.folder.rglob(".*.partial")}
+    doomed |= set(run.folder.glob("shared*/data/**/task*/*.parquet"))
+    removed = sorted(path for path in doomed if path.is_file())
+    for path in removed:
+        path.unlink()
+    return removed
+
+
+def _recorded(folder: Path) -> Iterator[Path]:
+    for path in folder.glob("*/**/*.json"):
+        record: Record = json.loads(path.read_bytes())
+        # The run may have moved, but a job's files lie beside its record.
+        outputs = {name: path.with_name(Path(each).name) for name, each in record.get("outputs", {}).items()}
+        stage = record.get("stage", "")
+        yield from (outputs[name] for name in _REAL.get(stage, ()))
+        if stage == "evaluate_stream" and (
+            not record["inputs"]["model"] or record["settings"]["learner"] in CLASSIFIERS
+        ):
+            yield outputs["samples"]
+        if "state" in outputs and outputs["state"].exists() and keeps_pictures(outputs["model"], outputs["state"]):
+            yield outputs["state"]
