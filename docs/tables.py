@@ -13,7 +13,7 @@ from diffreplay.config.metrics import METRICS
 from diffreplay.report.cells import Cell, Column, Table, by_strategy
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores, rows_of
-from diffreplay.report.tables import final_columns, ratio_to_joint, seed_counts
+from diffreplay.report.tables import differences, final_columns, ratio_to_joint, seed_counts
 from diffreplay.report.thesis import published_figures
 
 ROOT = Path(__file__).parents[1]
@@ -27,7 +27,8 @@ HEADLINE = (
 )
 REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl_ts_kl", "cl_rl", "cl_rl_mixed")
 ABLATIONS = ("faithful_without_moments", "faithful_at_all_timesteps", "faithful_with_usual_share")
-QUALITY, COST = ("fd", "accuracy", "precision", "recall"), ("train_seconds", "memory_bytes")
+DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
+QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
 # Wang et al. 2025, Table 1: FID on MNIST and on FashionMNIST.
 WANG = {
     "joint": (2.6, 5.7),
@@ -65,6 +66,11 @@ def gains(run: str, prefix: str = "") -> Table:
             differences = values.sub(values["generative_replay"], level="seed")
             columns[f"Δ {METRICS[name].title}"] = Column(differences, METRICS[name].decimals)
     return by_strategy(REFINED, columns)
+
+
+def against_stored() -> Table:
+    pairs = [("faithful_replay", other) for other in ("experience_replay", "experience_replay_20", "distillation")]
+    return differences(scores_of("mnist"), pairs)
 
 
 def ablation() -> Table:
@@ -131,11 +137,12 @@ def memories() -> Table:
 
 
 TABLES: dict[str, Callable[[], Table]] = {
-    "headline": partial(ranking, "mnist", ("fd", "accuracy", "recall", *COST), HEADLINE),
+    "headline": partial(ranking, "mnist", (*DISTANCES, "accuracy", "recall", *COST), HEADLINE),
     **{run: partial(ranking, run) for run in DATA_SETS},
     **{f"{run} gains": partial(gains, run) for run in DATA_SETS},
     **{f"{run} replay gains": partial(gains, run, "replay_") for run in DATA_SETS},
     **{f"{run} thesis": partial(beside_thesis, run) for run in DATA_SETS},
+    "against stored": against_stored,
     "ablation": ablation,
     "weight search": weight_search,
     "wang": beside_wang,
@@ -154,7 +161,7 @@ TABLES: dict[str, Callable[[], Table]] = {
 
 def markdown(table: Table) -> str:
     rows = [["", *table.columns], ["---", *["--:"] * len(table.columns)]]
-    rows += [[f"`{name}`", *(cell.text for cell in cells)] for name, cells in table.rows.items()]
+    rows += [[f"`{name}`", *(f"{cell.text} {cell.note}".strip() for cell in cells)] for name, cells in table.rows.items()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
