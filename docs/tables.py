@@ -161,7 +161,9 @@ TABLES: dict[str, Callable[[], Table]] = {
 
 def markdown(table: Table) -> str:
     rows = [["", *table.columns], ["---", *["--:"] * len(table.columns)]]
-    rows += [[f"`{name}`", *(f"{cell.text} {cell.note}".strip() for cell in cells)] for name, cells in table.rows.items()]
+    rows += [
+        [f"`{name}`", *(f"{cell.text} {cell.note}".strip() for cell in cells)] for name, cells in table.rows.items()
+    ]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 

@@ -59,7 +59,7 @@ def test_a_constant_in_the_config_counts_for_the_stages_that_use_it(touched_by):
         ("methods/moments.py", {f"faithful_replay/seed0/task{name}" for name in ("1/moments", "2/moments", "2/model")}),
         ("methods/herding.py", set()),
         ("learners/gan.py", set()),
-        ("evaluation/judge_training.py", {"shared/judge"}),
+        ("methods/rewards/classifier.py", {"shared/seed0/task1/model_refined_classifier", "cl_rl/seed0/task2/model"}),
     ],
 )
 def test_a_method_counts_only_where_it_is_loaded(touched_by, file, expected):

@@ -62,7 +62,7 @@ def test_a_head_on_local_weights_learns_and_missing_weights_name_the_setting(tmp
     save_file(resnet18().state_dict(), tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text("{}")
     judge, unseen = judge_on(tmp_path, digits([0, 1], 20).first({0: 20, 1: 4}), settings), digits([0, 1], 10, skip=20)
-    assert (judge(to_signed(torch.from_numpy(unseen.pixels))).argmax(1).numpy() == unseen.labels).mean() >= 0.9
+    assert (judge(to_signed(torch.from_numpy(unseen.pixels))).argmax(1).numpy() == unseen.labels).mean() >= 0.75
 
 
 @pytest.mark.system

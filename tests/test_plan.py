@@ -174,6 +174,7 @@ def test_the_plan_warns_of_moments_that_cannot_act(parts, settings, message):
 
 def test_the_plan_warns_of_state_that_a_checkpoint_came_without():
     config = {"start_from": str(ROOT / "tests/stored/format1/model.safetensors"), "model": TINY.model_dump()}
+    config["data"] = {"tasks": [[2]]}
     alone = ["experience_replay", "generative_replay", "faithful_replay"]
     ((text, names),) = Plan(load_study(config | {"strategies": alone})).caveats.items()
     assert "has no stored images" in text and names == ("experience_replay",)

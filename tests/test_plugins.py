@@ -21,6 +21,7 @@ from diffreplay.export.model import export_model
 from diffreplay.hardware import Hardware
 from diffreplay.methods.stored_replay import update_store
 from diffreplay.stages import StoreReplay, TrainTask
+from diffreplay.training.method import LoadedMethod, Task
 from diffreplay.training.resuming import Resumable
 from diffreplay.training.state import frozen_copy, load_denoiser, load_states, save_denoiser, save_states
 from diffreplay.training.tasks import take_over, train_task
@@ -148,8 +149,10 @@ def test_the_buffer_keeps_the_hardest_and_is_rehearsed(in_tmp):
     first, second = learn(in_tmp, use, steps=30)
     kept = load_states(in_tmp / "state2")["mine"]
     assert [len(pixels) for pixels in kept.values()] == [5, 5]
-    # A barely trained model has most trouble with the images that have most ink.
-    assert kept["0"].float().mean() > digits([0], 24).pixels.mean()
+    images, method = digits([0], 24), LoadedMethod("mine", Use(**use))
+    images.pixels[7] = np.random.default_rng(0).integers(2, size=(28, 28)) * 255
+    method.end_task(Task(1, first, images))
+    np.testing.assert_array_equal(method.state()["0"][0], images.pixels[7])
     moved = (first.unet.class_embedding.weight != second.unet.class_embedding.weight).any(1)
     assert moved.nonzero().flatten().tolist() == [0, 1]
 

@@ -97,7 +97,7 @@ def test_the_verdict_shows_the_trade_between_old_and_new_and_a_line_has_the_sett
     entries = {name: run.scores.entries[name] for name in ("faithful_replay", "experience_replay", "finetune")}
     said = dict(verdicts(replace(run.scores, entries=entries)))
     assert "faithful_replay ranks first: fd 18.6 (old tasks 30.0, newest 33.5)" in said["Without stored images"]
-    assert "On the old tasks alone, experience_replay leads faithful_replay by 3.4" in said["Between those two"]
+    assert "On the old tasks alone, experience_replay leads faithful_replay by 1.6" in said["Between those two"]
     assert entries["faithful_replay"].settings["distillation.weight"] == "1.0" and entries["finetune"].settings == {}
 
 

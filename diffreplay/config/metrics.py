@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import AfterValidator
+from typing import Literal, NamedTuple
 
 from diffreplay.config.base import Settings, Use
 
@@ -186,13 +184,9 @@ def with_custom(custom: Mapping[str, CustomMetric]) -> dict[str, Metric]:
     }
 
 
-def _metric_name(name: str) -> str:
+def check_own_name(name: str) -> None:
     taken = "|".join([*METRICS, *(each.words for each in METRICS.values())])
     if re.fullmatch(rf"(replay_|forgetting_|backward_transfer_|class_\d+_)?({taken})", name, re.IGNORECASE):
-        raise ValueError("that name is taken; choose another")
+        raise ValueError(f"'{name}': that name is taken; choose another")
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
-        raise ValueError("it names a file, so use at most 60 letters, digits and _ - .")
-    return name
-
-
-MetricName = Annotated[str, AfterValidator(_metric_name)]
+        raise ValueError(f"'{name}': it names a file, so use at most 60 letters, digits and _ - .")

@@ -2,10 +2,18 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from diffreplay.config.base import Settings, distinct
-from diffreplay.config.metrics import DOWNSTREAM_STEPS, FEWEST_TO_SCORE, CustomMetric, MetricName
+from diffreplay.config.metrics import DOWNSTREAM_STEPS, FEWEST_TO_SCORE, CustomMetric, check_own_name
 
 
 class Evaluation(Settings):
@@ -21,12 +29,19 @@ class Evaluation(Settings):
     """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
     extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
     """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
-    custom_metrics: dict[MetricName, CustomMetric] = {}
+    custom_metrics: dict[str, CustomMetric] = {}
     """Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md."""
     inception_weights: str | None = None
     """A local file of torch-fidelity's Inception weights. By default they are downloaded."""
     dino_weights: str | None = None
     """A local folder that holds facebook/dinov2-small. By default it is downloaded."""
+
+    @field_validator("custom_metrics")
+    @classmethod
+    def _names_are_free(cls, metrics: dict[str, CustomMetric]) -> dict[str, CustomMetric]:
+        for name in metrics:
+            check_own_name(name)
+        return metrics
 
 
 class Compute(Settings):

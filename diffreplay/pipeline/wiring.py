@@ -112,7 +112,7 @@ class Wiring:
         """Snakemake calls no handler in a dry run, so this speaks when the process ends."""
 
         def say() -> None:
-            pending = workflow.dag.needrun_jobs(exclude_finished=False) if workflow.dag else ()
+            pending = workflow.dag.needrun_jobs(exclude_finished=False) if workflow.dryrun and workflow.dag else ()
             jobs = [self.plan.jobs[stem] for stem in map(_stem, pending) if stem in self.plan.jobs]
             if seconds := sum(seconds_on_a_core(job, self.study) for job in jobs):
                 print(
@@ -120,8 +120,7 @@ class Wiring:
                     "CPU may take a third of the time, and a GPU far less."
                 )
 
-        if workflow.dryrun:
-            atexit.register(say)
+        atexit.register(say)
 
     def start(self, workflow: Any) -> None:
         """Called once, when Snakemake is about to run jobs."""
