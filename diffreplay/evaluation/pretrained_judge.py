@@ -21,19 +21,26 @@ IMAGES_PER_PASS = 32
 
 
 class Features(nn.Module):
-    def __init__(self, network: str, config: dict[str, object]) -> None:
+    def __init__(self, network: str, config: dict[str, object], weights: dict[str, Tensor]) -> None:
+        """`weights` have their published names, which transformers maps to those of its own version."""
         super().__init__()
         self.network = network
         if network == "dinov2":
-            from transformers import Dinov2Config, Dinov2Model
+            from transformers import Dinov2Config, Dinov2Model, logging
 
-            self.layers = Dinov2Model(Dinov2Config(**config))
+            logging.disable_progress_bar()
+            options = {"config": Dinov2Config(**config), "state_dict": dict(weights), "output_loading_info": True}
+            self.layers, loading = Dinov2Model.from_pretrained(None, **options)
+            if loading["missing_keys"]:
+                raise ValueError(f"it lacks {min(loading['missing_keys'])}")
             self.width: int = self.layers.config.hidden_size
         else:
             from torchvision.models import resnet18
 
             self.layers = resnet18()
-            self.width = self.layers.fc.in_features
+            self.layers.load_state_dict(weights)
+            self.width, self.layers.fc = self.layers.fc.in_features, nn.Identity()
+        self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[:, :, None, None]
@@ -47,7 +54,7 @@ class Features(nn.Module):
 
 def load_features(path: Path) -> Features:
     weights, description = load_checkpoint(path, PRETRAINED)
-    return _with_weights(description["network"], description["config"], weights)
+    return Features(description["network"], description["config"], weights)
 
 
 def fetch_judge(path: Path, settings: FetchJudge) -> None:
@@ -55,10 +62,10 @@ def fetch_judge(path: Path, settings: FetchJudge) -> None:
     try:
         folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)
         config, weights = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
-        _with_weights(settings.network, config, weights)
+        Features(settings.network, config, weights)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         source, cause = settings.weights or REPOSITORIES[settings.network], str(error).strip().partition("\n")[0]
-        if settings.is_required:
+        if settings.is_required or not isinstance(error, OSError):
             raise DiffreplayError(
                 f"judge: cannot get {settings.network} from {source}: {cause}\n  Without a network, set judge.weights "
                 f"to a folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}."
@@ -80,11 +87,3 @@ def _downloaded(network: str) -> Path:
     except Exception as error:  # its HTTP client has errors of its own for an unreachable host
         raise OSError(error) from error
     return Path(files[0]).parent
-
-
-def _with_weights(network: str, config: dict[str, object], weights: dict[str, Tensor]) -> Features:
-    features = Features(network, config)
-    features.layers.load_state_dict(weights)
-    if network == "resnet18":
-        features.layers.fc = nn.Identity()
-    return features.eval().requires_grad_(False)
