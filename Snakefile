@@ -11,8 +11,7 @@ if not config_is_whole():
     configfile: "config.yaml"
 
 
-wiring = Wiring(config, is_cluster_job=workflow.remote_exec)
-wiring.estimate_dry_run(workflow)
+wiring = Wiring(config, workflow)
 workflow.register_resource("data_slots", DATA_SLOTS)
 
 
@@ -27,7 +26,7 @@ rule all:
 
 
 onstart:
-    wiring.start(workflow)
+    wiring.start()
 
 
 onsuccess:

@@ -24,14 +24,22 @@ start_from: null
 
 # The images and the tasks.
 data:
-  # mnist_5k, mnist, fashion_mnist, cifar10, svhn, folder or parquet.
+  # folder, parquet, npz, hub, or a standard set: mnist_5k, mnist, fashion_mnist, cifar10 and more (docs/data.md).
   source: mnist_5k
-  # The source's files. Needed for folder and parquet; without it the others are downloaded.
+  # The source's files, or for hub an id such as ylecun/mnist. Without it, a standard set is downloaded.
   path: null
-  # The column of a parquet source that holds the images.
+  # Which one, of a parquet or hub data set that has several.
+  configuration: null
+  # A table of file names and classes (CSV, TSV, XLSX or JSON lines), for a folder that is not sorted by class.
+  labels: null
+  # The column of a parquet source or a label table that holds the images or their names.
   image_column: image
-  # The column of a parquet source that holds the classes.
+  # The column that holds the classes.
   label_column: label
+  # What shows through transparency: white, black, grey or '#rrggbb'.
+  background: white
+  # What is white in grey files of over 8 bits, such as 4095 for a camera's 12. By default 65535, or 1.0.
+  white_level: null
   # The last task takes what is left.
   classes_per_task: 2
   # The classes to use, by name or index, in order of arrival; by default all. shuffled: each seed's own order.
@@ -55,7 +63,7 @@ data:
   # Input past these is refused before it is decoded.
   limits:
     # An image with more pixels is refused.
-    max_pixels: 64000000
+    max_pixels: 210000000
     # An image with more bytes is refused.
     max_file_bytes: 100000000
     # A data set is refused if its resized pixels take more bytes; stages hold them in memory.
@@ -63,7 +71,7 @@ data:
 
 # The class-conditional U-Net.
 model:
-  # Channels at each level. Each level after the first halves the image's side.
+  # Channels at each level, at most 2,048. Each level after the first halves the image's side.
   widths: [32, 64]
   # Residual layers at each level.
   layers_per_block: 1
@@ -232,7 +240,7 @@ stream:
 
 # What is kept of a stream.
 memory:
-  # Images in a reservoir or spread memory: a number, or dcm_se or dcm_js for as many as that one holds at most.
+  # Images in a reservoir or spread memory: up to 10 million, or dcm_se or dcm_js for as many as that one holds.
   budget: dcm_se
   # Dynamic Cluster Memory.
   dcm:

@@ -10,8 +10,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.workload import CLASSES, Workload
+from diffreplay.config.learning import PROCESS
 from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.objective import PROCESS
 
 
 def scheduler_for(steps: int) -> DDIMScheduler:

@@ -3,7 +3,11 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pydantic import Field
+from torch.backends import cudnn
+
 from diffreplay.checkpoints import named_code
+from diffreplay.config.base import Settings
 from diffreplay.config.learning import Sampler
 from diffreplay.config.loading import validate
 from diffreplay.config.running import Compute
@@ -38,6 +42,12 @@ __all__ = [
 ]
 
 
+class _Request(Settings):
+    per_class: int = Field(le=1_000_000)
+    seed: int
+    classes: tuple[object, ...] | None
+
+
 class Model:
     """A trained diffusion model. Get one from `load`."""
 
@@ -60,15 +70,18 @@ class Model:
         guidance: float = 1.0,
     ) -> ImageSet:
         """Images of the named classes, by default all. The n-th image of a class does not depend on the others."""
-        sampler = validate(Sampler, {"steps": steps, "eta": eta, "guidance": guidance})
+        sampler = validate(Sampler, {"steps": steps, "eta": eta, "guidance": guidance}, "The request")
+        names = [classes] if isinstance(classes, str | int) else classes
+        request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
         labels = {name: label for label, name in self.classes.items()}
-        names = list(labels) if classes is None else [classes] if isinstance(classes, str) else list(map(str, classes))
-        if per_class < 1 or not names:
+        names = list(labels if request.classes is None else map(str, request.classes))
+        if request.per_class < 1 or not names:
             raise DiffreplayError("Ask for at least one image of at least one class.")
         for name in names:
             if name not in labels:
                 raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, labels)}")
-        return generate(self._denoiser, {labels[name]: per_class for name in names}, sampler, seed)
+        with cudnn.flags(enabled=cudnn.enabled, deterministic=True, allow_tf32=False):
+            return generate(self._denoiser, {labels[name]: request.per_class for name in names}, sampler, request.seed)
 
 
 def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32", trust_code: bool = False) -> Model:

@@ -1,5 +1,6 @@
 """Tensors with a JSON description, in one safetensors file. Nothing here loads a pickle."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +9,12 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from diffreplay.config.base import Settings, Use
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import PROCESS, Model
+from diffreplay.config.loading import validate
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import atomic
+from diffreplay.files import write_bytes
 
 FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
@@ -19,28 +24,62 @@ PRETRAINED, YARDSTICK = "pretrained network", "yardstick"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
 
 
+class _Extension(Settings):
+    name: str
+    method: Use
+    task: int
+    classes: tuple[tuple[int, str], ...]
+
+
+class _ModelDescription(Settings):
+    format_version: int
+    kind: str
+    model: Model
+    shape: ImageShape
+    classes: tuple[tuple[int, str], ...]
+    guidable: bool
+    process: dict[str, Any] | None = None
+    tasks: int = 0
+    pictures: tuple[tuple[int, int], ...] = ()
+    extensions: tuple[_Extension, ...] = ()
+    added_bytes: int = 0
+    frozen: tuple[str, ...] = ()
+    frozen_by: tuple[str, ...] = ()
+    code: dict[str, str] | None = None
+    sha256: str | None = None
+
+
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
     """`tensors` holds torch tensors on any device. They may share memory."""
     from safetensors.torch import save
 
     arrays = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    header = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **description}, ensure_ascii=False)
-    with atomic(path) as partial:
-        partial.write_bytes(save(arrays, metadata={_KEY: header}))
+    plain = memoryview(save(arrays))
+    digest = hashlib.sha256(plain[_data_start(plain[:8]) :]).hexdigest()
+    header = {"format_version": FORMAT_VERSION, "kind": kind, **description, "sha256": digest}
+    write_bytes(path, save(arrays, metadata={_KEY: json.dumps(header, ensure_ascii=False)}))
 
 
-def load_checkpoint(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The torch tensors, on the CPU, and the description."""
+def load_checkpoint(path: Path, kind: str, framework: str = "pt") -> tuple[dict[str, Any], dict[str, Any]]:
+    """The tensors, on the CPU, and the description. With the framework "numpy", torch is not imported."""
     description = describe_checkpoint(path, kind)
-    with _open(path, "pt") as file:
+    if "sha256" in description:
+        with path.open("rb") as bytes_of:
+            bytes_of.seek(_data_start(bytes_of.read(8)))
+            if hashlib.file_digest(bytes_of, "sha256").hexdigest() != description["sha256"]:
+                raise DiffreplayError(f"{path} is damaged: its tensors are not those that were written.")
+    with _open(path, framework) as file:
         return {name: file.get_tensor(name) for name in file.keys()}, description  # noqa: SIM118 (not a dict)
 
 
-def load_arrays(path: Path, kind: str) -> dict[str, Any]:
-    """As numpy's, without importing torch."""
-    describe_checkpoint(path, kind)
-    with _open(path, "numpy") as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """As `load_checkpoint`, for building something from it. A key or a tensor that does not fit is blamed on it."""
+    contents = load_checkpoint(path, kind)
+    try:
+        yield contents
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise DiffreplayError(f"{path} is no whole {kind}: {error!r}") from None
 
 
 def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
@@ -49,12 +88,24 @@ def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
         header = (file.metadata() or {}).get(_KEY)
     if header is None:
         raise DiffreplayError(f"{path} is a safetensors file, but diffreplay did not write it.")
-    description = json.loads(header)
-    if description["format_version"] > FORMAT_VERSION:
-        raise DiffreplayError(f"{path} has format version {description['format_version']}; upgrade diffreplay.")
-    if description["kind"] != kind:
-        raise DiffreplayError(f"{path} holds a {description['kind']}, not a {kind}.")
+    try:
+        description = json.loads(header)
+        if description["format_version"] > FORMAT_VERSION:
+            raise DiffreplayError(f"{path} has format version {description['format_version']}; upgrade diffreplay.")
+        if description["kind"] != kind:
+            raise DiffreplayError(f"{path} holds a {description['kind']}, not a {kind}.")
+    except (ValueError, KeyError, TypeError) as error:
+        raise DiffreplayError(f"{path} is damaged: cannot read its header: {error!r}") from None
+    if kind == DIFFUSION_MODEL:
+        _check_model(path, validate(_ModelDescription, description, f"The header of {path}"))
     return description
+
+
+def _check_model(path: Path, description: _ModelDescription) -> None:
+    if not description.model.objective and description.process != PROCESS:
+        raise DiffreplayError(f"{path} was trained under the process {description.process}, not under {PROCESS}.")
+    if not all(0 <= label < description.model.max_classes for label, _ in description.classes):
+        raise DiffreplayError(f"{path} is damaged: it has a class that its network has no room for.")
 
 
 def named_code(description: Mapping[str, Any]) -> list[str]:
@@ -70,9 +121,13 @@ def tensor_shapes(path: Path) -> list[list[int]]:
 
 
 def tensor_bytes(path: Path) -> int:
-    """The file less its header, whose length is in the first eight bytes."""
     with path.open("rb") as file:
-        return path.stat().st_size - 8 - int.from_bytes(file.read(8), "little")
+        return path.stat().st_size - _data_start(file.read(8))
+
+
+def _data_start(first_bytes: bytes | memoryview) -> int:
+    """The header's length is in the first eight."""
+    return 8 + int.from_bytes(first_bytes, "little")
 
 
 @contextmanager

@@ -8,13 +8,20 @@ import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from diffreplay.config.learning import Sampler
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, printable
 from diffreplay.fingerprint import WORKFLOW_ROOT
 
 # The exit status of --fail-on-slip. An error's is 1, and argparse's 2.
 SLIPPED = 3
+SNAKEMAKE_OPTIONS = """All other options go to Snakemake, and `snakemake --help` lists them. The usual ones are:
+  --dry-run             show what would run, why, and for about how long
+  --cores N             how many to use; by default all
+  --profile slurm       run on a cluster
+  --forcerun RULE       do a stage again, and what follows from it"""
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
 def main() -> None:
@@ -28,14 +35,32 @@ def main() -> None:
         arguments.action(arguments)
     except (DiffreplayError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: there is too little memory for that.")
 
 
 def run(arguments: list[str]) -> None:
-    snakefile = str(WORKFLOW_ROOT / "Snakefile")
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    ours, others = _run_parser().parse_known_args(arguments[:end])
+    # Given twice, these would lose their first values to Snakemake.
+    for name in ("configfile", "config"):
+        others += [f"--{name}", *values] if (values := getattr(ours, name)) else []
     # On one machine Snakemake insists on --cores. It takes the last that it is given, and a profile has its own.
-    has_profile = any(argument.startswith(("--profile", "--executor")) for argument in arguments)
+    has_profile = any(argument.startswith(("--profile", "--executor")) for argument in others)
     cores = [] if has_profile or "SNAKEMAKE_PROFILE" in os.environ else ["--cores", "all"]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *cores, "--snakefile", snakefile, *arguments])
+    snakemake = [sys.executable, "-P", "-m", "snakemake", *cores, "--snakefile", str(WORKFLOW_ROOT / "Snakefile")]
+    os.execv(sys.executable, [*snakemake, *others, *arguments[end:]])
+
+
+def check(arguments: argparse.Namespace) -> None:
+    from diffreplay.data.grids import contact_sheet
+    from diffreplay.export.images import save_picture
+    from diffreplay.pipeline.surveying import survey_data
+
+    survey = survey_data(arguments.pictures, arguments.config)
+    print(survey, *(f"Warning: {printable(text)}" for text in survey.warnings), sep="\n")
+    save_picture(arguments.out, contact_sheet(survey.examples))
+    print(f"{arguments.out} shows the first pictures of each class, as the model will see them.")
 
 
 def init(arguments: argparse.Namespace) -> None:
@@ -113,6 +138,21 @@ def compare(arguments: argparse.Namespace) -> None:
     print(f"The report is {folder / 'report.html'}")
 
 
+def _run_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "diffreplay run",
+        description="Run the study of this folder's config.yaml. Finished work is not done again.",
+        epilog=SNAKEMAKE_OPTIONS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--configfile", "--configfiles", metavar="FILE", help="laid over config.yaml, later ones last", **_SEVERAL
+    )
+    parser.add_argument("--config", "-C", metavar="KEY=VALUE", help="such as run=mine 'train={steps: 800}'", **_SEVERAL)
+    return parser
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="diffreplay", description="Continual learning for image diffusion models.")
     parser.add_argument("--version", action="version", version=version("diffreplay"))
@@ -126,16 +166,23 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--strategy", metavar="NAME", help="default: that of --from, or else faithful_replay")
     command.add_argument("--minutes", type=float, metavar="N", help="about how long the lesson may take")
-    files = {"nargs": "+", "action": "extend", "default": [], "type": Path, "metavar": "FILE"}
-    command.add_argument("--configfile", dest="config", help="settings, as for a study", **files)  # type: ignore[arg-type]
+    command.add_argument("--configfile", dest="config", metavar="FILE", help="settings, as for a study", **_SEVERAL)
     command.add_argument("--fail-on-slip", action="store_true", help=f"exit with {SLIPPED} if a class has slipped")
     command.set_defaults(action=learn)
+
+    command = commands.add_parser("check", help="show how the data is understood, without training")
+    command.add_argument("pictures", type=Path, nargs="?", help="a folder; by default the data of the config")
+    command.add_argument(
+        "--configfile", dest="config", metavar="FILE", help="laid over config.yaml, as for a run", **_SEVERAL
+    )
+    command.add_argument("--out", type=Path, default=Path("check.png"), help="the contact sheet; default: %(default)s")
+    command.set_defaults(action=check)
 
     command = commands.add_parser("init", help="start a study in a folder")
     command.add_argument("folder", type=Path)
     command.set_defaults(action=init)
 
-    commands.add_parser("run", help="run the study in this folder; all arguments go to snakemake")
+    commands.add_parser("run", help="run the study in this folder")
 
     command = commands.add_parser("sample", help="draw images from a checkpoint")
     command.add_argument("checkpoint", type=Path)

@@ -26,6 +26,10 @@ def _fetch(name: str, folder: Path) -> None:
             datasets.MNIST(folder, download=True)
         case "fashion_mnist":
             datasets.FashionMNIST(folder, download=True)
+        case "kmnist":
+            datasets.KMNIST(folder, download=True)
+        case "emnist":
+            datasets.EMNIST(folder, split="mnist", download=True)
         case "svhn":
             for url, file, md5 in (datasets.SVHN.split_list[split] for split in ("train", "test")):
                 datasets.utils.download_url(url, folder, file, md5)

@@ -22,3 +22,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def caveat(text: str) -> None:
     """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report."""
     logging.getLogger(CAVEATS).warning("Warning: %s", text, extra={"caveat": text})
+
+
+def printable(text: str) -> str:
+    """A name must not steer the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,24 +1,36 @@
 """Writing a file so that it is either whole or absent."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from diffreplay.errors import DiffreplayError
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, and give it the name `path` once its bytes are on the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     # The name is fixed, so that the next attempt overwrites whatever a killed one left.
     partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise DiffreplayError(f"Cannot write {path}: {error.strerror or error}") from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -28,3 +40,9 @@ def write_text(path: Path, text: str) -> None:
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(content)
+
+
+def remove_backups(run: Path) -> None:
+    """Snakemake copies a job's old files while it runs, and after a kill the copies stay."""
+    run = run.absolute()
+    shutil.rmtree(run.parent.parent / ".snakemake/backups" / run.parent.name / run.name, ignore_errors=True)

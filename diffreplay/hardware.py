@@ -1,16 +1,21 @@
 """Choosing the device and the arithmetic."""
 
+import os
 import platform
+import shutil
+import sysconfig
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 from diffreplay.config.running import Compute
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, caveat
 
 # Compiling takes a minute or two; on a GPU it saves some milliseconds a call.
 CALLS_THAT_REPAY_COMPILING = 5000
+NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,14 @@ class Hardware:
 
     def compiles(self, calls: int) -> bool:
         """Whether to compile a network that will be called this often. On a CPU, compiled code is slower."""
-        if self.compile == "auto":
-            return self.device.type == "cuda" and calls >= CALLS_THAT_REPAY_COMPILING
-        return self.compile == "always"
+        on_cuda = self.device.type == "cuda"
+        wanted = on_cuda and calls >= CALLS_THAT_REPAY_COMPILING if self.compile == "auto" else self.compile == "always"
+        if wanted and (lack := _lacking_to_compile(on_cuda)):
+            if self.compile == "always":
+                raise DiffreplayError(f"compute.compile: torch.compile needs {lack}. Provide that, or set 'never'.")
+            caveat(f"The network is not compiled, and so is slower: torch.compile needs {lack}.")
+            return False
+        return wanted
 
     def batch_size(self, side: int) -> int:
         """For work without gradients: a CPU is fastest while a batch fits its cache, a GPU when it is kept full."""
@@ -40,7 +50,12 @@ class Hardware:
 
 
 def select_hardware(compute: Compute) -> Hardware:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    fault = _cuda_fault() if compute.device in ("auto", "cuda") else None
+    if fault and compute.device == "cuda":
+        raise DiffreplayError(f"compute.device: {fault}")
+    if fault:
+        caveat(f"The GPU is not used: {fault}")
+    available = {"cuda": torch.cuda.is_available() and not fault, "mps": torch.backends.mps.is_available(), "cpu": True}
     name = next(name for name in available if available[name]) if compute.device == "auto" else compute.device
     if not available[name]:
         raise DiffreplayError(f"compute.device: torch finds no {name} device here. Use 'auto' to take what there is.")
@@ -52,16 +67,49 @@ def claim_process(compute: Compute) -> Hardware:
     """Select the hardware, and set what torch keeps for the whole process."""
     torch.set_num_threads(compute.threads)
     torch.backends.cudnn.deterministic = True
+    # It is on by default, and gives fp32 convolutions ten bits of mantissa.
+    torch.backends.cudnn.allow_tf32 = False
     return select_hardware(compute)
 
 
 def processor_name() -> str:
+    return _processor("model name") or platform.machine()
+
+
+def _processor(fact: str) -> str:
     listing = Path("/proc/cpuinfo")
     lines = listing.read_text().splitlines() if listing.exists() else []
-    return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(fact)), "")
 
 
 def _has_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device == "cpu" and "avx512_bf16" in _processor("flags").split()
+
+
+def _cuda_fault() -> str | None:
+    """Why a card that is there cannot be used. torch calls one available even if it has no kernels for it."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not (torch.cuda.is_available() or (NVIDIA_DEVICE.exists() and not is_hidden)):
+        return None
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        return (
+            f"torch {torch.__version__} cannot run on this GPU ({cause}). Update the driver, or install a build of "
+            "torch that suits the card: https://pytorch.org/get-started/locally/"
+        )
+    return None
+
+
+def _lacking_to_compile(on_cuda: bool) -> str | None:
+    compilers = [os.environ.get("CC"), "gcc", "clang"] if on_cuda else [os.environ.get("CXX"), "g++", "clang++"]
+    needs = {
+        "a C compiler" if on_cuda else "a C++ compiler": any(map(shutil.which, filter(None, compilers))),
+        "Python's headers": Path(sysconfig.get_path("include"), "Python.h").exists(),
+        "Triton": not on_cuda or find_spec("triton"),
+        "a card of compute capability 7 or more": not on_cuda or torch.cuda.get_device_capability() >= (7, 0),
+    }
+    return next((need for need, is_met in needs.items() if not is_met), None)

@@ -7,8 +7,8 @@ import yaml
 from diffreplay.data.tables import write_table
 from diffreplay.files import write_text
 from diffreplay.pipeline.runtime import Runtime
+from diffreplay.records import read_record
 from diffreplay.report.gathering.examples import examples_table
-from diffreplay.report.gathering.lineage import read_records
 from diffreplay.report.gathering.memories import memories_table, trials_table
 from diffreplay.report.gathering.provenance import provenance
 from diffreplay.report.gathering.results import costs_table, ddpo_table, metrics_table
@@ -17,7 +17,7 @@ from diffreplay.stages import Aggregate
 stage = Runtime(Aggregate, __doc__)
 
 with stage.running() as (files, settings):
-    records, study = read_records(files.records), settings.study
+    records, study = [read_record(path) for path in files.records], settings.study
     write_table(files.metrics, metrics_table(records, study))
     write_table(files.costs, costs_table(records))
     write_table(files.ddpo, ddpo_table(records))

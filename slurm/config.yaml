@@ -8,8 +8,9 @@ latency-wait: 60
 # Data preparation, stored replay, memories, aggregation and the report are short, and run where snakemake does.
 local-cores: 2
 
-# These two work on any cluster that needs no account. If yours has accounting, delete them and name your account below.
-slurm-no-account: true
+# The retries above take the place of Slurm's own, so that no job runs twice.
+slurm-no-requeue: true
+# This works without accounting. If your cluster has it, delete this line, and name your account below.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 5
 

@@ -114,6 +114,11 @@ def test_a_table_sorts_explains_copies_and_downloads(page):
     assert rows[0][head.index("recall ↑")].startswith(f"{stored['recall'].max():.2f}")
 
 
+def test_a_plot_with_no_picker_above_it_has_a_legend(page):
+    for plot in page.locator(".with-legend").all():
+        assert plot.locator(".role-legend-label").count() > 0
+
+
 def test_nothing_is_cut_off(page):
     page.get_by_role("button", name="All", exact=True).click()
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")

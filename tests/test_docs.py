@@ -32,7 +32,9 @@ def test_the_documented_command_has_the_settings_of_the_committed_results(run):
     for file in files:
         config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))
     stored = Run(tables.REFERENCE / run).study
-    assert load_study(merged(config, {"data": {"path": stored.data.path}})) == stored
+    assert (
+        load_study(merged(config, {"data": {"path": stored.data.path, "limits": dict(stored.data.limits)}})) == stored
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

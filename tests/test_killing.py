@@ -3,6 +3,7 @@ import os
 import signal
 
 import pandas as pd
+import pytest
 from project import Project, wait_for
 
 from diffreplay.checkpoints import describe_checkpoint
@@ -44,7 +45,8 @@ def test_a_run_killed_in_training_and_in_ddpo_ends_with_the_same_bits(tmp_path):
     assert not list(project.result("").rglob("*.resume"))
 
 
-def test_ctrl_c_saves_and_the_state_is_not_used_under_other_settings(tmp_path):
+@pytest.mark.parametrize("stop", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)], ids=["ctrl-c", "sigterm"])
+def test_a_stop_saves_and_says_one_line(tmp_path, stop):
     project = Project(tmp_path, **STUDY | {"strategies": ["finetune"]})
     log, state = project.result("logs/shared/seed0/task1/model.log"), project.result("shared/seed0/task1/model.resume")
     process = project.start(
@@ -53,11 +55,39 @@ def test_ctrl_c_saves_and_the_state_is_not_used_under_other_settings(tmp_path):
     try:
         wait_for(lambda: log.exists() and "of 100000" in log.read_text(), process)
         assert "Another process is working on results/smoke" in project.run(succeeds=False)
-        os.killpg(process.pid, signal.SIGINT)
-        wait_for(state.exists, seconds=60)
+        stop[0](process.pid, stop[1])
+        assert process.wait(timeout=120) != 0 and state.exists()
     except BaseException:
         os.killpg(process.pid, signal.SIGKILL)
         raise
-    process.wait()
-    output = project.run("--", "results/smoke/shared/seed0/task1/model.safetensors")
-    assert "Starting afresh: the saved state is from other settings" in output
+    output = (tmp_path / "output.txt").read_text()
+    assert output.endswith("Stopped. Training is saved, and the same command goes on from here.\n")
+    assert "Error" not in output and "Traceback" not in output
+    if stop[1] == signal.SIGINT:
+        output = project.run("--", "results/smoke/shared/seed0/task1/model.safetensors")
+        assert "Starting afresh: the saved state is from other settings" in output
+
+
+def test_a_job_that_outlives_snakemake_is_waited_for_and_kept(tmp_path):
+    (tmp_path / "gate.py").write_text(
+        "import pathlib, time\n"
+        "def wait(step):\n"
+        "    with open('steps', 'a') as file:\n"
+        "        file.write('.')\n"
+        "    while not pathlib.Path('open').exists():\n"
+        "        time.sleep(0.1)\n"
+        "    return 0\n"
+    )
+    project = Project(
+        tmp_path, strategies=["a"], custom_strategies={"a": {"penalty": "gate.py:wait"}}, data=STUDY["data"]
+    )
+    target, output = ["--", "results/smoke/a/seed0/task1/model.safetensors"], tmp_path / "output.txt"
+    try:
+        wait_for((tmp_path / "steps").exists, first := project.start(*target))
+        first.kill()
+        first.wait()
+        second = project.start(*target)
+        wait_for(lambda: "Waiting for the process of an earlier run" in output.read_text(), second)
+    finally:
+        (tmp_path / "open").touch()
+    assert second.wait(timeout=120) == 0 and (tmp_path / "steps").read_text() == "." * 10

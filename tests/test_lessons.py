@@ -15,7 +15,7 @@ import pytest
 import torch
 import yaml
 from PIL import Image
-from project import ROOT, wait_for
+from project import ROOT, Project, wait_for
 from searching import holds_any, pictures_in
 from toys import digits, write_class
 
@@ -189,6 +189,24 @@ def test_a_killed_lesson_resumes_to_the_same_model(months, in_tmp):
     assert "Resuming after step" in subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
     assert (in_tmp / "m/model.safetensors").read_bytes() == (months[1].folder / "model.safetensors").read_bytes()
     assert not (in_tmp / "m.unfinished").exists()
+
+
+def test_lessons_end_with_the_weights_of_one_study(in_tmp):
+    """The files are named so that a lesson's own shuffle gives the study's order."""
+    (in_tmp / "study").mkdir()
+    project = Project(in_tmp / "study", strategies=["faithful_replay"], data={"tasks": [[0, 1], [2]]}, **QUICK)
+    model = project.result("faithful_replay/seed0/task2/model.safetensors")
+    project.run("--", str(model.relative_to(project.folder)), replay={"generated_per_class": 200})
+    for number in (1, 2):
+        images = read_images(project.result(f"shared/data/task{number}/train.parquet"))
+        for label, name in images.names.items():
+            (folder := in_tmp / f"pictures{number}" / name).mkdir(parents=True)
+            for place, pixels in zip(
+                np.random.default_rng(0).permutation(300), images.pixels[images.labels == label], strict=True
+            ):
+                Image.fromarray(pixels[0]).save(folder / f"{place}.png")
+        api.learn(f"pictures{number}", f"m{number}", start="m1" if number > 1 else None, config=QUICK)
+    assert (in_tmp / "m2/model.safetensors").read_bytes() == model.read_bytes()
 
 
 def newer(path):

@@ -10,37 +10,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageCms
+from reading import as_set, prepare, survey
 from scipy.io import savemat
-from torchvision.datasets.mnist import read_image_file
+from torchvision.datasets.mnist import EMNIST, read_image_file
 from toys import digits, write_class
 
-from diffreplay.config.data import Data, ImageShape
-from diffreplay.data.checking import check_data
+from diffreplay.config.data import ImageShape, Source
 from diffreplay.data.decoding import decode
 from diffreplay.data.image_set import ImageSet, write_images
-from diffreplay.data.preparing import prepare_task
 from diffreplay.data.sources.base import Entry
-from diffreplay.data.tasks import form_tasks
+from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError
-from diffreplay.stages import CheckData, PrepareData
 
 random = np.random.default_rng(0)
 GREY = random.integers(256, size=(32, 32), dtype=np.uint8)
 COLOUR = random.integers(4, size=(32, 32, 3), dtype=np.uint8) * 85
 
 
-def check(path, source="folder", **settings):
-    data = Data(source=source, path=str(path), **settings)
-    return check_data(CheckData(tasks=form_tasks(data, {}), shape=data.shape, split=data.split, limits=data.limits))
-
-
-def prepare(path, source="folder", **settings):
-    data = Data(source=source, path=str(path), **settings)
-    return prepare_task(PrepareData(task=form_tasks(data, {})[0], shape=data.shape, split=data.split))
-
-
-def as_set(pixels):
-    return {image.tobytes() for image in pixels}
+def check(*arguments, **settings):
+    return survey(*arguments, **settings).rows
 
 
 def assert_same(first, second):
@@ -102,9 +90,49 @@ def test_a_jpeg_of_any_size_shows_its_colour(mode):
     assert np.abs(shown(Image.new("RGB", (200, 90), (200, 40, 90)).convert(mode), "JPEG") - [200.0, 40, 90]).max() <= 3
 
 
+def wide_gamut():
+    """sRGB's profile, with the primaries of Display P3."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    for tag, xyz in zip(
+        "rgb", [(0.5151, 0.2412, -0.0011), (0.292, 0.6922, 0.0419), (0.1571, 0.0666, 0.7841)], strict=True
+    ):
+        (offset,) = struct.unpack_from(">I", profile, profile.index(f"{tag}XYZ".encode()) + 4)
+        struct.pack_into(">3i", profile, offset + 8, *(round(65536 * each) for each in xyz))
+    return bytes(profile).replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_colour_profile_applies_in_every_mode(mode):
+    green = Image.new("RGB", (32, 32), (117, 251, 76)).quantize().convert(mode)
+    assert np.abs(shown(green, "PNG", icc_profile=wide_gamut()) - [0.0, 255, 0]).max() <= 12
+
+
+def test_heic_is_read_and_without_its_extra_the_extra_is_named(clean, monkeypatch):
+    assert np.abs(shown(Image.new("RGB", (64, 64), (200, 40, 90)), "HEIF") - [200.0, 40, 90]).max() <= 4
+    Image.new("RGB", (64, 64)).save(clean / "cat/phone.HEIC", "HEIF")
+    monkeypatch.setattr("diffreplay.data.decoding.READS_HEIC", False)
+    monkeypatch.setattr("diffreplay.data.decoding.FORMATS", ("PNG",))
+    with pytest.raises(DiffreplayError, match=r"phone.HEIC: HEIC needs an extra: pip install 'diffreplay\[heic\]'"):
+        check(clean)
+
+
+def test_a_damaged_avif_is_named(clean):
+    Image.fromarray(COLOUR).save(path := clean / "cat/cut.avif")
+    head, mark, data = path.read_bytes().partition(b"mdat")
+    path.write_bytes(head + mark + bytes(len(data)))
+    with pytest.raises(DiffreplayError, match=r"cut\.avif"):
+        check(clean)
+
+
+def test_a_phones_largest_photograph_is_within_the_limit(clean):
+    Image.new("1", (9248, 6936)).save(clean / "cat/large.png")
+    assert sum(check(clean)[0][split] for split in ("train", "validation", "test")) == 26
+
+
 def test_transparency_shows_white():
     assert (shown(Image.new("RGBA", (32, 32), (0, 0, 0, 0)), "PNG") == 255).all()
     assert (shown(Image.new("LA", (32, 32), (0, 128)), "PNG") == 127).all()
+    assert (shown(Image.fromarray(np.full((32, 32), 300, np.uint16)), "PNG", transparency=300) == 255).all()
     assert (shown(Image.new("P", (32, 32), 0), "GIF", transparency=0) == 255).all()
 
 
@@ -187,10 +215,12 @@ def test_a_parquet_file_gives_what_the_same_images_in_folders_give(clean, tmp_pa
 
 def test_a_hub_data_set_keeps_its_splits_columns_and_indices(clean, tmp_path):
     features = {"info": {"features": {"kind": {"names": ["zebra", "unused", "ant"], "_type": "ClassLabel"}}}}
-    files = [{"bytes": path.read_bytes(), "path": path.name} for path in clean.glob("cat/*")]
+    files = [{"bytes": path.read_bytes(), "path": path.name} for path in clean.glob("*/*")]
     (tmp_path / "hub/data").mkdir(parents=True)
     for split, labels in {"train": [2, 0] * 10, "test": [2, 0, -1] * 5}.items():
-        table = pa.table({"img": files[: len(labels)], "kind": labels}, metadata={"huggingface": json.dumps(features)})
+        table = pa.table(
+            {"img": [files.pop() for _ in labels], "kind": labels}, metadata={"huggingface": json.dumps(features)}
+        )
         pq.write_table(table, tmp_path / f"hub/data/{split}-00000-of-00001.parquet")
     rows = check(tmp_path / "hub", "parquet", image_column="img", label_column="kind")
     assert [(row["label"], row["name"], row["train"], row["test"]) for row in rows] == [
@@ -202,7 +232,8 @@ def test_a_hub_data_set_keeps_its_splits_columns_and_indices(clean, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "subfolder", "zipped"), [("mnist", "", True), ("fashion_mnist", "FashionMNIST/raw", False)]
+    ("source", "subfolder", "zipped"),
+    [("mnist", "", True), ("fashion_mnist", "FashionMNIST/raw", False), ("kmnist", "KMNIST/raw", True)],
 )
 def test_idx_files_read_as_torchvision_reads_them(tmp_path, source, subfolder, zipped):
     folder = tmp_path / subfolder
@@ -227,12 +258,25 @@ def test_idx_files_read_as_torchvision_reads_them(tmp_path, source, subfolder, z
         prepare(tmp_path, source)
 
 
+@pytest.mark.parametrize("form", EMNIST.splits)
+def test_emnist_is_upright_and_has_torchvisions_classes(tmp_path, form):
+    images, first = digits([2], 20).pixels, int(form == "letters")
+    for split, part in {"train": images[:15], "test": images[15:]}.items():
+        stored = struct.pack(">4I", 2051, len(part), 28, 28) + part.swapaxes(2, 3).tobytes()
+        (tmp_path / f"emnist-{form}-{split}-images-idx3-ubyte").write_bytes(stored)
+        labels = struct.pack(">2I", 2049, len(part)) + bytes([first] * len(part))
+        (tmp_path / f"emnist-{form}-{split}-labels-idx1-ubyte").write_bytes(labels)
+    names = open_source(Source(source=f"emnist_{form}", path=str(tmp_path))).classes()
+    assert list(names.values()) == EMNIST.classes_split_dict[form][first:]
+    assert as_set(prepare(tmp_path, f"emnist_{form}", classes_per_task=1)["test"].pixels) == as_set(images[15:])
+
+
 def test_cifar10_records_are_a_label_and_three_planes(tmp_path):
-    planes = random.integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
-    records = b"".join(bytes([index % 2]) + image.tobytes() for index, image in enumerate(planes))
     folder = tmp_path / "cifar-10-batches-bin"
     folder.mkdir()
-    for name in ["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]:
+    for name in [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]:
+        planes = random.integers(256, size=(10, 3, 32, 32), dtype=np.uint8)
+        records = b"".join(bytes([index % 2]) + image.tobytes() for index, image in enumerate(planes))
         (folder / f"{name}.bin").write_bytes(records)
     splits = prepare(tmp_path, "cifar10")
     assert as_set(splits["test"].pixels[splits["test"].labels == 1]) == as_set(planes[1::2])

@@ -54,6 +54,13 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
+def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
 def _folder_name(name: str) -> str:
     # Such a start would hide the folder, or read as an option in a command or as a formula in a spreadsheet.
     if not name or name.startswith((".", "-", "+", "=")) or name != name.strip():
@@ -68,6 +75,10 @@ _DATES_AS_TEXT = BeforeValidator(lambda value: value.isoformat() if hasattr(valu
 
 FolderName = Annotated[str, _DATES_AS_TEXT, AfterValidator(_folder_name)]
 ClassNames = Annotated[tuple[Annotated[str, _DATES_AS_TEXT], ...], Field(min_length=1), AfterValidator(distinct)]
+# Far above any real use, and below what would end in a failed allocation.
+Count = Annotated[int, Field(gt=0, le=10_000_000)]
+PerClass = Annotated[int, Field(gt=0, le=1_000_000)]
+BatchSize = Annotated[int, Field(gt=0, le=65_536)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Reference = Annotated[str, AfterValidator(lambda reference: split_reference(reference) and reference)]

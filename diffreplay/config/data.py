@@ -2,29 +2,68 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter, WrapValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    WrapValidator,
+    model_validator,
+)
 
 from diffreplay.config.base import ClassNames, Seed, Settings, Share, distinct
 
-SourceName = Literal["mnist_5k", "mnist", "fashion_mnist", "cifar10", "svhn", "folder", "parquet"]
+SourceName = Literal[
+    "mnist_5k",
+    "mnist",
+    "fashion_mnist",
+    "kmnist",
+    "emnist_digits",
+    "emnist_mnist",
+    "emnist_letters",
+    "emnist_balanced",
+    "emnist_bymerge",
+    "emnist_byclass",
+    "cifar10",
+    "svhn",
+    "folder",
+    "parquet",
+    "npz",
+    "hub",
+]
+OWN_FILES = ("folder", "parquet", "npz", "hub")
 
 
 class Source(Settings):
     source: SourceName = "mnist_5k"
-    """mnist_5k, mnist, fashion_mnist, cifar10, svhn, folder or parquet."""
+    """folder, parquet, npz, hub, or a standard set: mnist_5k, mnist, fashion_mnist, cifar10 and more (docs/data.md)."""
     path: str | None = Field(default=None, min_length=1)
-    """The source's files. Needed for folder and parquet; without it the others are downloaded."""
+    """The source's files, or for hub an id such as ylecun/mnist. Without it, a standard set is downloaded."""
+    configuration: str | None = Field(default=None, pattern=r"^\w[\w .=+-]*$")
+    """Which one, of a parquet or hub data set that has several."""
+    labels: str | None = Field(default=None, min_length=1)
+    """A table of file names and classes (CSV, TSV, XLSX or JSON lines), for a folder that is not sorted by class."""
     image_column: str = "image"
-    """The column of a parquet source that holds the images."""
+    """The column of a parquet source or a label table that holds the images or their names."""
     label_column: str = "label"
-    """The column of a parquet source that holds the classes."""
+    """The column that holds the classes."""
+    background: str = Field(default="white", pattern=r"^(white|black|gr[ae]y|#[0-9a-fA-F]{6})$")
+    """What shows through transparency: white, black, grey or '#rrggbb'."""
+    white_level: PositiveFloat | None = None
+    """What is white in grey files of over 8 bits, such as 4095 for a camera's 12. By default 65535, or 1.0."""
 
     @model_validator(mode="after")
     def _path_fits_source(self) -> Self:
-        if self.source in ("folder", "parquet") and self.path is None:
+        if self.source in OWN_FILES and self.path is None:
             raise ValueError(f"source '{self.source}' needs a path")
         if self.source == "mnist_5k" and self.path is not None:
             raise ValueError("source 'mnist_5k' reads no path; set source to the kind of files that are there")
+        if self.labels and self.source not in ("folder", "hub"):
+            raise ValueError("labels names the pictures of a folder, so it needs source: folder")
+        if self.configuration and self.source not in ("parquet", "hub"):
+            raise ValueError("only the sources parquet and hub have a configuration")
         return self
 
 
@@ -51,7 +90,7 @@ class Split(Settings):
 
 
 class Limits(Settings):
-    max_pixels: PositiveInt = 64_000_000
+    max_pixels: PositiveInt = 210_000_000
     """An image with more pixels is refused."""
     max_file_bytes: PositiveInt = 100_000_000
     """An image with more bytes is refused."""
@@ -60,8 +99,8 @@ class Limits(Settings):
 
 
 class ImageShape(Settings):
-    channels: int = 1
-    size: int = 28
+    channels: int = Field(default=1, gt=0, le=4)
+    size: int = Field(default=28, gt=0, le=4096)
 
     @property
     def dimensions(self) -> tuple[int, int, int]:

@@ -1,6 +1,6 @@
 """The networks, and how they learn."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,15 +12,17 @@ from pydantic import (
     model_validator,
 )
 
-from diffreplay.config.base import Settings, Use
+from diffreplay.config.base import BatchSize, Count, Settings, Use
 
 NOISE_LEVELS = 1000
+# The default objective, in the words of diffusers' schedulers.
+PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
 
 
 class Model(Settings):
-    widths: tuple[PositiveInt, ...] = Field(default=(32, 64), min_length=1)
-    """Channels at each level. Each level after the first halves the image's side."""
-    layers_per_block: PositiveInt = 1
+    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32, 64), min_length=1)
+    """Channels at each level, at most 2,048. Each level after the first halves the image's side."""
+    layers_per_block: PositiveInt = Field(default=1, le=32)
     """Residual layers at each level."""
     attention_levels: NonNegativeInt = 0
     """How many of the lowest levels have self-attention."""
@@ -28,9 +30,9 @@ class Model(Settings):
     """Groups of each GroupNorm. Must divide every width."""
     patch_size: PositiveInt = 2
     """Squares of this side are folded into channels first; 2 makes the network about four times cheaper."""
-    class_channels: NonNegativeInt = 0
+    class_channels: NonNegativeInt = Field(default=0, le=1024)
     """Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep."""
-    max_classes: PositiveInt = 100
+    max_classes: PositiveInt = Field(default=100, le=100_000)
     """The class capacity: labels must be below it. Changing it trains everything again."""
     backbone: Use | None = None
     """Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md."""
@@ -74,9 +76,9 @@ class Sampler(Settings):
 
 
 class Train(Settings):
-    steps: PositiveInt = 400
+    steps: Count = 400
     """Optimiser steps for each task, the same for every strategy."""
-    batch_size: int = Field(default=32, ge=2)
+    batch_size: BatchSize = Field(default=32, ge=2)
     """Images in a step, replay included."""
     optimizer: Literal["muon", "adamw"] = "muon"
     """muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps."""
@@ -93,9 +95,9 @@ class Train(Settings):
 
 
 class Classifier(Settings):
-    epochs: PositiveInt = 10
+    epochs: Count = 10
     """Passes over the training images of all tasks."""
-    batch_size: PositiveInt = 64
+    batch_size: BatchSize = 64
     """Images in a step."""
     learning_rate: PositiveFloat = 1e-3
     """Adam's rate."""
@@ -108,9 +110,9 @@ class Judge(Settings):
     """small learns from the study's images; dinov2 and resnet18 are pretrained. auto takes dinov2 for colour."""
     weights: str | None = Field(default=None, min_length=1)
     """A local folder with the pretrained network's config.json and model.safetensors. By default it is downloaded."""
-    steps: PositiveInt = 1000
+    steps: Count = 1000
     """Of the small judge: optimiser steps on the training images of all tasks."""
-    batch_size: PositiveInt = 64
+    batch_size: BatchSize = 64
     """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's peak rate. It decays linearly to zero."""

@@ -1,10 +1,10 @@
 """Validating settings, with messages that name the key and the fix."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from diffreplay.config.base import Settings
 from diffreplay.config.study import Study
@@ -20,31 +20,34 @@ def load_study(config: Mapping[str, Any]) -> Study:
             study.as_seen_by(name)
         except ValidationError as error:
             raise _explained(Study, error, prefix=f"custom_strategies.{name}.settings.") from None
+    as_seen_by = cache(study.as_seen_by)
     for point in study.points:
         try:
             study.at(point)
-            study.as_seen_by(point.strategy).at(point)
+            as_seen_by(point.strategy).at(point)
         except ValidationError as error:
             raise _explained(Study, error, prefix=f"sweeps, at {point.name}: ") from None
     return study
 
 
-def validate(model: type[S], values: Any) -> S:
+def validate(model: type[S], values: Any, what: str = "The config") -> S:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise _explained(model, error) from None
+        raise _explained(model, error, what=what) from None
 
 
-def _explained(model: type[Settings], error: ValidationError, prefix: str = "") -> DiffreplayError:
+def _explained(
+    model: type[Settings], error: ValidationError, prefix: str = "", what: str = "The config"
+) -> DiffreplayError:
     problems = error.errors()
     # pydantic drops a bad item and then also finds the list too short.
     parents = {problem["loc"][:depth] for problem in problems for depth in range(len(problem["loc"]))}
     lines = [f"  {prefix}{_sentence(model, problem)}" for problem in problems if problem["loc"] not in parents]
-    return DiffreplayError("\n".join(["The config is not valid:", *lines]))
+    return DiffreplayError("\n".join([f"{what} is not valid:", *lines]))
 
 
-def _sentence(model: type[Settings], problem: ErrorDetails) -> str:
+def _sentence(model: type[Settings], problem: Mapping[str, Any]) -> str:
     location, value = problem["loc"], problem["input"]
     key = ".".join(str(part) for part in location if part != "[key]")
     match problem["type"]:
@@ -53,6 +56,8 @@ def _sentence(model: type[Settings], problem: ErrorDetails) -> str:
             return f"{key}: unknown key. {suggest(str(location[-1]), siblings)}"
         case "literal_error":
             return f"{key}: {value!r} is unknown. {suggest(str(value), _choices(_annotation_at(model, location)))}"
+        case "less_than_equal":
+            return f"{key}: {value!r} is past the limit of {problem['ctx']['le']:,.0f}."
         case "missing":
             return f"{key}: must be given."
         case "too_short":

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from diffreplay.config.base import Settings, Share
+from diffreplay.config.base import BatchSize, Count, PerClass, Settings, Share
 from diffreplay.config.learning import NOISE_LEVELS
 from diffreplay.errors import suggest
 from diffreplay.plugins import split_reference
@@ -38,7 +38,7 @@ SelectionName = Annotated[str, built_in_or_own("selection", SELECTIONS)]
 
 
 class Replay(Settings):
-    generated_per_class: PositiveInt = 200
+    generated_per_class: PerClass = 200
     """Images of each class in a generated replay set."""
     stored_per_class: PositiveInt = 200
     """Real images of each class that experience replay keeps."""
@@ -46,7 +46,7 @@ class Replay(Settings):
     """A fixed budget of real images for all classes together, in place of stored_per_class."""
     stored_selection: SelectionName = "balanced"
     """balanced (at random in each class), reservoir (at random from all), herding (typical), or 'file.py:function'."""
-    filter_candidates: int = Field(default=3, ge=2)
+    filter_candidates: int = Field(default=3, ge=2, le=1000)
     """A classifier filter generates this many images for each that it keeps."""
     batch_share: Share | None = None
     """Share of each batch that is replay. By default the share of the classes that are old."""
@@ -69,13 +69,13 @@ class Joint(Settings):
 class Ddpo(Settings):
     estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
     """importance_sampling (PPO's clipped objective) or score_function (REINFORCE)."""
-    epochs: PositiveInt = 15
+    epochs: Count = 15
     """Rounds of sampling and learning after each task."""
-    inner_epochs: PositiveInt = 1
+    inner_epochs: PositiveInt = Field(default=1, le=1000)
     """Passes over each round's trajectories."""
-    batches_per_epoch: PositiveInt = 2
+    batches_per_epoch: PositiveInt = Field(default=2, le=10_000)
     """Batches sampled in a round. Each pass takes one optimiser step for each."""
-    batch_size: int = Field(default=40, ge=2)
+    batch_size: BatchSize = Field(default=40, ge=2)
     """Trajectories in a batch. This bounds the network's memory."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's rate."""
@@ -89,7 +89,7 @@ class Ddpo(Settings):
     """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
     clip_advantages: PositiveFloat = 5.0
     """Advantages are clipped to plus or minus this."""
-    tracker_size: int = Field(default=64, ge=2)
+    tracker_size: PerClass = Field(default=64, ge=2)
     """Rewards of each class that the advantage tracker remembers."""
     tracker_min_count: int = Field(default=8, ge=2)
     """A class with fewer remembered rewards is standardised against all classes."""
@@ -105,14 +105,14 @@ class Anchor(Settings):
 class MixedReward(Settings):
     cosine_weight: NonNegativeFloat = 0.5
     """Weight of the mean cosine similarity to the references."""
-    references_per_class: PositiveInt = 32
+    references_per_class: BatchSize = 32
     """Reference images of each class, generated before refinement."""
 
 
 class VarietyReward(Settings):
     weight: NonNegativeFloat = 2.0
     """Weight of an image's part in matching its batch to the references."""
-    references_per_class: int = Field(default=32, ge=2)
+    references_per_class: BatchSize = Field(default=32, ge=2)
     """Reference images of each class, generated before refinement."""
 
 

@@ -57,7 +57,7 @@ def _tables(settings: Settings, title: str, prefix: str, summary: str = "") -> I
     fields = type(settings).model_fields
     groups = {key: value for key, value in settings if isinstance(value, Settings)}
     rows = [
-        f"| `{prefix}{key}` | {_default(fields[key], value)} | {_text(fields[key].description)} |\n"
+        f"| `{prefix}{key}` | {_default(fields[key], value)} | {_meaning(fields[key])} |\n"
         for key, value in settings
         if key not in groups
     ]
@@ -71,8 +71,9 @@ def _default(field: FieldInfo, value: object) -> str:
     return "none: it must be given" if field.is_required() else f"`{_flow(value)}`"
 
 
-def _text(description: str | None) -> str:
-    return str(description).replace("<", "&lt;")
+def _meaning(field: FieldInfo) -> str:
+    limits = [each.le for each in field.metadata if getattr(each, "le", 0) > 1]
+    return str(field.description).replace("<", "&lt;") + (f" At most {limits[0]:,}." if limits else "")
 
 
 def _flow(value: object) -> str:

@@ -12,12 +12,12 @@ from pydantic import (
     field_validator,
 )
 
-from diffreplay.config.base import Settings, distinct
+from diffreplay.config.base import PerClass, Settings, distinct
 from diffreplay.config.metrics import DOWNSTREAM_STEPS, FEWEST_TO_SCORE, CustomMetric, check_own_name
 
 
 class Evaluation(Settings):
-    samples_per_class: int = Field(default=100, ge=FEWEST_TO_SCORE)
+    samples_per_class: PerClass = Field(default=100, ge=FEWEST_TO_SCORE)
     """Images scored for each class; fewer for a class that has fewer real images to form the floor."""
     references_per_class: int = Field(default=1000, ge=FEWEST_TO_SCORE)
     """At most this many held-out real images of each class are compared with them."""
@@ -25,7 +25,7 @@ class Evaluation(Settings):
     """Where those come from. Tune on validation; report test."""
     draw: NonNegativeInt = 0
     """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
-    downstream_steps: NonNegativeInt = DOWNSTREAM_STEPS
+    downstream_steps: NonNegativeInt = Field(default=DOWNSTREAM_STEPS, le=10_000_000)
     """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
     extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
     """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
@@ -49,7 +49,7 @@ class Compute(Settings):
     """auto takes the first of cuda, mps and cpu that is there."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """Of the U-Net's arithmetic. auto takes bf16 where the hardware has it."""
-    threads: PositiveInt = 1
+    threads: PositiveInt = Field(default=1, le=1024)
     """Threads for each stage. One-thread jobs side by side get the most done."""
     compile: Literal["auto", "always", "never"] = "auto"
     """torch.compile for the U-Net. auto compiles on CUDA, when a stage is long enough to repay it."""
@@ -62,7 +62,7 @@ class Execution(Settings):
     """How often a running stage, and the study, say how far they are."""
     tensorboard: bool = False
     """Write losses and rewards to results/<run>/tensorboard."""
-    jobs_per_gpu: PositiveInt = 4
+    jobs_per_gpu: PositiveInt = Field(default=4, le=256)
     """Stages that may share one GPU of this machine."""
     warm_start: bool = True
     """On Linux without a GPU, import torch once and fork each stage from that process."""

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
-from diffreplay.config.base import Settings, distinct, merged
+from diffreplay.config.base import Count, Settings, distinct, merged
 from diffreplay.config.methods import RewardName, built_in_or_own
 from diffreplay.config.stream import LearnerName, MemoryName
 from diffreplay.errors import suggest
 
 PENALTIES = ("ewc", "rank1_ewc")
-RESERVED_NAMES = ("real", "shared", "logs", "tensorboard", "paper")
+SET_ASIDE = "set_aside"
+RESERVED_NAMES = ("real", "shared", "logs", "tensorboard", "paper", SET_ASIDE)
 OVERRIDABLE = (
     "model",
     "train",
@@ -36,7 +37,7 @@ class Ewc(Settings):
     """Lambda of the penalty ewc."""
     rank1_weight: PositiveFloat = 3.0
     """Lambda of the penalty rank1_ewc."""
-    samples: int = Field(default=200, ge=2)
+    samples: Count = Field(default=200, ge=2)
     """Images of each task whose gradients estimate the Fisher information."""
 
 

@@ -1,14 +1,15 @@
 """Learning from a stream that has no task boundaries."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from diffreplay.config.base import ClassNames, Settings, Share
+from diffreplay.config.base import BatchSize, ClassNames, Count, Settings, Share
 
 ClusterMemory = Literal["dcm_se", "dcm_js"]
 MemoryName = Literal["none", "reservoir", "dcm_se", "dcm_js", "spread"]
 LearnerName = Literal["diffusion", "vae", "gan", "classifier", "experts"]
+StepRate = Annotated[float, Field(gt=0, le=10_000)]
 CLASSIFIERS = ("classifier", "experts")
 
 
@@ -23,7 +24,7 @@ class Stream(Settings):
     """Classes, by name, of which fewer images arrive."""
     rare_share: Share = 0.1
     """The share of a rare class's images that arrive."""
-    points: PositiveInt = 4
+    points: PositiveInt = Field(default=4, le=1000)
     """The learner is scored this many times, at even distances along the stream."""
 
 
@@ -44,22 +45,22 @@ class Dcm(Settings):
 
 
 class Memory(Settings):
-    budget: PositiveInt | ClusterMemory = "dcm_se"
-    """Images in a reservoir or spread memory: a number, or dcm_se or dcm_js for as many as that one holds at most."""
+    budget: Count | ClusterMemory = "dcm_se"
+    """Images in a reservoir or spread memory: up to 10 million, or dcm_se or dcm_js for as many as that one holds."""
     dcm: Dcm = Dcm()
     """Dynamic Cluster Memory."""
 
 
 class StepsPerBatch(Settings):
-    diffusion: PositiveFloat = 24
+    diffusion: StepRate = 24
     """Its batch size and optimiser are under train."""
-    vae: PositiveFloat = 24
+    vae: StepRate = 24
     """It has train.batch_size images in a step."""
-    gan: PositiveFloat = 32
+    gan: StepRate = 32
     """So has this."""
-    classifier: PositiveFloat = 25.6
+    classifier: StepRate = 25.6
     """With 10 images in a step, 6.4 steps make one pass over a batch of 64."""
-    experts: PositiveFloat = 25.6
+    experts: StepRate = 25.6
     """The same."""
 
 
@@ -68,7 +69,7 @@ class Experts(Settings):
     """A component is added when the squared MMD of new images to every component is above this."""
     settling_steps: PositiveInt = 120
     """A new component learns for this many steps before the next may be added."""
-    max_components: PositiveInt = 12
+    max_components: PositiveInt = Field(default=12, le=1000)
     """The most components."""
 
 
@@ -77,7 +78,7 @@ class Learners(Settings):
     """Optimiser steps for each batch that arrives; 0.5 is one for every second batch. Lower them for a long stream."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's rate for all learners but diffusion."""
-    classifier_batch_size: int = Field(default=10, ge=2)
+    classifier_batch_size: BatchSize = Field(default=10, ge=2)
     """New images in a step of either classifier. As many again come from its memory."""
     experts: Experts = Experts()
     """The classifier that grows: pairs of a VAE and a classifier."""

@@ -1,20 +1,24 @@
-"""From an encoded image to the pixels that a viewer would show, at the study's size."""
+"""From an encoded image to its pixels, at the study's size."""
 
 import io
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from diffreplay.config.data import ImageShape
+from diffreplay.config.data import ImageShape, Source
 from diffreplay.data.image_set import Pixels, from_picture
 from diffreplay.data.sources.base import Entry
 
+READS_HEIC = find_spec("pillow_heif") is not None
+if READS_HEIC:
+    import_module("pillow_heif").register_heif_opener()
 # Pillow would otherwise try every decoder it has, some of which start other programs.
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
-DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError)
-
+FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", *["HEIF"][:READS_HEIC])
+DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError)
 # data.limits.max_pixels takes the place of Pillow's own limit.
 Image.MAX_IMAGE_PIXELS = None
 
@@ -26,39 +30,53 @@ def open_picture(entry: Entry) -> Image.Image:
     return Image.open(entry.content if isinstance(entry.content, Path) else io.BytesIO(entry.content), formats=FORMATS)
 
 
-def decode(entry: Entry, shape: ImageShape) -> Pixels:
-    """Upright, on white where transparent, cropped to the central square and resized."""
+def decode(entry: Entry, shape: ImageShape, source: Source = Source()) -> Pixels:  # noqa: B008 (it is frozen)
+    """Upright, on the background where transparent, cropped to the central square and resized."""
+    array = np.atleast_3d(entry.content).transpose(2, 0, 1) if isinstance(entry.content, np.ndarray) else None
+    if array is not None and array.shape == shape.dimensions:
+        return array
     with open_picture(entry) as encoded:
-        picture = _eight_bit(ImageOps.exif_transpose(encoded))
-    picture = _on_white(_in_srgb(picture)).convert("L" if shape.channels == 1 else "RGB")
+        picture = _eight_bit(ImageOps.exif_transpose(encoded), source.white_level)
+    picture = _flattened(_in_srgb(picture), source.background).convert("L" if shape.channels == 1 else "RGB")
     return from_picture(ImageOps.fit(picture, (shape.size, shape.size), Image.Resampling.LANCZOS))
 
 
-def _eight_bit(picture: Image.Image) -> Image.Image:
+def why_unreadable(entry: Entry, error: Exception) -> str:
+    if not isinstance(error, UnidentifiedImageError):
+        return f"{entry.where}: cannot be decoded: {error}"
+    if not READS_HEIC and entry.where.lower().endswith((".heic", ".heif")):
+        return f"{entry.where}: HEIC needs an extra: pip install 'diffreplay[heic]'"
+    return f"{entry.where}: damaged, or none of {', '.join(FORMATS)}"
+
+
+def _eight_bit(picture: Image.Image, white_level: float | None) -> Image.Image:
     # Pillow's own conversion clips these modes at 255 instead of scaling them.
     if not picture.mode.startswith(("I", "F")):
         return picture
-    values = np.asarray(picture)
-    white = 1 if picture.mode == "F" else 65535
+    values, white = np.asarray(picture), white_level or (1 if picture.mode == "F" else 65535)
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(
-            f"its values lie outside 0 to {white}, so its brightness is ambiguous; save it with 8 or 16 bits"
+            f"its values, {values.min()} to {values.max()}, must lie from 0 to {white:g} (data.white_level)"
         )
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    grey = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    if "transparency" in picture.info:
+        grey.putalpha(Image.fromarray(values != picture.info["transparency"]))
+    return grey
 
 
 def _in_srgb(picture: Image.Image) -> Image.Image:
-    if picture.mode in ("RGB", "CMYK") and (embedded := picture.info.get("icc_profile")):
+    if picture.mode in ("RGB", "RGBA", "P", "CMYK") and (embedded := picture.info.get("icc_profile")):
         # A viewer, too, ignores a profile that it cannot use.
         with suppress(OSError, ImageCms.PyCMSError):
-            profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+            profile, srgb = ImageCms.ImageCmsProfile(io.BytesIO(embedded)), ImageCms.createProfile("sRGB")
             if "sRGB" not in ImageCms.getProfileDescription(profile):
-                srgb = ImageCms.createProfile("sRGB")
-                return ImageCms.profileToProfile(picture, profile, srgb, outputMode="RGB") or picture
+                mode = "RGBA" if picture.has_transparency_data else "RGB"
+                colours = picture if picture.mode == "CMYK" else picture.convert(mode)
+                return ImageCms.profileToProfile(colours, profile, srgb, outputMode=mode) or picture
     return picture
 
 
-def _on_white(picture: Image.Image) -> Image.Image:
+def _flattened(picture: Image.Image, background: str) -> Image.Image:
     if not picture.has_transparency_data:
         return picture
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return Image.alpha_composite(Image.new("RGBA", picture.size, background), picture.convert("RGBA"))

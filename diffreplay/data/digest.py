@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from diffreplay.files import writing
 from diffreplay.fingerprint import digest, file_digest
 
 
@@ -21,8 +22,9 @@ def files_digest(files: list[tuple[str, Path]], cache: Path, max_file_bytes: int
         for (_, path), stamp in zip(files, stamps, strict=True)
     ]
     result = digest([[role for role, _ in files], contents])
-    cache.mkdir(parents=True, exist_ok=True)
-    remembered.write_text(result)
+    with writing(cache):
+        cache.mkdir(parents=True, exist_ok=True)
+        remembered.write_text(result)
     return result
 
 

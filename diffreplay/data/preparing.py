@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from diffreplay.data.decoding import DECODING_ERRORS, decode
+from diffreplay.data.decoding import DECODING_ERRORS, decode, why_unreadable
 from diffreplay.data.image_set import ImageSet, Pixels
 from diffreplay.data.sources.base import SPLITS, SplitName
 from diffreplay.data.sources.catalogue import open_source
-from diffreplay.data.splits import split_class
+from diffreplay.data.splits import identity, split_class
 from diffreplay.errors import DiffreplayError
 from diffreplay.stages import PrepareData
 
@@ -19,15 +19,15 @@ def prepare_task(settings: PrepareData) -> dict[SplitName, ImageSet]:
     given: dict[str, list[SplitName]] = defaultdict(list)
     for entry in open_source(task.source).entries(task.keys):
         try:
-            pixels[entry.key].append(decode(entry, settings.shape))
+            pixels[entry.key].append(decode(entry, settings.shape, task.source))
         except DECODING_ERRORS as error:
-            raise DiffreplayError(f"Cannot decode {entry.where}: {error}") from None
+            raise DiffreplayError(why_unreadable(entry, error)) from None
         given[entry.key].append(entry.split)
 
     parts: dict[SplitName, list[ImageSet]] = {split: [] for split in SPLITS}
     for key, image_class in zip(task.keys, task.classes, strict=True):
         stacked = np.stack(pixels.pop(key))
         images = ImageSet(stacked, np.full(len(stacked), image_class.label), {image_class.label: image_class.name})
-        for split, positions in split_class(given[key], settings.split).items():
+        for split, positions in split_class(given[key], [*map(identity, stacked)], settings.split).items():
             parts[split].append(images.take(positions))
     return {split: ImageSet.join(sets) for split, sets in parts.items()}

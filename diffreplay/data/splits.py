@@ -1,24 +1,35 @@
 """Dividing one class's images into train, validation and test."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from diffreplay.config.data import Split
-from diffreplay.data.image_set import Indices
+from diffreplay.data.image_set import Indices, Pixels
 from diffreplay.data.sources.base import SPLITS, SplitName
 
 
-def split_class(given: Sequence[SplitName], settings: Split | None) -> dict[SplitName, Indices]:
+def identity(pixels: Pixels) -> bytes:
+    return hashlib.blake2b(pixels.tobytes(), digest_size=16).digest()
+
+
+def split_class(
+    given: Sequence[SplitName], identities: Sequence[bytes], settings: Split | None
+) -> dict[SplitName, Indices]:
     """The positions of each split's images, shuffled, so that the first few of any split are a fair sample.
 
     `given` is where the source puts each image. A split that the source lacks is taken out of its training images.
-    Without `settings`, all are for training.
+    Without `settings`, all are for training. Of an image's copies one stays, so none is both learned and held out.
     """
+    kept: dict[bytes, int] = {}
+    # A published test set stays whole, at the cost of the training set.
+    for position in sorted(range(len(given)), key=lambda position: -SPLITS.index(given[position])):
+        kept.setdefault(identities[position], position)
+    distinct = np.array(sorted(kept.values()), np.int64)
+    order = distinct[np.random.default_rng(settings.seed if settings else 0).permutation(len(distinct))]
     if settings is None:
-        order = np.random.default_rng(0).permutation(len(given))
         return {split: order if split == "train" else order[:0] for split in SPLITS}
-    order = np.random.default_rng(settings.seed).permutation(len(given))
     shuffled = np.array(given, dtype=str)[order]
     parts = {split: order[shuffled == split] for split in SPLITS}
     available = len(parts["train"])

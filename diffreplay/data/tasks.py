@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from diffreplay.config.data import Data, ImageClass, Source
+from diffreplay.config.data import OWN_FILES, Data, ImageClass, Source
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.seeds import derive_seed
@@ -73,9 +73,7 @@ def _domains(data: Data) -> Iterator[Group]:
     for number, domain in enumerate(data.sequence or ()):
         source = _source_of(domain)
         known = open_source(source).classes()
-        name = domain.name or (
-            Path(domain.path or "").stem if domain.source in ("folder", "parquet") else domain.source
-        )
+        name = domain.name or (Path(domain.path or "").stem if domain.source in OWN_FILES else domain.source)
         chosen = _look_up(domain.classes, known, f"data.sequence.{number}.classes") if domain.classes else list(known)
         yield source, f"{name}/", [(None, known[index]) for index in chosen]
 

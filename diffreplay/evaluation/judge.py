@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from diffreplay.checkpoints import load_checkpoint, save_checkpoint
+from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.errors import DiffreplayError
 from diffreplay.evaluation.pretrained_judge import load_features
 
@@ -60,13 +60,13 @@ def save_judge(path: Path, model: Judge, classes: Mapping[int, str]) -> None:
 
 
 def load_judge(path: Path, pretrained: Path | None, device: torch.device) -> Judge:
-    weights, description = load_checkpoint(path, KIND)
-    model: Judge
-    if "network" not in description:
-        model = SmallJudge(**description["dimensions"])
-    elif pretrained:
-        model = PretrainedJudge(pretrained, **description["dimensions"])
-    else:
-        raise DiffreplayError(f"{path} is a head for {description['network']}, so --pretrained must be given too.")
-    model.learned().load_state_dict(weights)
+    with reading(path, KIND) as (weights, description):
+        model: Judge
+        if "network" not in description:
+            model = SmallJudge(**description["dimensions"])
+        elif pretrained:
+            model = PretrainedJudge(pretrained, **description["dimensions"])
+        else:
+            raise DiffreplayError(f"{path} is a head for {description['network']}, so --pretrained must be given too.")
+        model.learned().load_state_dict(weights)
     return model.to(device).eval().requires_grad_(False)

@@ -1,6 +1,7 @@
 """Generated images as ordinary files."""
 
 import re
+import struct
 from pathlib import Path
 
 from PIL import Image
@@ -8,7 +9,7 @@ from PIL import Image
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, to_picture, write_images
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import atomic
+from diffreplay.files import atomic, writing
 
 _GRID_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif")
 
@@ -26,13 +27,23 @@ def save_samples(path: Path, images: ImageSet, per_class: int) -> None:
     if suffix == ".parquet":
         write_images(path, images)
     elif suffix in _GRID_SUFFIXES:
-        with atomic(path) as partial:
-            to_picture(class_grid(images, per_class)).save(partial, Image.registered_extensions()[suffix])
+        save_picture(path, to_picture(class_grid(images, per_class)))
     else:
-        for label, name in _folder_names(images).items():
-            (path / name).mkdir(parents=True)
-            for number, index in enumerate(images.indices_of(label)):
-                to_picture(images.pixels[index]).save(path / name / f"{number:05}.png")
+        with writing(path):
+            for label, name in _folder_names(images).items():
+                (path / name).mkdir(parents=True)
+                for number, index in enumerate(images.indices_of(label)):
+                    to_picture(images.pixels[index]).save(path / name / f"{number:05}.png")
+
+
+def save_picture(path: Path, picture: Image.Image) -> None:
+    if path.suffix.lower() not in _GRID_SUFFIXES:
+        raise DiffreplayError(f"{path} must end in one of {', '.join(_GRID_SUFFIXES)}.")
+    with atomic(path) as partial:
+        try:
+            picture.save(partial, Image.registered_extensions()[path.suffix.lower()])
+        except (ValueError, struct.error) as error:
+            raise OSError(f"{picture.width} x {picture.height} pixels are too many for this format") from error
 
 
 def _folder_names(images: ImageSet) -> dict[int, str]:

@@ -6,13 +6,15 @@ from pathlib import Path
 import diffusers
 import jinja2
 from diffusers import DDIMScheduler
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from diffreplay.checkpoints import named_code
+from diffreplay.config.learning import PROCESS
 from diffreplay.errors import DiffreplayError
+from diffreplay.files import writing
 from diffreplay.learners.diffusion.backbones import UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.objective import PROCESS
 from diffreplay.learners.diffusion.sampling import SEED_STRIDE
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.report.embedding import plain_markdown
@@ -30,6 +32,14 @@ def export_model(checkpoint: Path, folder: Path) -> None:
         )
     model = load_denoiser(start.model)
     assert isinstance(model, UNetDenoiser)
+    with writing(folder):
+        try:
+            _write(model, folder)
+        except SafetensorError as error:
+            raise OSError(error) from error
+
+
+def _write(model: UNetDenoiser, folder: Path) -> None:
     model.unet.save_pretrained(folder / "unet")
     DDIMScheduler(**PROCESS, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
     if model.class_channels is not None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from diffreplay.checkpoints import load_checkpoint, save_checkpoint
+from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.config.base import Settings
 from diffreplay.config.data import ImageShape
 from diffreplay.config.stream import Experts, LearnerName
@@ -40,8 +40,8 @@ def save_learner(path: Path, learner: Learner, blueprint: Blueprint) -> None:
 
 
 def load_learner(path: Path, name: LearnerName) -> Learner:
-    weights, description = load_checkpoint(path, KINDS[name])
-    learner = Blueprint(**description["blueprint"]).build()
-    learner.load_state_dict(weights)
-    learner.classes = dict(description["classes"])
+    with reading(path, KINDS[name]) as (weights, description):
+        learner = Blueprint(**description["blueprint"]).build()
+        learner.load_state_dict(weights)
+        learner.classes = dict(description["classes"])
     return learner.eval()

@@ -29,8 +29,7 @@ def time_left(done: float, total: float, seconds: float, since: float) -> str:
 
 def seconds_on_a_core(job: Job, study: Study) -> float:
     """Without importing torch, from the size of the U-Net's convolutions beside those of the default one."""
-    model, usual = getattr(job.settings, "model", study.model), Study()
-    size = _work(model, study.data.shape) / _work(usual.model, usual.data.shape)
+    size = _work(getattr(job.settings, "model", study.model), study.data.shape) / _work(Model(), ImageShape())
     return SECONDS_PER_JOB + job.passes * SECONDS_PER_PASS * (1 if job.stage == "train_judge" else size)
 
 
@@ -40,12 +39,13 @@ def _work(model: Model, shape: ImageShape) -> float:
     return (shape.size / model.patch_size) ** 2 * (2 * model.layers_per_block + 1) * levels
 
 
-def announce_time_left(work: Mapping[J, int], finished: Callable[[J], bool], every_seconds: float) -> None:
+def announce_time_left(
+    work: Mapping[J, int], finished: Callable[[J], bool], every_seconds: float, stopped: threading.Event
+) -> None:
     def watch() -> None:
         started = changed = announced = time.monotonic()
         done: list[int] = []
-        while len(done) < len(work):
-            time.sleep(min(every_seconds, 1))
+        while len(done) < len(work) and not stopped.wait(min(every_seconds, 1)):
             now, before = time.monotonic(), len(done)
             done = [amount for job, amount in work.items() if finished(job)]
             changed = now if len(done) > before else changed

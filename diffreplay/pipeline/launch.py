@@ -4,6 +4,7 @@ This runs once for every job, so it imports little.
 """
 
 import os
+import signal
 import sys
 
 from diffreplay.fingerprint import stage_script
@@ -15,6 +16,8 @@ IMPORTS_TORCH = "--imports-torch"
 
 def launch(stage: str, arguments: list[str], imports_torch: bool) -> None:
     command = [str(stage_script(stage)), *arguments]
+    # Whoever started it answers Ctrl-C by SIGTERM, which ends a stage without a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     if imports_torch:
         claim_gpu()
         if (address := os.environ.get(SOCKET_VARIABLE)) and (status := run_forked(address, command)) is not None:

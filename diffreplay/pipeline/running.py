@@ -8,12 +8,12 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
+from diffreplay.config.base import merged
+from diffreplay.config.files import read_config_file
 from diffreplay.config.loading import load_study
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import WORKFLOW_ROOT
@@ -61,8 +61,7 @@ def run(config: Config, *, cores: int | None = None, options: Sequence[str] = ()
     """
     study = load_study(read_config(config))
     plan = Plan(study)
-    for job in plan.jobs.values():
-        job.fingerprint()
+    plan.read_files()
     # In the study's folder, where a cluster's jobs can read it too.
     (folder := Path(".snakemake/diffreplay")).mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", suffix=".json", dir=folder, encoding="ascii") as file:
@@ -99,16 +98,13 @@ def follow(command: list[str], variables: Mapping[str, str], hidden: re.Pattern[
         raise DiffreplayError("\n".join(causes) or "A stage failed:\n" + "".join(lines[-20:]))
 
 
-def read_config(config: Config) -> dict[str, Any]:
+def read_config(config: Config | Sequence[Config]) -> dict[str, Any]:
+    """Of several, later ones win."""
     if isinstance(config, Mapping):
         return _plain(config)
-    try:
-        keys = yaml.safe_load(Path(config).expanduser().read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise DiffreplayError(f"Cannot read the config {config}: {error}") from None
-    if not isinstance(keys, dict):
-        raise DiffreplayError(f"The config {config} must hold 'key: value' lines.")
-    return keys
+    if isinstance(config, str | Path):
+        return read_config_file(config)
+    return reduce(merged, map(read_config, config), {})
 
 
 def _plain(value: Any) -> Any:

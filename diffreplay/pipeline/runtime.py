@@ -4,17 +4,19 @@ import argparse
 import json
 import logging
 import platform
+import re
 import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import yaml
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from diffreplay.config.loading import validate
 from diffreplay.config.running import Execution
@@ -23,6 +25,7 @@ from diffreplay.files import write_text
 from diffreplay.fingerprint import digest, file_digest, stage_script
 from diffreplay.pipeline.plan.job import flag, stage_code
 from diffreplay.progress import Progress, duration
+from diffreplay.records import changed_files, digests_of, files_of, read_record
 from diffreplay.stages import Stage, TorchStage
 
 if TYPE_CHECKING:
@@ -53,9 +56,9 @@ class Runtime(Generic[S]):
         self._resumable: Resumable | None = None
         self._hardware: dict[str, str | int] = {}
         self._caveats = _Caveats()
-        self._cleanup = ExitStack()
+        self._cleanup, self._digest = ExitStack(), cache(file_digest)
         defaults = f"Default settings: {declaration().model_dump_json()}"
-        self._parser = argparse.ArgumentParser(prog=self._script.name, description=description, epilog=defaults)
+        self._parser = _Parser(self._script.name, description=description, epilog=defaults, fromfile_prefix_chars="@")
         for name, (text, count) in declaration.inputs.items():
             self._parser.add_argument(flag(name), type=Path, nargs=count, required=count != "?", help=text)
         for name, (_, text, required) in declaration.outputs.items():
@@ -66,11 +69,11 @@ class Runtime(Generic[S]):
         common.add_argument("--name", default=declaration.rule, help="what messages call this job")
         common.add_argument("--log", type=Path, help="default: beside the first output, ending in .log")
         common.add_argument("--record", type=Path, help="time, peak memory and versions; default: the log's .json twin")
+        common.add_argument("--data-digest", help="of what it reads unnamed; with this, finished work is not redone")
         common.add_argument("--tensorboard", type=Path, default="tensorboard", help="folder for event files, if on")
 
     @contextmanager
     def running(self) -> Iterator[tuple[argparse.Namespace, S]]:
-        started = time.monotonic()
         files = self._files = self._parser.parse_args()
         first_output = self._first_output = getattr(files, next(iter(self._declaration.outputs)))
         for name, output in self._declaration.outputs.items():
@@ -84,10 +87,13 @@ class Runtime(Generic[S]):
             self._code = stage_code(self._settings, [name for name, paths in self._inputs().items() if paths])
             Progress.every_seconds = self._execution.progress_every_seconds
             logger.debug("Settings: %s", self._settings.model_dump_json())
-            # A job that outlived a killed workflow must end before its successor writes the same files.
-            self._cleanup.enter_context(FileLock(log.with_suffix(".lock")))
+            self._wait_for_turn(log.with_suffix(".lock"))
+            record, started = files.record or log.with_suffix(".json"), time.monotonic()
+            if files.data_digest is not None and self._is_done(record):
+                logger.info("Kept as it is: it was made from the same settings, code and files")
+                raise SystemExit(0)
             yield files, self._settings
-            self._write_record(files.record or log.with_suffix(".json"), time.monotonic() - started)
+            self._write_record(record, time.monotonic() - started)
             if self._resumable and self._resumable.state_file:
                 self._resumable.state_file.unlink(missing_ok=True)
 
@@ -103,7 +109,7 @@ class Runtime(Generic[S]):
         """Its state lies beside the first output, and is valid for this very work on this kind of hardware."""
         from diffreplay.training.resuming import Resumable
 
-        inputs = [[file_digest(path) for path in paths] for paths in self._inputs().values()]
+        inputs = [[*map(self._digest, paths)] for paths in self._inputs().values()]
         arithmetic = {name: value for name, value in self._hardware.items() if name != "device_name"}
         self._resumable = Resumable(
             state_file=self._first_output.with_suffix(".resume"),
@@ -115,6 +121,27 @@ class Runtime(Generic[S]):
 
     def _inputs(self) -> dict[str, list[Path]]:
         return {name: _listed(getattr(self._files, name)) for name in self._declaration.inputs}
+
+    def _outputs(self) -> dict[str, Path]:
+        return {name: getattr(self._files, name) for name in self._declaration.outputs}
+
+    def _fingerprint(self) -> dict[str, str]:
+        return {"settings": digest([self._files.settings]), "code": self._code, "data": self._files.data_digest}
+
+    def _wait_for_turn(self, path: Path) -> None:
+        """A job that outlived a killed workflow must end before its successor writes the same files."""
+        lock = FileLock(path)
+        try:
+            self._cleanup.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            logger.warning("Waiting for the process of an earlier run that is still at this job. Its work will be kept")
+            self._cleanup.enter_context(lock)
+
+    def _is_done(self, path: Path) -> bool:
+        with suppress(DiffreplayError):
+            record, files = read_record(path), files_of(self._inputs(), self._outputs())
+            return record.get("fingerprint") == self._fingerprint() and not changed_files(record, files, file_digest)
+        return False
 
     def _tensorboard(self) -> Callable[[int, dict[str, float]], None]:
         from torch.utils.tensorboard import SummaryWriter
@@ -140,11 +167,19 @@ class Runtime(Generic[S]):
             "warnings": self._caveats.said,
             "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
             "inputs": {name: [*map(str, paths)] for name, paths in self._inputs().items()},
-            "outputs": {name: str(getattr(self._files, name)) for name in self._declaration.outputs},
+            "outputs": {name: str(path) for name, path in self._outputs().items()},
+            "digests": digests_of(files_of(self._inputs(), self._outputs()).items(), self._digest),
+            "fingerprint": self._fingerprint(),
             "settings": self._settings.model_dump(mode="json"),
         }
         write_text(path, json.dumps(record, indent=2))
         logger.info("Done in %s, with at most %.0f MB", duration(seconds), peak_mb)
+
+
+class _Parser(argparse.ArgumentParser):
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        """`@FILE` stands for more arguments than a command may have: one on each line, as JSON."""
+        return [json.loads(arg_line)]
 
 
 class _Caveats(logging.Filter):
@@ -199,6 +234,10 @@ def _plain_errors() -> Iterator[None]:
     except (DiffreplayError, OSError) as error:
         logger.error("Error: %s", error)
         raise SystemExit(1) from None
-    except Exception:
-        logger.exception("Unexpected error")
+    except Exception as error:
+        # torch has no class of its own for this on a CPU.
+        if isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error)):
+            logger.error("Error: there is too little memory. Lower a batch size, model.widths or data.image_size.")
+        else:
+            logger.exception("Unexpected error")
         raise SystemExit(1) from None

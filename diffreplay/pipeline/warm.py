@@ -77,6 +77,9 @@ def _serve(listener: socket.socket) -> None:
         signal.signal(number, signal.SIG_IGN)
     _end_with(sys.stdin.fileno())
     gc.disable()
+    # Importing diffusers asks this too, and a GPU is then lost to every copy. Launchers start their own instead.
+    if importlib.import_module("torch").cuda.is_available():
+        os._exit(0)
     for library in _PRELOADED:
         importlib.import_module(library)
     # Otherwise each copy's collector would visit, and so duplicate, every page of the libraries.

@@ -24,7 +24,7 @@ _CONFIG = {
     },
     "legend": {"labelColor": _INK, "labelLimit": 0, "orient": "bottom", "direction": "vertical", "title": None},
 }
-WHOLE_NUMBERS = {"tickMinStep": 1, "format": "d", "tickCount": 6}
+WHOLE_NUMBERS = {"format": "d"}
 
 
 def over_tasks(scores: Scores, metric: str) -> Chart:
@@ -43,6 +43,7 @@ def against_cost(scores: Scores, metric: str, cost: str) -> Chart:
         "type": "quantitative",
         "title": "minutes of learning",
         "scale": {"padding": 20, "domainMin": 0},
+        "axis": {"tickCount": 5},
     }
     if cost == "memory_bytes":
         scale, ticks = (
@@ -83,8 +84,10 @@ def lines(rows: pd.DataFrame, across: Chart, metric: Metric, marks: Sequence[flo
         {"field": "x", "type": "quantitative", "scale": {"zero": False, "nice": False}} | across,
         _upward(metric, means),
     )
+    if across.get("axis") is WHOLE_NUMBERS:
+        x["axis"] = {"format": "d", "values": [*range(1, int(means["x"].max()) + 1, 1 + int(means["x"].max()) // 12)]}
     place = {"x": x, "y": y, "detail": {"field": "part"}}
-    layers = [
+    layers: list[Chart] = [
         {
             "mark": {"type": "area", "opacity": 0.15},
             "encoding": place | {"y": y | {"field": "low"}, "y2": {"field": "high"}},
@@ -119,7 +122,7 @@ def _spread(seeds: "pd.api.typing.SeriesGroupBy") -> pd.DataFrame:
 
 def _upward(metric: Metric, rows: pd.DataFrame) -> Chart:
     scale: Chart = {"zero": False}
-    axis: Chart = {"format": "~g", "tickCount": 6}
+    axis: Chart = {"format": ",.6~g", "tickCount": 6}
     if metric.scale == "log" and (rows["low"] > 0).all():
         scale = {"type": "log", "nice": False, "padding": 8}
         if rows["high"].max() > 5 * rows["low"].min():
@@ -138,7 +141,7 @@ def _points(rows: pd.DataFrame, place: Chart, **look: float) -> Chart:
 def _styled(rows: pd.DataFrame, aspect: str) -> Chart:
     names = list(rows["line"].unique())
     scale = {"domain": names, "range": [getattr(style_of(name), aspect) for name in names]}
-    return {"field": "line", "type": "nominal", "scale": scale} | ({"legend": None} if aspect == "dash" else {})
+    return {"field": "line", "type": "nominal", "scale": scale}
 
 
 def _chart(title: str, rows: pd.DataFrame, layers: list[Chart]) -> Chart:

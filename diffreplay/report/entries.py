@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from diffreplay.config.base import flattened
+from diffreplay.config.data import OWN_FILES
 from diffreplay.config.strategies import Strategy
 from diffreplay.config.stream import CLASSIFIERS
 from diffreplay.config.study import Study
@@ -80,17 +82,10 @@ def common_settings(study: Study) -> dict[str, str]:
     if any(study.strategy(name).learner == "diffusion" for name in study.strategies):
         groups += ["model", "train", "sampler"]
     unread = {"train.steps"} if study.is_stream else set()
-    unread |= set() if study.data.source == "parquet" else {"data.image_column", "data.label_column"}
+    unread |= set() if study.data.source in OWN_FILES else {"data.image_column", "data.label_column", "data.background"}
     unread |= {"data.classes_per_task"} if study.data.tasks or study.data.sequence else set()
     flat = flattened({group: config[group] for group in groups})
     return {key: as_text(value) for key, value in flat.items() if value not in (None, []) and key not in unread}
-
-
-def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat
 
 
 def as_text(value: object) -> str:

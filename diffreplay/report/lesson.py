@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from diffreplay import lesson_folder
-from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_arrays
+from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint
 from diffreplay.config.study import Study
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, Pixels, png_bytes
 from diffreplay.data.tables import read_table
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, printable
 from diffreplay.files import write_text
 from diffreplay.lesson_folder import Manifest, read_manifest
 from diffreplay.report import charts
@@ -62,12 +62,12 @@ class Lesson:
         rows = {name: [cell.text for cell in cells] for name, cells in table.rows.items()}
         texts = pd.DataFrame.from_dict(rows, "index", columns=[title.removesuffix("\xa0↓") for title in table.columns])
         lines = [*(f"Warning: {text}" for text in self.warnings), _verdict(self.scores)]
-        return "\n".join([texts.rename(index=_printable).to_string(), *map(_printable, lines)])
+        return "\n".join([texts.rename(index=printable).to_string(), *map(printable, lines)])
 
 
 def write_lesson(folder: Path, study: Study, shown: ImageSet) -> None:
     lesson, manifest, name = Lesson(folder), _manifest(folder), study.strategies[0]
-    arrays = load_arrays(folder / lesson_folder.YARDSTICK, YARDSTICK)
+    arrays, _ = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
     pictures = {
         each: [_strip(arrays[f"shown.{label}"]), _strip(shown.pixels[shown.labels == label])]
         for label, each in shown.names.items()
@@ -129,8 +129,3 @@ def _table(scores: pd.DataFrame) -> Table:
 def _strip(pixels: Pixels) -> bytes | None:
     images = ImageSet(pixels, np.zeros(len(pixels), np.int64), {0: ""})
     return png_bytes(class_grid(images, len(images))) if len(images) else None
-
-
-def _printable(text: str) -> str:
-    """A class's name must not steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

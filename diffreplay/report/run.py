@@ -1,16 +1,17 @@
 """A finished run. Each of its files is read when it is first needed."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
+from pydantic import ConfigDict
 
-from diffreplay.config.loading import load_study
+from diffreplay.config.base import Settings
+from diffreplay.config.files import read_config_file
+from diffreplay.config.loading import validate
 from diffreplay.config.metrics import with_custom
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
@@ -19,6 +20,18 @@ from diffreplay.report import suspicions
 from diffreplay.report.entries import entry_of
 from diffreplay.report.gathering.forgetting import old_and_new
 from diffreplay.report.scores import Scores
+
+
+class _Provenance(Settings):
+    """What a report reads of it."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    judge: str
+    data: dict[str, str]
+    code: dict[str, list[str]]
+    devices: list[dict[str, str | int]]
+    warnings: dict[str, list[str]] = {}  # noqa: RUF012 (pydantic copies it)
 
 
 @dataclass(frozen=True)
@@ -35,15 +48,23 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self._parsed("config.yaml", yaml.safe_load)
+        return read_config_file(self.folder / "config.yaml")
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
-        return self._parsed("provenance.json", json.loads)
+        try:
+            keys = json.loads((path := self.folder / "provenance.json").read_bytes())
+        except ValueError as error:
+            raise DiffreplayError(f"Cannot read {path}: {error}") from None
+        validate(_Provenance, keys, str(path))
+        return keys
 
     @cached_property
     def study(self) -> Study:
-        return load_study(self.config)
+        path = self.folder / "config.yaml"
+        if missing := [key for key in ("run", "strategies", "data") if key not in self.config]:
+            raise DiffreplayError(f"{path} is not a run's whole config: it lacks {', '.join(missing)}.")
+        return validate(Study, self.config, str(path))
 
     @cached_property
     def classes(self) -> pd.DataFrame:
@@ -74,9 +95,3 @@ class Run:
 
     def _has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()
-
-    def _parsed(self, name: str, parse: Callable[[bytes], Any]) -> Any:
-        try:
-            return parse((self.folder / name).read_bytes())
-        except (ValueError, yaml.YAMLError) as error:
-            raise DiffreplayError(f"Cannot read {self.folder / name}: {error}") from None

@@ -9,7 +9,8 @@ import pyarrow as pa
 from diffreplay.config.stream import CLASSIFIERS
 from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import write_table
-from diffreplay.report.gathering.lineage import Record
+from diffreplay.files import remove_backups
+from diffreplay.records import Record
 from diffreplay.report.gathering.provenance import keeps_pictures
 from diffreplay.report.page import write_report
 from diffreplay.report.run import Run
@@ -44,6 +45,7 @@ def remove_real_images(run: Run) -> list[Path]:
     removed = sorted(path for path in doomed if path.is_file())
     for path in removed:
         path.unlink()
+    remove_backups(run.folder)
     return removed
 
 

@@ -25,7 +25,7 @@ class Download(Stage):
 
     outputs = {"folder": Output("/", "where the files go")}
 
-    name: Literal["mnist", "fashion_mnist", "cifar10", "svhn", "fid", "fd_dino"] = "mnist"
+    name: Literal["mnist", "fashion_mnist", "kmnist", "emnist", "cifar10", "svhn", "fid", "fd_dino"] = "mnist"
 
 
 class CheckData(Stage):

@@ -155,5 +155,8 @@ class Aggregate(Stage):
 class Report(Stage):
     """One page that opens offline, and its tables and plots as files."""
 
-    inputs = {"metrics": Input("a run's metrics.parquet; its other tables are found from there")}
+    inputs = {
+        "metrics": Input("a run's metrics.parquet; its other tables are found from there"),
+        "gathered": Input("aggregate's record, which changes with any of those", "?"),
+    }
     outputs = {"report": Output("report.html", "HTML"), "paper": Output("paper/", "folder of CSV, LaTeX and PDF files")}

@@ -79,7 +79,7 @@ class Resumable:
                     self._save(tensors | states, optimizer, done, self.earlier_seconds + now - started)
                     last_save = time.monotonic()
                     if received:
-                        logger.warning("Stopped after %s %d; the next run continues there", history.unit, done)
+                        logger.debug("Stopped after %s %d; the next run continues there", history.unit, done)
                         raise SystemExit(128 + received[0])
 
     def _save(self, tensors: Mapping[str, Tensor], optimizer: torch.optim.Optimizer, done: int, seconds: float) -> None:
@@ -112,9 +112,12 @@ class Resumable:
             own = [name for name in saved if name.startswith(f"{each.name}/")]
             each.load({name.partition("/")[2]: saved.pop(name) for name in own}, history.values.device)
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        parameters = [weights for group in optimizer.param_groups for weights in group["params"]]
         for name, value in saved.items():
             _, index, moment = name.split(".")
-            moments[int(index)][moment] = value.clone()
+            # A fused optimiser needs its moments in the weights' own layout, which may be channels-last.
+            like = parameters[int(index)] if moment != "step" else value
+            moments[int(index)][moment] = torch.empty_like(like).copy_(value)
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
         self.earlier_seconds = description["seconds"]
         logger.info("Resuming after %s %d of %d", history.unit, description["done"], history.total)

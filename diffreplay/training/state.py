@@ -11,13 +11,12 @@ from torch import Tensor
 from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, named_code, save_checkpoint
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import Model
+from diffreplay.config.learning import PROCESS, Model
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError, caveat
 from diffreplay.fingerprint import file_syntax
 from diffreplay.learners.diffusion.backbones import new_denoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
-from diffreplay.learners.diffusion.objective import PROCESS
 from diffreplay.plugins import source_file
 from diffreplay.training.method import LoadedMethod, Task
 

@@ -27,6 +27,8 @@ joint:
 ddpo:
   epochs: 25
   learning_rate: 0.00001
+compute:
+  device: cuda
 judge:
   steps: 2000
 evaluation:

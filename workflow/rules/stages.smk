@@ -13,7 +13,7 @@ for stage in wiring.stages:
         log:
             wiring.log(stage),
         params:
-            **wiring.params(stage),
+            command=wiring.command(stage),
         localrule: stage.is_local
         threads: wiring.threads(stage)
         resources:

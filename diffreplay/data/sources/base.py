@@ -1,6 +1,7 @@
 """What every source of images offers."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -10,16 +11,12 @@ from numpy.typing import NDArray
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
-SPLIT_WORDS: dict[str, SplitName] = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
+# Those that Hugging Face's datasets knows.
+_SPLIT_WORDS: dict[str, SplitName] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
-
 _natural = natsort_keygen(alg=ns.IGNORECASE | ns.PATH)
 
 
@@ -38,6 +35,10 @@ class ImageSource(Protocol):
     own_indices: bool
     """Whether the source numbers its classes itself."""
 
+    @property
+    def left_out(self) -> Sequence[str]:
+        """A sentence for each kind of thing in it that is not used, or perhaps not as it was meant."""
+
     def classes(self) -> dict[int, str]:
         """The key of each class by its index, without reading any image."""
 
@@ -51,6 +52,18 @@ class ImageSource(Protocol):
 def natural_order(name: str | Path) -> tuple[object, str]:
     """Sorts 1, 2, 10, and never leaves a tie (1 and 01) to the file system."""
     return _natural(name), str(name)
+
+
+def split_named(name: str) -> tuple[SplitName | None, str]:
+    """The last split that a name mentions, as 'seg_train' does, and the name's other words."""
+    words = re.findall(r"[^\W\d_]+", name.lower())
+    splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
+    return splits[-1] if splits else None, " ".join(word for word in words if word not in _SPLIT_WORDS)
+
+
+def some_of(things: Sequence[object], noun: str) -> str:
+    """Counts them, and names the first."""
+    return f"{len(things):,} {noun}s, such as {things[0]}" if len(things) > 1 else f"1 {noun}, {things[0]}"
 
 
 def is_clutter(name: str) -> bool:

@@ -10,21 +10,20 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from diffreplay.data.sources.base import SPLIT_WORDS, Entry, SplitName, is_clutter, natural_order
+from diffreplay.config.data import Source
+from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
 from diffreplay.errors import DiffreplayError, suggest
+
+_SHARD = re.compile(r".+-\d{5}-of-\d{5}")
 
 
 class ParquetSource:
-    def __init__(self, root: Path, image_column: str, label_column: str) -> None:
-        self.root, self.image_column, self.label_column = root, image_column, label_column
-        below = [
-            path
-            for path in root.rglob("*")
-            if path.suffix.lower() == ".parquet" and not any(map(is_clutter, path.relative_to(root).parts))
-        ]
-        self._paths = [root] if root.is_file() else sorted(below, key=natural_order)
-        if not self._paths:
-            raise DiffreplayError(f"data.path: {root} is neither a parquet file nor a folder that holds one.")
+    def __init__(self, root: Path, settings: Source) -> None:
+        self.image_column, self.label_column = settings.image_column, settings.label_column
+        self.left_out: list[str] = []
+        paths = [root] if root.is_file() else _of_one_configuration(root, settings.configuration)
+        self._splits = self._splits_of(paths, root)
+        self._paths = list(self._splits)
         self._labels = {path: self._read_labels(path) for path in self._paths}
         self.own_indices = all(isinstance(label, int) for labels in self._labels.values() for label in labels)
 
@@ -34,18 +33,30 @@ class ParquetSource:
         return dict(enumerate(sorted(set(self._keys.values()), key=natural_order)))
 
     def files(self, keys: Collection[str]) -> list[tuple[str, Path]]:
-        holding = [path for path in self._paths if any(self._keys[label] in keys for label in self._labels[path])]
-        return [(self._split_of(path), path) for path in holding]
+        return [(self._splits[path], each) for path in self._holding(keys) for each in (path, *self._linked(path))]
 
     def entries(self, keys: Collection[str]) -> Iterator[Entry]:
-        for _, path in self.files(keys):
-            split = self._split_of(path)
+        for path in self._holding(keys):
             batches = pq.ParquetFile(path).iter_batches(256, columns=[self.image_column, self.label_column])
             for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
                 if (key := self._keys.get(row[self.label_column])) is not None and key in keys:
                     image = row[self.image_column]
-                    content = image["bytes"] if isinstance(image, dict) else image
-                    yield Entry(f"{path}, row {number}", key, split, content or b"")
+                    content = (image.get("bytes") or image.get("path")) if isinstance(image, dict) else image
+                    content = _beside(path, content) if isinstance(content, str) else content or b""
+                    yield Entry(f"{path}, row {number}", key, self._splits[path], content)
+
+    def _holding(self, keys: Collection[str]) -> list[Path]:
+        return [path for path in self._paths if any(self._keys[label] in keys for label in self._labels[path])]
+
+    def _linked(self, path: Path) -> list[Path]:
+        """The files that its rows name. Reading the names alone spares the images' bytes."""
+        file = pq.ParquetFile(path)
+        kind = file.schema_arrow.field(self.image_column).type
+        if pa.types.is_struct(kind) and kind.get_field_index("path") >= 0:
+            names = file.read([f"{self.image_column}.path"]).flatten()[0]
+        else:
+            names = file.read([self.image_column])[0] if _is_text(kind) else pa.array([])
+        return [each for name in names.drop_null().to_pylist() if (each := _beside(path, name)).is_file()]
 
     @cached_property
     def _keys(self) -> dict[int | str, str]:
@@ -67,19 +78,71 @@ class ParquetSource:
                 if column not in schema.names:
                     hint = suggest(column, schema.names)
                     raise DiffreplayError(f"data.{setting}: {path} has no column '{column}'. {hint}")
-            labels = file.read([self.label_column])[0].unique().to_pylist()
-        except (OSError, pa.ArrowException) as error:
+            counts = {
+                row["values"]: row["counts"] for row in file.read([self.label_column])[0].value_counts().to_pylist()
+            }
+        except (OSError, TypeError, pa.ArrowException) as error:
             raise DiffreplayError(f"Cannot read {path} as parquet: {error}") from None
         kind = schema.field(self.image_column).type
-        if pa.types.is_struct(kind) and "bytes" in kind.names:
-            kind = kind.field("bytes").type
-        if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind)):
-            raise DiffreplayError(f"data.image_column: '{self.image_column}' in {path} holds {kind}, not image bytes.")
-        if any(type(label) not in (int, str) for label in labels if label is not None):
+        parts = (
+            [field.type for field in kind if field.name in ("bytes", "path")] if pa.types.is_struct(kind) else [kind]
+        )
+        if not any(pa.types.is_binary(each) or pa.types.is_large_binary(each) or _is_text(each) for each in parts):
+            raise DiffreplayError(
+                f"data.image_column: '{self.image_column}' in {path} holds {kind}, not images or paths."
+            )
+        if any(type(label) not in (int, str) for label in counts if label is not None):
             raise DiffreplayError(f"data.label_column: '{self.label_column}' in {path} must hold integers or text.")
         # Hugging Face marks a row without a class as -1.
-        return {label for label in labels if isinstance(label, str) or (label is not None and label >= 0)}
+        labels = {label for label in counts if isinstance(label, str) or (label is not None and label >= 0)}
+        if unlabelled := sum(count for label, count in counts.items() if label not in labels):
+            self.left_out.append(f"Left out {unlabelled:,} rows of {path}: they have no class.")
+        return labels
 
-    def _split_of(self, path: Path) -> SplitName:
-        words = re.findall("[a-z]+", str(path.relative_to(self.root)).lower())
-        return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), "train")
+    def _splits_of(self, paths: list[Path], root: Path) -> dict[Path, SplitName]:
+        """A file that names no split is for training, unless another is, or it is a shard of a split of its own."""
+        named = {path: split_named(str(path.relative_to(root)))[0] for path in paths}
+        if "train" not in named.values():
+            named |= {
+                path: "train" for path in paths if not named[path] and (path == root or not _SHARD.match(path.name))
+            }
+        if "train" not in named.values():
+            raise DiffreplayError(
+                f"data.path: no file in {root} has 'train' in its name. Rename one, or name it as the path."
+            )
+        if unknown := [path for path, split in named.items() if split is None]:
+            self.left_out.append(f"Left out {some_of(unknown, 'file')}: not named as train, validation or test.")
+        return {path: split for path, split in named.items() if split}
+
+
+def parquet_files(root: Path) -> list[Path]:
+    found = (path for path in root.rglob("*") if path.suffix.lower() == ".parquet")
+    return sorted((path for path in found if not any(map(is_clutter, path.relative_to(root).parts))), key=natural_order)
+
+
+def _of_one_configuration(root: Path, wanted: str | None) -> list[Path]:
+    """A configuration is a folder with training files of its own."""
+    if not (paths := parquet_files(root)):
+        raise DiffreplayError(f"data.path: {root} is neither a parquet file nor a folder that holds one.")
+    folders = {
+        path: "/".join(part for part in path.relative_to(root).parent.parts if not split_named(part)[0])
+        for path in paths
+    }
+    offered = list(
+        dict.fromkeys(folders[path] for path in paths if split_named(str(path.relative_to(root)))[0] == "train")
+    )
+    names = [name.rpartition("/")[2] for name in offered]
+    if wanted and wanted not in names:
+        raise DiffreplayError(f"data.configuration: {root} has no '{wanted}'. {suggest(wanted, names)}")
+    if not wanted and len(offered) > 1:
+        raise DiffreplayError(f"data.configuration: {root} has several. Set it to one of: {', '.join(names)}.")
+    return [path for path in paths if not wanted or folders[path] == offered[names.index(wanted)]]
+
+
+def _beside(table: Path, name: str) -> Path:
+    """The path may be that of the machine which wrote the table."""
+    return path if (path := table.parent / name).exists() else table.with_name(Path(name).name or "?")
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase, digits
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,12 @@ def _read_csv(path: Path) -> Arrays:
 
 def _read_idx(images: Path, labels: Path) -> Arrays:
     return _idx_array(images, dimensions=3), _idx_array(labels, dimensions=1)
+
+
+def _read_emnist(images: Path, labels: Path) -> Arrays:
+    """Its images are stored transposed, and its letters count from 1."""
+    pixels, numbers = _read_idx(images, labels)
+    return pixels.transpose(0, 2, 1), numbers - np.uint8("letters" in labels.name)
 
 
 def _idx_array(path: Path, dimensions: int) -> NDArray[np.uint8]:
@@ -68,10 +75,31 @@ _IDX: dict[SplitName, tuple[str, ...]] = {
     "test": ("t10k-images?idx3-ubyte*", "t10k-labels?idx1-ubyte*"),
 }
 
+_HIRAGANA = ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo")
+_MERGED = digits + ascii_uppercase + "abdefghnqrt"
+_EMNIST = {
+    **dict.fromkeys(("digits", "mnist"), digits),
+    **dict.fromkeys(("balanced", "bymerge"), _MERGED),
+    "letters": ascii_lowercase,
+    "byclass": digits + ascii_uppercase + ascii_lowercase,
+}
 FORMATS = {
     "mnist_5k": Format(_DIGITS, _read_csv, {"train": ("mnist_5k.csv.gz",)}),
     "mnist": Format(_DIGITS, _read_idx, _IDX, "MNIST/raw"),
     "fashion_mnist": Format(_CLOTHES, _read_idx, _IDX, "FashionMNIST/raw"),
+    "kmnist": Format(_HIRAGANA, _read_idx, _IDX, "KMNIST/raw"),
+    **{
+        f"emnist_{form}": Format(
+            tuple(names),
+            _read_emnist,
+            {
+                split: (f"emnist-{form}-{split}-images-idx3-ubyte*", f"emnist-{form}-{split}-labels-idx1-ubyte*")
+                for split in _IDX
+            },
+            "EMNIST/raw",
+        )
+        for form, names in _EMNIST.items()
+    },
     "cifar10": Format(
         _OBJECTS,
         _read_cifar,
@@ -92,6 +120,7 @@ class StandardSource:
     format: Format
     root: Path
     own_indices = True
+    left_out = ()
 
     def classes(self) -> dict[int, str]:
         return dict(enumerate(self.format.names))

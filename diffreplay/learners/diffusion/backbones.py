@@ -70,7 +70,8 @@ class OwnDenoiser(Denoiser):
 
     def outer_layers(self) -> Iterator[nn.Module]:
         """Taken to be the first and the last that it defines."""
-        layers = [each for each in self.backbone.modules() if isinstance(each, nn.Linear | nn.modules.conv._ConvNd)]
+        kinds = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.ConvTranspose1d | nn.ConvTranspose2d
+        layers = [each for each in self.backbone.modules() if isinstance(each, kinds)]
         yield from layers[:1] + layers[-1:]
 
     def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:

@@ -5,10 +5,7 @@ from typing import TypeVar
 from diffusers import DDIMScheduler
 from torch import Tensor
 
-from diffreplay.config.learning import NOISE_LEVELS
-
-# The default objective, in the words of diffusers' schedulers.
-PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
+from diffreplay.config.learning import PROCESS
 
 Scale = TypeVar("Scale", float, Tensor)
 

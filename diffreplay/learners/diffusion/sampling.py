@@ -17,6 +17,7 @@ from diffreplay.learners.pixels import to_bytes
 from diffreplay.progress import Progress
 
 SEED_STRIDE = 1_000_003
+MOST_IMAGES, MOST_BYTES = 10_000_000, 16_000_000_000
 
 
 class Step(NamedTuple):
@@ -78,6 +79,12 @@ def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler
 
 def generate(model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:
     """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
+    total = sum(counts.values())
+    if total > MOST_IMAGES or total * math.prod(model.shape.dimensions) > MOST_BYTES:
+        raise DiffreplayError(
+            f"{total:,} images are past the limit of {MOST_IMAGES:,} images or {MOST_BYTES:,} bytes at a time. "
+            "Ask for fewer of each class."
+        )
     labels = [label for label, count in counts.items() for _ in range(count)]
     seeds = [
         ((seed * SEED_STRIDE + label) * SEED_STRIDE + index) % 2**32

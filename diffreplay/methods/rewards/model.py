@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from diffreplay.checkpoints import load_checkpoint, save_checkpoint
+from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.config.learning import Classifier
 from diffreplay.data.artifacts import damaged_copies
 from diffreplay.data.image_set import ImageSet
@@ -79,8 +79,8 @@ def save_classifier(path: Path, model: RewardClassifier) -> None:
 
 
 def load_classifier(path: Path, device: torch.device) -> RewardClassifier:
-    weights, description = load_checkpoint(path, KIND)
-    model = RewardClassifier(**description["dimensions"])
-    model.load_state_dict(weights)
-    model.classes = dict(description["classes"])
+    with reading(path, KIND) as (weights, description):
+        model = RewardClassifier(**description["dimensions"])
+        model.load_state_dict(weights)
+        model.classes = dict(description["classes"])
     return model.to(device).eval().requires_grad_(False)

@@ -15,7 +15,7 @@ from diffreplay.config.learning import Model
 from diffreplay.config.loading import load_study, validate
 from diffreplay.config.study import Study
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture
-from diffreplay.data.sources.catalogue import open_source
+from diffreplay.data.sources.catalogue import open_source, source_at
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import Manifest
 from diffreplay.pipeline.plan.start import Start
@@ -40,10 +40,7 @@ def lesson_study(
     validate(Study, {key: value for key, value in config.items() if key == "data" and not isinstance(value, Mapping)})
     own = {key: value for key, value in config.items() if key not in _OF_A_STUDY}
     own["data"] = {key: value for key, value in config.get("data", {}).items() if key not in _OF_ITS_TASKS}
-    is_parquet = pictures.is_file() and pictures.suffix.lower() == ".parquet"
-    if not (is_parquet or pictures.is_dir()):
-        raise DiffreplayError(f"{pictures} is not a folder. Give one that has a subfolder of pictures for each class.")
-    data = validate(Data, own["data"] | {"source": "parquet" if is_parquet else "folder", "path": str(pictures)})
+    data = validate(Data, own["data"] | source_at(pictures))
     source = Source(**data.model_dump(include=set(Source.model_fields)))
     classes, (side, has_colour) = len(open_source(source).classes()), _look_at(source)
 
@@ -108,7 +105,7 @@ def _look_at(source: Source) -> tuple[float, bool]:
                     and picture.mode not in "1L"
                     and picture.width * picture.height <= Data().limits.max_pixels
                 ):
-                    pixels = decode(entry, ImageShape(channels=3, size=32))
+                    pixels = decode(entry, ImageShape(channels=3, size=32), source)
                     has_colour = bool((pixels.max(0) - pixels.min(0)).max() > GREY_TOLERANCE)
     return statistics.median(sides or [0]), has_colour
 

@@ -6,20 +6,18 @@ import math
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from diffreplay.config.base import merged
 from diffreplay.config.study import Study
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import read_table, write_table
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import write_text
+from diffreplay.files import write_text, writing
 from diffreplay.fingerprint import digest, file_digest
 from diffreplay.lesson_folder import MANIFEST, SCORES, Manifest, read_manifest, write_manifest
 from diffreplay.pipeline.gpus import visible_gpus
@@ -53,12 +51,10 @@ def learn(
     pictures, out, began = Path(pictures).expanduser(), Path(out).expanduser(), _start(start)
     _check_arguments(pictures, out, began, minutes)
     earlier = read_manifest(began.model.parent) if began else None
-    settings: dict[str, Any] = {}
-    for each in [config] if isinstance(config, Mapping | str | Path) else config:
-        settings = merged(settings, read_config(each))
+    settings = read_config(config)
     study = lesson_study(pictures, began, earlier, strategy, settings)
 
-    with _working_folder(out) as folder:
+    with writing(out), _working_folder(out) as folder:
         lesson = _planned(study, folder, earlier, minutes, may_lengthen="steps" not in settings.get("train", {}))
         _run(lesson)
         _assemble(lesson, folder / "model", earlier)
@@ -115,7 +111,7 @@ def _planned(
     lesson = LessonJobs(study, work, earlier)
     from_outside = [path for job in lesson.jobs for paths in job.inputs.values() for path in paths]
     inherited = [file_digest(Path(path)) for path in from_outside if not Path(path).is_relative_to(work)]
-    key = digest([minutes, inherited, *((job.settings.model_dump_json(), job.fingerprint()) for job in lesson.jobs)])
+    key = digest([minutes, inherited, *(job.fingerprint for job in lesson.jobs)])
     per_pass, known = seconds_per_pass(study), json.loads(plan.read_bytes()) if plan.exists() else {}
     if known.get("key") == key:
         logger.info("Going on with the unfinished lesson in %s", folder)

@@ -42,7 +42,13 @@ class Plan:
         settings = Aggregate(study=study.model_copy(update={"execution": Execution()}), caveats=self.caveats)
         records = {"records": [job.record for job in self.jobs.values()]}
         aggregate = Job(settings, records, self.folder, place="metrics")
-        report = Job(Report(), {"metrics": [aggregate.output]}, self.folder, place="report", outside=_page_assets)
+        report = Job(
+            Report(),
+            {"metrics": [aggregate.output], "gathered": [aggregate.record]},
+            self.folder,
+            place="report",
+            outside=_page_assets,
+        )
         self.jobs |= {job.stem: job for job in (aggregate, report)}
 
     def _groundwork(self, study: Study) -> Groundwork:
@@ -54,6 +60,10 @@ class Plan:
         check_rare_classes(study, tasks)
         check_extras(study)
         return Groundwork(study, tasks, self.folder, start)
+
+    def read_files(self) -> list[dict[str, str]]:
+        """Takes every fingerprint now, so that code or data that cannot be read is named before any job starts."""
+        return [job.fingerprint for job in self.jobs.values()]
 
     def work(self, stem: str) -> int:
         return OVERHEAD_PASSES + (self.jobs[stem].passes if stem in self.jobs else 0)

@@ -10,8 +10,9 @@ from diffreplay.config.metrics import BUILT_IN_MEASURES, downstream
 from diffreplay.config.study import Study
 from diffreplay.data.digest import files_digest
 from diffreplay.data.sources.base import SPLITS
-from diffreplay.data.sources.catalogue import DOWNLOADS, needs_download, open_source
+from diffreplay.data.sources.catalogue import DOWNLOADS, downloads_of, open_source
 from diffreplay.data.tasks import shuffled
+from diffreplay.fingerprint import digest
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.plan.start import Start
 
@@ -92,7 +93,10 @@ class Groundwork:
         )
         downloads = sorted({path for job in self.prepared for path in job.inputs["downloads"]})
         return self._shared(
-            settings, {"downloads": downloads}, place="data/classes", outside=lambda: [*map(self._digest, self.tasks)]
+            settings,
+            {"downloads": downloads},
+            place="data/classes",
+            outside=lambda: digest(map(self._digest, self.tasks)),
         )
 
     def _prepare(self, place: str) -> list[Job]:
@@ -100,7 +104,7 @@ class Groundwork:
         return [
             self._shared(
                 stages.PrepareData(task=task, shape=data.shape, split=self._split),
-                {"downloads": [str(DOWNLOADS / task.source.source)] if needs_download(task.source) else []},
+                {"downloads": downloads_of(task.source)},
                 place=f"{place}/task{number}/train",
                 outside=partial(self._digest, task),
             )
@@ -127,7 +131,7 @@ class Groundwork:
         return Job(settings, inputs, self.folder, "real", place, outside=partial(self._weights_digest, dino))
 
     def _data_digest(self, task: stages.TaskData) -> str:
-        if needs_download(task.source):
+        if downloads_of(task.source):
             return "as published"
         limit = self.study.data.limits.max_file_bytes if task.source.source == "folder" else None
         return files_digest(self._open(task.source).files(task.keys), self._digests, limit)

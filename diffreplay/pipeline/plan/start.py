@@ -11,6 +11,7 @@ from diffreplay.config.learning import Model
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import read_manifest
+from diffreplay.records import read_record
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Start:
         if own.exists() or not scored.exists():
             return own
         # A first task's model lies in the folder that strategies share: <run>/shared/seed<s>/task1.
-        (shared,) = json.loads(scored.read_bytes())["inputs"]["model"]
+        (shared,) = read_record(scored)["inputs"]["model"]
         return self.given.resolve().parents[2].joinpath(*Path(shared).parts[-4:])
 
     @cached_property

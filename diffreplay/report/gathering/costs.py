@@ -7,7 +7,8 @@ import pandas as pd
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_bytes
 from diffreplay.data.image_set import pixel_bytes
-from diffreplay.report.gathering.lineage import Lineage, Record
+from diffreplay.records import Record
+from diffreplay.report.gathering.lineage import Lineage
 
 
 def upkeep(records: list[Record]) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from diffreplay.config.sweeps import MARK
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, from_picture, png_bytes, read_images, to_picture
 from diffreplay.data.stream import labelled
-from diffreplay.report.gathering.lineage import EVALUATING, Record, output_table, owner
+from diffreplay.records import Record
+from diffreplay.report.gathering.lineage import EVALUATING, output_table, owner
 from diffreplay.report.gathering.memories import memory_name, truth_of
 
 PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64

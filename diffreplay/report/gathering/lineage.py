@@ -1,22 +1,16 @@
 """Which jobs each strategy's results came from, traced through the records that stages leave."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import read_table
+from diffreplay.records import Record
 
-Record = dict[str, Any]
 EVALUATING = ("evaluate", "evaluate_stream")
-
-
-def read_records(paths: Iterable[Path]) -> list[Record]:
-    return [json.loads(path.read_text(encoding="utf-8")) for path in paths]
 
 
 def output_table(record: Record, name: str) -> pa.Table:

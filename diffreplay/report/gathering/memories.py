@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from diffreplay.report.gathering.lineage import Record, output_table, owner
+from diffreplay.records import Record
+from diffreplay.report.gathering.lineage import output_table, owner
 
 
 def memory_name(record: Record) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
 from diffreplay.data.image_set import read_class_names
 from diffreplay.fingerprint import WORKFLOW_ROOT, digest, file_digest
-from diffreplay.report.gathering.lineage import Lineage, Record, owner
+from diffreplay.records import Record
+from diffreplay.report.gathering.lineage import Lineage, owner
 
 
 def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str]]) -> dict[str, Any]:

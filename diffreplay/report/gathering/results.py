@@ -5,9 +5,10 @@ import pyarrow as pa
 
 from diffreplay.config.metrics import with_custom
 from diffreplay.config.study import Study
+from diffreplay.records import Record
 from diffreplay.report.gathering.costs import upkeep
 from diffreplay.report.gathering.forgetting import forgetting_and_transfer, old_and_new
-from diffreplay.report.gathering.lineage import EVALUATING, Lineage, Record, output_table, owner, serves_whole_study
+from diffreplay.report.gathering.lineage import EVALUATING, Lineage, output_table, owner, serves_whole_study
 
 
 def metrics_table(records: list[Record], study: Study) -> pa.Table:

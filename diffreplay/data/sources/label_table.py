@@ -1,0 +1,103 @@
+"""A table that gives pictures their classes."""
+
+import csv
+import io
+import json
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+from diffreplay.config.data import Source
+from diffreplay.errors import DiffreplayError, suggest
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+class LabelTable:
+    """A row names a picture by its path or its name, with or without the suffix. Rows above the header are titles."""
+
+    def __init__(self, path: Path, root: Path, pictures: Sequence[Path], settings: Source, is_named: bool = False):
+        self.path, self.classes, self.unmatched = path, dict[Path, str](), list[str]()
+        self._pictures: dict[str, set[Path]] = defaultdict(set)
+        for picture in pictures:
+            for name in _names_of(picture, root):
+                self._pictures[name].add(picture)
+        rows = [[unicodedata.normalize("NFC", cell.strip()) for cell in row] for row in _rows(path)]
+        width = max(map(len, rows), default=0)
+        rows = [row + [""] * (width - len(row)) for row in rows if any(row)]
+        # A column of classes may be numbers that name files too, but fewer different ones.
+        found = [{row[column] for row in rows if _key(row[column]) in self._pictures} for column in range(width)]
+        if not any(found):
+            if is_named:
+                raise DiffreplayError(f"data.labels: no column of {path} names the pictures in {root}.")
+            return
+        files = max(range(width), key=lambda column: len(found[column]))
+        first = next(number for number, row in enumerate(rows) if row[files] in found[files])
+        usual = Counter(sum(map(bool, row)) for row in rows[first:]).most_common(1)[0][0]
+        top = next((number for number, row in enumerate(rows[:first]) if _is_header(row, files, usual)), None)
+        header = [] if top is None else [cell.casefold() for cell in rows[top]]
+        rows = rows[first if top is None else top + 1 :]
+        named = [header.index(name) for name in (settings.image_column.casefold(), "file_name") if name in header]
+        files = next((column for column in named if found[column]), files)
+        others = [column for column in range(width) if column != files and any(row[column] for row in rows)]
+        if settings.label_column.casefold() in header:
+            self._read(rows, files, header.index(settings.label_column.casefold()))
+        elif is_named and len(others) == 1 and settings.label_column == Source().label_column:
+            self._read(rows, files, others[0])
+        elif is_named:
+            hint = suggest(settings.label_column, filter(None, header)) if header else "It has no header."
+            raise DiffreplayError(f"data.label_column: {path} has no column '{settings.label_column}'. {hint}")
+
+    def _read(self, rows: list[list[str]], files: int, classes: int) -> None:
+        for name, label in ((row[files], row[classes]) for row in rows):
+            pictures = sorted(self._pictures.get(_key(name), ()))
+            if len(pictures) > 1:
+                raise DiffreplayError(
+                    f"{self.path}: '{name}' may be {pictures[0]} or {pictures[1]}. Give whole paths in the table, or "
+                    "set data.path to just the folder that it describes."
+                )
+            if not pictures:
+                self.unmatched.append(f"'{name}'")
+            elif label and self.classes.setdefault(pictures[0], label) != label:
+                raise DiffreplayError(
+                    f"{self.path} gives '{name}' two classes, '{self.classes[pictures[0]]}' and '{label}'. Keep one."
+                )
+
+
+def _is_header(row: list[str], files: int, cells: int) -> bool:
+    return bool(row[files]) and sum(map(bool, row)) >= max(cells - 1, 2)
+
+
+def _names_of(picture: Path, root: Path) -> Iterator[str]:
+    parts = (root.name, *picture.relative_to(root).parts)
+    for name in ("/".join(parts[start:]) for start in range(len(parts))):
+        yield from (_key(name), _key(name.removesuffix(picture.suffix)))
+
+
+def _key(name: str) -> str:
+    """Less what a spreadsheet or Windows changes: the case, the slashes and leading zeros."""
+    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+    return name.lstrip("0") or "0" if name.isdigit() else name
+
+
+def _rows(path: Path) -> list[list[str]]:
+    try:
+        if path.suffix.lower() == ".xlsx":
+            from pandas import read_excel
+
+            return read_excel(path, header=None, dtype=str, keep_default_na=False).to_numpy().tolist()
+        from charset_normalizer import from_path
+
+        text = str(from_path(path, cp_isolation=_ENCODINGS, threshold=1).best() or "")
+        if path.suffix.lower() == ".jsonl":
+            records = [json.loads(line) for line in text.split("\n") if line.strip()]
+            header = list(dict.fromkeys(key for record in records for key in record))
+            cells = [[record.get(key) for key in header] for record in records]
+            return [header, *(["" if cell is None else str(cell) for cell in row] for row in cells)]
+        delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in text.splitlines()))
+        return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+    except (OSError, ValueError, TypeError, AttributeError, BadZipFile, csv.Error) as error:
+        raise DiffreplayError(f"Cannot read the table {path}: {error}") from None

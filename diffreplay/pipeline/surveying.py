@@ -1,0 +1,28 @@
+"""`diffreplay check`: a study's first stage on its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from diffreplay.config.base import merged
+from diffreplay.config.loading import load_study
+from diffreplay.data.checking import Survey, check_data
+from diffreplay.data.sources.catalogue import downloads_of, source_at
+from diffreplay.data.tasks import form_tasks
+from diffreplay.downloading import download
+from diffreplay.pipeline.running import read_config
+from diffreplay.stages import CheckData
+
+
+def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:
+    config = read_config([*(each for each in ["config.yaml"] if Path(each).exists()), *files])
+    if pictures:
+        whole = dict.fromkeys(("tasks", "class_order", "sequence"))
+        config = merged(config, {"data": whole | source_at(pictures.expanduser())})
+    study = load_study(config)
+    data, tasks = study.data, form_tasks(study.data, {})
+    for folder in {Path(each) for task in tasks for each in downloads_of(task.source)}:
+        if not folder.exists():
+            download(folder.name, partial := folder.with_name(f".{folder.name}.partial"))
+            partial.rename(folder)
+    shared = {"shape": data.shape, "split": data.split, "limits": data.limits}
+    return check_data(CheckData.model_validate({"tasks": tasks, "reference_split": study.evaluation.split, **shared}))

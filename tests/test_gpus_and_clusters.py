@@ -1,0 +1,105 @@
+"""What can go wrong on a GPU or a cluster, as far as a CPU and stand-ins can show it."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+import snakemake_executor_plugin_slurm as plugin
+import torch
+from project import Project
+
+from diffreplay import hardware
+from diffreplay.config.running import Compute
+from diffreplay.errors import DiffreplayError
+from diffreplay.pipeline.slurm import end_waits_on_dead_jobs
+from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
+from diffreplay.training.history import History
+from diffreplay.training.resuming import Resumable
+
+
+def test_channels_last_weights_resume_to_the_same_bits(tmp_path):
+    def trained(resumable, until):
+        torch.manual_seed(0)
+        layer = torch.nn.Conv2d(4, 4, 3).to(memory_format=torch.channels_last)
+        optimizer, history = (
+            torch.optim.AdamW(layer.parameters(), 0.1, fused=True),
+            History("step", 6, ["loss"], "cpu", ""),
+        )
+        for step in resumable.steps(history, layer, optimizer):
+            if step == until:
+                break
+            torch.manual_seed(step)
+            optimizer.zero_grad()
+            layer(torch.randn(2, 4, 5, 5)).square().mean().backward()
+            optimizer.step()
+        return layer.weight
+
+    trained(Resumable(tmp_path / "state", save_every_seconds=0), until=3)
+    assert torch.equal(trained(resumed := Resumable(tmp_path / "state"), None), trained(Resumable(), None))
+    assert resumed.resumed_at == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the warm start is for Linux")
+def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("class cuda:\n    is_available = lambda: True\n")
+    (tmp_path / "stage.py").write_text("print('forked')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with warm_server() as environment:
+        code = (
+            f"from diffreplay.pipeline.warm import *; print(run_forked({environment[SOCKET_VARIABLE]!r}, ['stage.py']))"
+        )
+        done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "None\n" and not done.stderr
+
+
+@pytest.mark.parametrize(
+    ("is_available", "cause"), [(True, "no kernel image is available"), (False, "The NVIDIA driver is too old")]
+)
+def test_a_card_that_torch_cannot_use_is_refused_or_passed_over_aloud(
+    is_available, cause, monkeypatch, caplog, tmp_path
+):
+    def ones(*_, **__):
+        raise RuntimeError(cause)
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(hardware, "NVIDIA_DEVICE", tmp_path)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: is_available)
+    monkeypatch.setattr(torch, "ones", ones)
+    assert hardware.select_hardware(Compute()).device.type != "cuda" and cause in caplog.text
+    with pytest.raises(DiffreplayError, match=cause):
+        hardware.select_hardware(Compute(device="cuda"))
+
+
+def test_without_a_compiler_the_network_is_not_compiled(monkeypatch, caplog):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+    assert not hardware.Hardware(torch.device("cuda"), compile="auto").compiles(10**6) and "C compiler" in caplog.text
+    with pytest.raises(DiffreplayError, match=r"compute\.compile: .* C compiler"):
+        hardware.Hardware(torch.device("cuda"), compile="always").compiles(1)
+
+
+def test_a_stage_turns_tf32_off(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    hardware.claim_process(Compute(device="cpu", precision="fp32"))
+    assert not torch.backends.cudnn.allow_tf32 and not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_the_plugin_takes_a_preempted_or_cancelled_job_for_failed(monkeypatch):
+    monkeypatch.setattr(plugin, "query_job_status", plugin.query_job_status)
+    end_waits_on_dead_jobs()
+    sacct = r"printf '1|CANCELLED by 1000\n2|PREEMPTED\n3|RUNNING\n4|REQUEUED\n'"
+    states, _ = asyncio.run(plugin.query_job_status(sacct, logging.getLogger()))
+    assert states == {"1": "CANCELLED", "2": "CANCELLED", "3": "RUNNING", "4": "REQUEUED"}
+    assert "query_job_status" in plugin.Executor.check_active_jobs.__code__.co_names
+
+
+def test_the_thesis_preset_asks_for_a_gpu_and_a_cpu_study_for_none(tmp_path):
+    project = Project(tmp_path, strategies=["finetune"])
+    assert "gpu=" not in project.run("--dry-run")
+    command = [project.command()[0], "--dry-run", "--configfile", "workflow/presets/thesis.yaml", "test.yaml"]
+    plan = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    assert all("gpu=1" in job for job in plan.split("\n\n") if "rule train_task" in job) and "rule train_task" in plan
