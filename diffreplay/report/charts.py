@@ -22,7 +22,14 @@ _CONFIG = {
         **{"gridOpacity": 0.12, "domainOpacity": 0.5, "tickOpacity": 0.5},
         **{"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"},
     },
-    "legend": {"labelColor": _INK, "labelLimit": 0, "orient": "bottom", "direction": "vertical", "title": None},
+    "legend": {
+        "labelColor": _INK,
+        "labelLimit": 0,
+        "symbolOpacity": 1,
+        "orient": "bottom",
+        "direction": "vertical",
+        "title": None,
+    },
 }
 WHOLE_NUMBERS = {"format": "d"}
 
@@ -88,11 +95,11 @@ def lines(rows: pd.DataFrame, across: Chart, metric: Metric, marks: Sequence[flo
         x["axis"] = {"format": "d", "values": [*range(1, int(means["x"].max()) + 1, 1 + int(means["x"].max()) // 12)]}
     place = {"x": x, "y": y, "detail": {"field": "part"}}
     layers: list[Chart] = [
+        {"mark": "line", "encoding": place | {"strokeDash": _styled(means, "dash")}},
         {
             "mark": {"type": "area", "opacity": 0.15},
             "encoding": place | {"y": y | {"field": "low"}, "y2": {"field": "high"}},
         },
-        {"mark": "line", "encoding": place | {"strokeDash": _styled(means, "dash")}},
         _points(means, place, size=45) if dots else _points(means, place, size=20, opacity=0),
     ]
     if len(marks):
