@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.config.learning import Sampler
+from diffreplay.config.reference import descriptions
 from diffreplay.errors import DiffreplayError, printable
 from diffreplay.fingerprint import WORKFLOW_ROOT
 
@@ -190,8 +191,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--per-class", type=int, default=8, metavar="N", help="default: 8")
     command.add_argument("--classes", nargs="+", metavar="NAME", help="default: all")
     command.add_argument("--seed", type=int, default=0)
-    for name, field in Sampler.model_fields.items():
-        command.add_argument(f"--{name}", type=type(field.default), default=field.default, help=field.description)
+    for name, text in descriptions(Sampler).items():
+        command.add_argument(f"--{name}", type=type(default := getattr(Sampler(), name)), default=default, help=text)
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     command.add_argument("--trust-code", action="store_true", help="run the Python files that the checkpoint names")
     command.set_defaults(action=sample)

@@ -62,7 +62,7 @@ def _parsed(path: Path) -> ast.Module:
         tree = ast.parse(path.read_bytes(), filename=path)
     except (OSError, SyntaxError, ValueError) as error:
         raise DiffreplayError(f"Cannot read the Python file {path}: {error}") from None
-    for node in ast.walk(tree):
+    for node in list(_statements(tree)):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [each for each in node.body if not _is_text(each)] or [ast.Pass()]
     return tree
@@ -70,7 +70,7 @@ def _parsed(path: Path) -> ast.Module:
 
 @cache
 def _module(path: Path) -> tuple[str, list[Part]]:
-    imports = [node for node in ast.walk(_parsed(path)) if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [node for node in _statements(_parsed(path)) if isinstance(node, ast.Import | ast.ImportFrom)]
     parts = [part for node in imports for alias in node.names for part in _imported(node, alias, path)]
     return digest([ast.unparse(_parsed(path))]), parts
 
@@ -110,6 +110,14 @@ def _with_names_used(nodes: list[ast.AST], path: Path) -> tuple[str, list[Part]]
 
 def _names(node: ast.AST, context: type) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, context)}
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Unlike ast.walk, this spares the expressions, which are most of a tree."""
+    yield node
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, field, ()):
+            yield from _statements(inner)
 
 
 def _is_text(node: ast.stmt) -> bool:

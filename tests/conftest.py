@@ -1,8 +1,12 @@
 import os
+import sys
+from unittest import mock
 
 import pytest
 import torch
 from hypothesis import settings
+
+from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -11,8 +15,20 @@ torch.set_num_threads(1)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_warm_server():
+    """Each study would otherwise start its own, which takes longer than most of them do."""
+    with warm_server(enabled=sys.platform == "linux") as variables, mock.patch.dict(os.environ, variables):
+        yield
+
+
 @pytest.fixture
-def without_a_network(tmp_path, monkeypatch):
+def own_warm_server(monkeypatch):
+    monkeypatch.delenv(SOCKET_VARIABLE, raising=False)
+
+
+@pytest.fixture
+def without_a_network(tmp_path, monkeypatch, own_warm_server):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty cache"))
 

@@ -43,7 +43,7 @@ def test_channels_last_weights_resume_to_the_same_bits(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the warm start is for Linux")
-def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch):
+def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch, own_warm_server):
     (tmp_path / "torch.py").write_text("class cuda:\n    is_available = lambda: True\n")
     (tmp_path / "stage.py").write_text("print('forked')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
@@ -53,6 +53,17 @@ def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch):
         )
         done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "None\n" and not done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="needs the warm start")
+def test_a_forked_stage_has_its_jobs_environment(tmp_path):
+    (tmp_path / "stage.py").write_text("import os, sys, tempfile; print('torch' in sys.modules, tempfile.gettempdir())")
+    code = f"from diffreplay.pipeline.warm import *; run_forked({os.environ[SOCKET_VARIABLE]!r}, ['stage.py'])"
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
+        == f"True {tmp_path}\n"
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from project import ROOT, SMOKE
 
 
 @pytest.mark.system
-def test_the_wheel_runs_a_study_in_a_new_environment_outside_the_checkout():
+def test_the_wheel_runs_a_study_in_a_new_environment_outside_the_checkout(own_warm_server):
     # Not tmp_path, which pytest keeps: an environment with torch takes gigabytes.
     with tempfile.TemporaryDirectory(suffix=" with a space") as name:
         folder = Path(name)

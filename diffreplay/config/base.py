@@ -28,7 +28,8 @@ class Settings(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
+        # Every stage imports all of these and uses few.
+        defer_build=True,
     )
 
     @field_validator("*", mode="before")

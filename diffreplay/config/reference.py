@@ -1,8 +1,11 @@
 """config.yaml and docs/config.md, written from the models: `make docs`."""
 
+import ast
+import inspect
 import json
 import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -25,16 +28,27 @@ This page is generated from `diffreplay/config/` by `make docs`.
 """
 
 
+def descriptions(group: type[Settings]) -> dict[str, str]:
+    """The string below each field. pydantic can read those too, but would do so at the start of every stage."""
+    texts = {}
+    for each in (each for each in reversed(group.__mro__) if issubclass(each, Settings)):
+        for pair in pairwise(ast.parse(inspect.getsource(each)).body[0].body):  # type: ignore[attr-defined]
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(value=ast.Constant(value=str(text))):
+                    texts[key] = text
+    return {key: texts[key] for key in group.model_fields}
+
+
 def commented_yaml(settings: Settings) -> str:
     return "\n".join(_yaml_lines(settings, indent="")).lstrip() + "\n"
 
 
 def _yaml_lines(settings: Settings, indent: str) -> Iterator[str]:
-    for key, field in type(settings).model_fields.items():
+    for key, text in descriptions(type(settings)).items():
         value = getattr(settings, key)
         if not indent:
             yield ""
-        yield from textwrap.wrap(str(field.description), 120, initial_indent=f"{indent}# ", subsequent_indent="# ")
+        yield from textwrap.wrap(text, 120, initial_indent=f"{indent}# ", subsequent_indent="# ")
         if isinstance(value, Settings):
             yield f"{indent}{key}:"
             yield from _yaml_lines(value, indent + "  ")
@@ -54,26 +68,26 @@ def markdown() -> str:
 
 
 def _tables(settings: Settings, title: str, prefix: str, summary: str = "") -> Iterator[str]:
-    fields = type(settings).model_fields
+    fields, texts = type(settings).model_fields, descriptions(type(settings))
     groups = {key: value for key, value in settings if isinstance(value, Settings)}
     rows = [
-        f"| `{prefix}{key}` | {_default(fields[key], value)} | {_meaning(fields[key])} |\n"
+        f"| `{prefix}{key}` | {_default(fields[key], value)} | {_meaning(fields[key], texts[key])} |\n"
         for key, value in settings
         if key not in groups
     ]
     if rows:
         yield f"## {title}\n\n{summary}| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
     for key, group in groups.items():
-        yield from _tables(group, f"`{prefix}{key}`", f"{prefix}{key}.", f"{fields[key].description}\n\n")
+        yield from _tables(group, f"`{prefix}{key}`", f"{prefix}{key}.", f"{texts[key]}\n\n")
 
 
 def _default(field: FieldInfo, value: object) -> str:
     return "none: it must be given" if field.is_required() else f"`{_flow(value)}`"
 
 
-def _meaning(field: FieldInfo) -> str:
+def _meaning(field: FieldInfo, text: str) -> str:
     limits = [each.le for each in field.metadata if getattr(each, "le", 0) > 1]
-    return str(field.description).replace("<", "&lt;") + (f" At most {limits[0]:,}." if limits else "")
+    return text.replace("<", "&lt;") + (f" At most {limits[0]:,}." if limits else "")
 
 
 def _flow(value: object) -> str:

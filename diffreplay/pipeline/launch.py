@@ -20,8 +20,8 @@ def launch(stage: str, arguments: list[str], imports_torch: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if imports_torch:
         claim_gpu()
-        if (address := os.environ.get(SOCKET_VARIABLE)) and (status := run_forked(address, command)) is not None:
-            sys.exit(status)
+    if (server := os.environ.get(SOCKET_VARIABLE)) and (status := run_forked(server, command)) is not None:
+        sys.exit(status)
     os.execve(sys.executable, [sys.executable, *command], ALLOCATOR | os.environ)
 
 

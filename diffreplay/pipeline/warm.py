@@ -1,7 +1,8 @@
 """A process that imports the large libraries once, and forks a copy of itself for each stage.
 
 Those imports take longer than many stages do. Only libraries are preloaded, so a stage still reads diffreplay's
-code afresh. The launcher stands in for the copy: it passes signals on, and its death ends the copy.
+code afresh, in its own job's environment. The launcher stands in for the copy: it passes signals on, and its death
+ends the copy.
 """
 
 import gc
@@ -9,8 +10,10 @@ import importlib
 import json
 import os
 import runpy
+import secrets
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -31,38 +34,45 @@ _PRELOADED = (
     "torchmetrics.image.fid",
     "pandas",
     "pyarrow.parquet",
+    "pydantic.main",
+    "pydantic.type_adapter",
+    "scipy.stats",
 )
 _PASSED_ON = (signal.SIGTERM, signal.SIGINT)
-_LONGEST_SOCKET_PATH = 107
 
 
 @contextmanager
 def warm_server(enabled: bool = True) -> Iterator[dict[str, str]]:
-    """Yields what launchers need in their environment. Those that come before the imports are done wait for them."""
-    with tempfile.TemporaryDirectory(prefix="diffreplay-") as folder:  # only this user can reach a socket in it
-        address = str(Path(folder, "warm"))
-        if not enabled or len(os.fsencode(address)) > _LONGEST_SOCKET_PATH:
-            yield {}
-            return
-        with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
-            command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
-            # Thread pools do not survive a fork, so none is started. Each stage sets torch's own threads.
-            environment = ALLOCATOR | os.environ | {"OMP_NUM_THREADS": "1"}
-            server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
-        with server:
-            try:
-                yield {SOCKET_VARIABLE: address}
-            finally:
-                server.kill()
+    """Yields what launchers need in their environment. Those that come before the imports are done wait for them.
+
+    A server that the environment names already is shared.
+    """
+    if not enabled or SOCKET_VARIABLE in os.environ:
+        yield {}
+        return
+    name = f"diffreplay-{secrets.token_hex(16)}"
+    # In Linux's abstract namespace, so that a kill leaves no file behind.
+    with socket.create_server(f"\0{name}", family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
+        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
+        # Thread pools do not survive a fork, so none is started. Each stage sets torch's own threads.
+        environment = ALLOCATOR | os.environ | {"OMP_NUM_THREADS": "1"}
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=environment)
+    with server:
+        try:
+            yield {SOCKET_VARIABLE: name}
+        finally:
+            server.kill()
 
 
-def run_forked(address: str, command: list[str]) -> int | None:
+def run_forked(name: str, command: list[str]) -> int | None:
     """The stage's exit status, or None if there is no server to start it."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect(address)
+            connection.connect(f"\0{name}")
+            if not _is_same_user(connection):
+                return None
             socket.send_fds(connection, [b"\n"], [sys.stdout.fileno(), sys.stderr.fileno()])
-            connection.sendall(json.dumps([command, str(Path.cwd())]).encode() + b"\n")
+            connection.sendall(json.dumps([command, str(Path.cwd()), dict(os.environ), sys.path]).encode() + b"\n")
             replies = connection.makefile()
             stage = int(replies.readline())
         except (OSError, ValueError):
@@ -70,6 +80,12 @@ def run_forked(address: str, command: list[str]) -> int | None:
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _: os.kill(stage, number))
         return int(replies.readline() or 128 + signal.SIGKILL)
+
+
+def _is_same_user(connection: socket.socket) -> bool:
+    """An abstract socket has no permissions, so anyone on the machine could connect to it."""
+    _, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return user == os.geteuid()
 
 
 def _serve(listener: socket.socket) -> None:
@@ -88,7 +104,7 @@ def _serve(listener: socket.socket) -> None:
     while True:
         connection, _ = listener.accept()
         with connection:
-            if os.fork() == 0:
+            if _is_same_user(connection) and os.fork() == 0:
                 try:
                     listener.close()
                     _become_stage(connection)
@@ -101,8 +117,11 @@ def _become_stage(connection: socket.socket) -> None:
         signal.signal(number, signal.SIG_DFL)
     for received, standard in zip(socket.recv_fds(connection, 1, 2)[1], (1, 2), strict=True):
         os.dup2(received, standard)
-    sys.argv, folder = json.loads(connection.makefile().readline())
+    sys.argv, folder, environment, sys.path[:] = json.loads(connection.makefile().readline())
     os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
     connection.sendall(b"%d\n" % os.getpid())
     _end_with(connection.fileno())
     for name in [name for name in sys.modules if name.partition(".")[0] == "diffreplay"]:

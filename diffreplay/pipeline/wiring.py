@@ -31,7 +31,7 @@ from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.slurm import end_waits_on_dead_jobs
 from diffreplay.pipeline.stopping import stop_cleanly
-from diffreplay.pipeline.warm import warm_server
+from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
 from diffreplay.progress import duration
 from diffreplay.stages import STAGES, Aggregate, Download, Report, Stage, TorchStage
 
@@ -146,6 +146,7 @@ class Wiring:
         stopped = stop_cleanly()
         if workflow.non_local_exec:
             end_waits_on_dead_jobs()
+            os.environ.pop(SOCKET_VARIABLE, None)
         else:
             # The limit is there to spare a cluster. With it, each job that ends leaves a timer that wakes the
             # scheduler every second for the rest of the run, which soon takes a tenth of a core.

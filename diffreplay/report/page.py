@@ -2,15 +2,20 @@
 
 import base64
 import hashlib
+from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import vl_convert
 import yaml
+from filelock import FileLock
 from markupsafe import Markup
+from platformdirs import user_cache_path
 
+from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_text
 from diffreplay.report import charts, tables, thesis
 from diffreplay.report.comparison import Comparison
@@ -71,5 +76,12 @@ def write_page(template: str, page: Path, folder: Path | None, **values: Any) ->
 @cache
 def _script() -> str:
     """Vega, Vega-Lite and Vega-Embed, with their licence notices, and then ours."""
-    libraries = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    # Bundling them takes longer than the rest of a small report.
+    kept = user_cache_path("diffreplay") / f"vega-{version('vl-convert-python')}.js"
+    try:
+        libraries = kept.read_text(encoding="utf-8")
+    except OSError:
+        libraries = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+        with suppress(DiffreplayError, OSError), FileLock(kept.with_suffix(".lock")):
+            write_text(kept, libraries)
     return libraries.replace("</script", "<\\/script") + "\n" + (ASSETS / "page.js").read_text(encoding="utf-8")
