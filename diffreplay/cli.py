@@ -56,12 +56,14 @@ def run(arguments: list[str]) -> None:
 def check(arguments: argparse.Namespace) -> None:
     from diffreplay.data.grids import contact_sheet
     from diffreplay.export.images import save_picture
-    from diffreplay.pipeline.surveying import survey_data
+    from diffreplay.pipeline.surveying import survey_data, survey_lesson
 
-    survey = survey_data(arguments.pictures, arguments.config)
+    if arguments.lesson and not arguments.pictures:
+        raise DiffreplayError("--lesson needs the folder of pictures.")
+    survey = (survey_lesson if arguments.lesson else survey_data)(arguments.pictures, arguments.config)
     print(survey, *(f"Warning: {printable(text)}" for text in survey.warnings), sep="\n")
     save_picture(arguments.out, contact_sheet(survey.examples))
-    print(f"{arguments.out} shows the first pictures of each class, as the model will see them.")
+    print(f"{arguments.out} shows some of each class as the model will see them. It holds real pictures.")
 
 
 def init(arguments: argparse.Namespace) -> None:
@@ -102,7 +104,7 @@ def scrub(arguments: argparse.Namespace) -> None:
 
     removed = remove_real_images(Run(arguments.run))
     print(f"Removed {len(removed)} files from {arguments.run}, and the real images from its report.")
-    print("The source of the data, downloads/ and any copies of the report are untouched.")
+    print("The source of the data, downloads/, check.png and any copies of the report are untouched.")
 
 
 def sample(arguments: argparse.Namespace) -> None:
@@ -114,7 +116,7 @@ def sample(arguments: argparse.Namespace) -> None:
     model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
     images = model.sample(arguments.per_class, **options)
     save_samples(arguments.out, images, arguments.per_class)
-    print(f"Wrote {len(images)} images to {arguments.out}")
+    print(f"Wrote {len(images)} images to {arguments.out}, of: {printable(', '.join(images.names.values()))}")
 
 
 def export(arguments: argparse.Namespace) -> None:
@@ -177,6 +179,9 @@ def _parser() -> argparse.ArgumentParser:
         "--configfile", dest="config", metavar="FILE", help="laid over config.yaml, as for a run", **_SEVERAL
     )
     command.add_argument("--out", type=Path, default=Path("check.png"), help="the contact sheet; default: %(default)s")
+    command.add_argument(
+        "--lesson", action="store_true", help="as a first `diffreplay learn` reads it, holding none out"
+    )
     command.set_defaults(action=check)
 
     command = commands.add_parser("init", help="start a study in a folder")

@@ -59,11 +59,29 @@ def assert_as_published(*source, train=TRAIN, **settings):
         "seg_{split}/{name}/{n}.png",
         "seg_{split}/seg_{split}/{name}/{n}.png",
         "{split}ing set/{name}/images/{n}.png",
+        "{split}set/{name}/{n}.png",
+        "Plant_{split}Data/{name}/{n}.png",
+        "{name}/{split}/{n}.png",
     ],
 )
 def test_folders_of_splits(tmp_path, pattern):
     assert_as_published(lay_out(tmp_path, pattern))
     assert survey(tmp_path).warnings == []
+
+
+@pytest.mark.parametrize("pattern", ["{split}/{name}/{n}.png", "{name}/{split}/{n}.png", "a/b/{name}/{n}{split}.png"])
+def test_subfolders_that_may_be_the_classes_or_masks_are_pointed_out(tmp_path, pattern):
+    lay_out(tmp_path, pattern, {"images": range(30), "masks": range(30, 60)})
+    assert "is taken for one class, with its subfolders" in survey(tmp_path).warnings[0]
+
+
+def test_a_tables_split_is_followed_and_a_missing_value_is_no_class(tmp_path):
+    lay_out(tmp_path, "{n}.png", {"": range(43)})
+    rows = [f"{n},{NAMES[n % 2]},{split}" for split in SPLITS for n in SPLITS[split]]
+    rows += ["40,#N/A,train", "41,fern,extra", "42,ivy,test"]
+    (table := tmp_path / "labels.csv").write_text("\n".join(["id,plant,split", *rows]), encoding="utf-8")
+    assert_as_published(tmp_path, labels=str(table))
+    assert [text[:18] for text in survey(tmp_path, labels=str(table)).warnings] == ["Left out 1 picture"] * 3
 
 
 def test_classes_that_only_sound_like_splits(tmp_path):
@@ -180,7 +198,9 @@ def test_parquet_splits_by_their_names(tmp_path):
     assert_as_published(tmp_path, "parquet")
     assert as_set(prepare(tmp_path, "parquet", channels=1)["validation"].pixels) == as_set(PICTURES[20:30])
     assert "extra-00000" in survey(tmp_path, "parquet").warnings[0]
-    (tmp_path / "train-00000-of-00001.parquet").unlink()
+    (tmp_path / "train-00000-of-00001.parquet").rename(shard_of_two := tmp_path / "train-00000-of-00002.parquet")
+    assert "Only 1 of the 2 files of 'train'" in survey(tmp_path, "parquet").warnings[0]
+    shard_of_two.unlink()
     with pytest.raises(DiffreplayError, match="has 'train' in its name"):
         survey(tmp_path, "parquet")
 

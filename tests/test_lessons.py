@@ -89,7 +89,7 @@ def command(in_tmp, monkeypatch):
 def test_every_picture_is_learned_and_a_tiny_class_is_marked_unscored(months):
     assert latest(months[0], "pictures") == {"one": 5, "zero": 150}
     assert list(latest(months[0], "distance")) == ["zero"] and re.search(r"one .* unscored", str(months[0]))
-    assert any("The moments of one are a mean and variances" in text for text in months[0].warnings)
+    assert any("keep a mean and variances" in text for text in months[0].warnings)
 
 
 def test_each_lesson_scores_every_class_so_far(months):
@@ -172,7 +172,8 @@ def test_other_real_pictures_have_not_slipped_and_copies_are_named_and_hidden(tm
     }
 
 
-def test_a_killed_lesson_resumes_to_the_same_model(months, in_tmp):
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_lesson_resumes_to_the_same_model(months, in_tmp, stop):
     write_lesson(in_tmp / "pictures", {ODD_NAME: (2, 15)})
     shutil.copytree(months[0].folder, in_tmp / "copied")
     (in_tmp / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"execution": {"save_every_seconds": 0}}))
@@ -184,8 +185,8 @@ def test_a_killed_lesson_resumes_to_the_same_model(months, in_tmp):
                 lambda: any(describe_checkpoint(each, KIND)["done"] > 2 for each in in_tmp.rglob("*.resume")), process
             )
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
-    assert not (in_tmp / "m").exists()
+            os.killpg(process.pid, stop)
+    assert not (in_tmp / "m").exists() and (stop == signal.SIGKILL or not list(in_tmp.rglob("train.parquet")))
     assert "Resuming after step" in subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
     assert (in_tmp / "m/model.safetensors").read_bytes() == (months[1].folder / "model.safetensors").read_bytes()
     assert not (in_tmp / "m.unfinished").exists()

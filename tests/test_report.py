@@ -114,6 +114,11 @@ def test_a_sound_run_has_no_warning(name):
             lambda rows: rows.assign(value=rows["value"].mask(rows["strategy"] == "finetune", 0)),
             "finetune (0.0): better than real images (0.7) in fd",
         ),
+        (
+            "metrics",
+            lambda rows: rows.assign(value=rows["value"].mask(rows["metric"] == "recall", 0)),
+            "No strategy's samples",
+        ),
         ("real/classifiers", lambda rows: rows.assign(value=0.2), "The judge is near chance: it gets 20%"),
         ("shared/data/classes", lambda rows: rows[:1], "one class only"),
         ("ddpo", lambda rows: rows.assign(reward=1.4 - rows["epoch"] / 2), "from 0.90 to 0.40 at task 1 of seed 0"),

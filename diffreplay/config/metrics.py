@@ -88,7 +88,7 @@ _MEASURED = {
     "downstream_accuracy": _share(
         "downstream accuracy",
         3,
-        "Accuracy on real images of a new classifier that has learned from the samples alone.",
+        "Accuracy on real images, as a mean over classes, of a new classifier that has learned from the samples alone.",
         downstream(DOWNSTREAM_STEPS),
     ),
     "rare_accuracy": _share("rare accuracy", 3, "Accuracy on the rare classes alone."),
@@ -155,7 +155,7 @@ def _derived(name: str) -> dict[str, Metric]:
         f"old_{name}": metric._replace(words=f"old {name}", meaning=f"The mean {name} of the tasks before the last."),
         f"new_{name}": metric._replace(words=f"newest {name}", meaning=f"The {name} of the last task alone."),
         f"forgetting_{name}": change._replace(
-            words="forgetting" if name == "accuracy" else f"forgetting in {name}",
+            words=f"forgetting in {name}",
             better="lower",
             meaning=f"How much worse an earlier task's {name} is than at its best, averaged over those tasks.",
         ),

@@ -51,7 +51,8 @@ class _Class:
     splits: list[SplitName] = field(default_factory=list)
     identities: list[bytes] = field(default_factory=list)
     places: list[str] = field(default_factory=list)
-    shown: list[Pixels] = field(default_factory=list)
+    shown: dict[bytes, Pixels] = field(default_factory=dict)
+    """Those of lowest identity, which are a sample from all of its subfolders."""
     plain: list[str] = field(default_factory=list)
     brightest: int = 0
 
@@ -59,7 +60,9 @@ class _Class:
         self.splits.append(entry.split)
         self.identities.append(identity(pixels))
         self.places.append(entry.where)
-        self.shown += [pixels.copy()] * (len(self.shown) < SHOWN_PER_CLASS)
+        self.shown[self.identities[-1]] = pixels.copy()
+        if len(self.shown) > SHOWN_PER_CLASS:
+            del self.shown[max(self.shown)]
         self.plain += [entry.where] * bool((pixels == pixels[:, :1, :1]).all())
         self.brightest = max(self.brightest, int(pixels.max()))
 
@@ -88,7 +91,7 @@ def check_data(settings: CheckData) -> Survey:
     _refuse(problems)
     names = {each.label: each.name for task in settings.tasks for each in task.classes}
     labels = np.array([label for label in names for _ in seen[label].shown])
-    examples = ImageSet(np.stack([pixels for label in names for pixels in seen[label].shown]), labels, names)
+    examples = ImageSet(np.stack([pixels for label in names for pixels in seen[label].shown.values()]), labels, names)
     left_out = [text for reader in sources.values() for text in reader.left_out]
     return Survey(rows, examples, [*left_out, *_doubts(list(seen.values()), copies)])
 

@@ -100,7 +100,7 @@ def _figures(label: int, now: Summary, standards: Mapping[int, Standard]) -> dic
         return any(summary.distance(other) < summary.distance(real) for other in others)
 
     has_grown = distance > max(SLIP_FACTOR * then, then + SLIP_MARGIN)
-    has_turned = distance > SLIP_FACTOR * then and is_mistaken(now) and not is_mistaken(own.then)
+    has_turned = distance > then and is_mistaken(now) and not is_mistaken(own.then)
     return figures | {"distance": distance, "distance_then": then, "slipped": has_grown or has_turned}
 
 

@@ -104,10 +104,10 @@ def with_task(packed: Mapping[str, Tensor], images: ImageSet, earlier: Mapping[i
             moments[label] = kept[label].joined(moments[label], share)
     if tiny := [name for label, name in images.names.items() if label not in moments]:
         caveat(f"No moments are kept of {', '.join(tiny)}: that needs {FEWEST_TO_SUMMARISE} training images.")
-    if small := [images.names[label] for label, each in moments.items() if each.is_diagonal]:
+    if any(each.is_diagonal for each in moments.values()):
         caveat(
-            f"The moments of {', '.join(small)} are a mean and variances alone, which protect less: "
-            f"a covariance needs over {MOST_COEFFICIENTS} training images."
+            f"Classes of up to {MOST_COEFFICIENTS} training images keep a mean and variances in place of a covariance, "
+            "which do less against forgetting."
         )
     for label, (mean, covariance, is_diagonal) in moments.items():
         rows, columns = _kept_entries(len(mean), is_diagonal)

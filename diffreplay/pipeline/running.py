@@ -92,6 +92,8 @@ def follow(command: list[str], variables: Mapping[str, str], hidden: re.Pattern[
                     print(line, end="", file=sys.stderr)
         except BaseException:
             process.terminate()
+            # It saves first. After Ctrl-C, Popen alone would not wait for that.
+            process.communicate()
             raise
     if process.returncode:
         causes = dict.fromkeys(re.findall(r"^\[.*?\] Error: (.*(?:\n  .*)*)", "".join(lines), re.MULTILINE))

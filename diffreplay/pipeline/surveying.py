@@ -1,4 +1,4 @@
-"""`diffreplay check`: a study's first stage on its own."""
+"""`diffreplay check`: the first stage of a study or a lesson on its own."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +9,14 @@ from diffreplay.data.checking import Survey, check_data
 from diffreplay.data.sources.catalogue import downloads_of, source_at
 from diffreplay.data.tasks import form_tasks
 from diffreplay.downloading import download
+from diffreplay.pipeline.lessons.choosing import lesson_study
 from diffreplay.pipeline.running import read_config
 from diffreplay.stages import CheckData
+
+
+def survey_lesson(pictures: Path, files: Sequence[str]) -> Survey:
+    data = lesson_study(pictures.expanduser(), None, None, None, read_config(files)).data
+    return check_data(CheckData(tasks=tuple(form_tasks(data, {})), shape=data.shape, split=None, limits=data.limits))
 
 
 def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:
@@ -25,4 +31,7 @@ def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:
             download(folder.name, partial := folder.with_name(f".{folder.name}.partial"))
             partial.rename(folder)
     shared = {"shape": data.shape, "split": data.split, "limits": data.limits}
-    return check_data(CheckData.model_validate({"tasks": tasks, "reference_split": study.evaluation.split, **shared}))
+    survey = check_data(CheckData.model_validate({"tasks": tasks, "reference_split": study.evaluation.split, **shared}))
+    if data.is_shuffled:
+        survey.warnings.append("These are the tasks before shuffling. Each seed deals the classes into them anew.")
+    return survey

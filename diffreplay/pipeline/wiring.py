@@ -143,7 +143,7 @@ class Wiring:
 
         pending = list(workflow.dag.needrun_jobs())
         self._tidy_up(pending)
-        stopped = stop_cleanly()
+        stopped = stop_cleanly(workflow)
         if workflow.non_local_exec:
             end_waits_on_dead_jobs()
             os.environ.pop(SOCKET_VARIABLE, None)

@@ -61,8 +61,8 @@ def summary(values: pd.Series, decimals: int | None) -> Cell:
     if math.isnan(mean):
         return Cell("—", mean)
     # The floor is measured once and listed under every seed, so equal values are no sign of a small spread.
-    if values.nunique() == 1:
-        return Cell(number(mean, decimals), mean)
+    if values.max() - values.min() <= 1e-9 * abs(mean):
+        return Cell(number(mean, decimals), mean, 0.0 if len(values) > 1 else None)
     return Cell(f"{number(mean, decimals)} ± {number(values.std(), decimals)}", mean, values.std())
 
 

@@ -57,7 +57,7 @@ def against_cost(scores: Scores, metric: str, cost: str) -> Chart:
             {"type": "symlog", "constant": 10, "padding": 20, "nice": False},
             [0, *(10**n for n in range(1, 8))],
         )
-        across |= {"title": "KB kept beyond one model", "scale": scale, "axis": {"values": ticks}}
+        across |= {"title": "KB kept beyond one model (log scale)", "scale": scale, "axis": {"values": ticks}}
     up, is_model = _upward(entry, rows), [{"filter": "datum.line != 'real'"}]
     layers: list[Chart] = [
         {
@@ -129,13 +129,14 @@ def _spread(seeds: "pd.api.typing.SeriesGroupBy") -> pd.DataFrame:
 
 def _upward(metric: Metric, rows: pd.DataFrame) -> Chart:
     scale: Chart = {"zero": False}
+    title = None
     axis: Chart = {"format": ",.6~g", "tickCount": 6}
     if metric.scale == "log" and (rows["low"] > 0).all():
-        scale = {"type": "log", "nice": False, "padding": 8}
+        title, scale = "log scale", {"type": "log", "nice": False, "padding": 8}
         if rows["high"].max() > 5 * rows["low"].min():
             axis["values"] = [digit * 10.0**power for power in range(-3, 7) for digit in (1, 2, 5)]
             del axis["tickCount"]
-    return {"field": "value", "type": "quantitative", "title": None, "scale": scale, "axis": axis}
+    return {"field": "value", "type": "quantitative", "title": title, "scale": scale, "axis": axis}
 
 
 def _points(rows: pd.DataFrame, place: Chart, **look: float) -> Chart:

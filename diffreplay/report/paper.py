@@ -33,6 +33,8 @@ class Paper:
             write_text(folder / f"{name}.csv", as_csv(table))
             write_text(folder / f"{name}.tex", as_latex(table))
         for name, figure in self._figures.items():
+            # Only the page can keep labels apart, and a file has a legend in their place.
+            figure = figure | {"layer": [layer for layer in figure["layer"] if "text" not in layer["encoding"]]}
             write_bytes(folder / f"{name}.pdf", vl_convert.vegalite_to_pdf(figure, allowed_base_urls=[]))
 
 

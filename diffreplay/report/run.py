@@ -86,7 +86,8 @@ class Run:
     @cached_property
     def warnings(self) -> list[str]:
         """A run that is kept for comparison may have only its scores, and then says less."""
-        found = [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
+        found = [*suspicions.nothing_learned(self.scores)]
+        found += [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
         if self._has("real/classifiers") and self._has("shared/data/classes"):
             accuracy = self.table("real/classifiers").query("model == 'judge' and metric == 'accuracy'")["value"].item()
             found += suspicions.weak_judge(accuracy, len(self.classes))

@@ -10,6 +10,7 @@ from diffreplay.report.scores import Scores
 
 # A share may pass that of real images by this much through chance.
 SHARE_MARGIN = 0.02
+LEAST_RECALL = 0.02
 # A judge is near chance if it has covered less than this much of the way from there to no mistakes.
 LEAST_SKILL = 0.25
 # A reward has collapsed if it falls by this share of its start, by this many standard deviations, and by this much.
@@ -29,6 +30,15 @@ def better_than_real(scores: Scores) -> Iterator[str]:
                     "no merit: the samples may be copies, blurred or all alike, or the judge or the sample too weak. "
                     "Look at the pictures."
                 )
+
+
+def nothing_learned(scores: Scores) -> Iterator[str]:
+    recalls = scores.final("recall").groupby("strategy").mean().filter(scores.ranked)
+    if len(recalls) and recalls.max() < LEAST_RECALL:
+        yield (
+            "No strategy's samples resemble the real images: recall is about 0 for all, so the ranking says little. "
+            "Look at the pictures, and train for longer."
+        )
 
 
 def weak_judge(accuracy: float, classes: int) -> Iterator[str]:

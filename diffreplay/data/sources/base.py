@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
-# Those that Hugging Face's datasets knows.
+# Those that Hugging Face's datasets knows, and Pascal VOC's trainval.
 _SPLIT_WORDS: dict[str, SplitName] = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
+_FILLERS = ("set", "data", "images", "split")
 _natural = natsort_keygen(alg=ns.IGNORECASE | ns.PATH)
 
 
@@ -56,9 +57,9 @@ def natural_order(name: str | Path) -> tuple[object, str]:
 
 def split_named(name: str) -> tuple[SplitName | None, str]:
     """The last split that a name mentions, as 'seg_train' does, and the name's other words."""
-    words = re.findall(r"[^\W\d_]+", name.lower())
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?=set\b|data\b)", " ", name).lower())
     splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
-    return splits[-1] if splits else None, " ".join(word for word in words if word not in _SPLIT_WORDS)
+    return splits[-1] if splits else None, " ".join(word for word in words if word not in (*_SPLIT_WORDS, *_FILLERS))
 
 
 def some_of(things: Sequence[object], noun: str) -> str:
@@ -68,4 +69,5 @@ def some_of(things: Sequence[object], noun: str) -> str:
 
 def is_clutter(name: str) -> bool:
     """Whether a file or folder is one that an operating system or a tool leaves behind."""
-    return name.startswith(".") or name.lower() in ("__macosx", "desktop.ini", "thumbs.db", "@eadir", "icon\r")
+    is_hidden = name.startswith(".") or name.endswith("Zone.Identifier")
+    return is_hidden or name.lower() in ("__macosx", "desktop.ini", "thumbs.db", "@eadir", "icon\r")

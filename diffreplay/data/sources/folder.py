@@ -3,17 +3,20 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from diffreplay.config.data import Source
 from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
 from diffreplay.data.sources.label_table import TABLE_SUFFIXES, LabelTable
 from diffreplay.errors import DiffreplayError
 
+T = TypeVar("T")
 # Files that people keep beside their images. Anything else must decode, so that no image is dropped unseen.
 _SIDECARS = (*TABLE_SUFFIXES, ".txt", ".md", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".html", ".log", ".pdf")
 _VIDEOS = (".mov", ".mp4", ".m4v", ".avi", ".mkv", ".webm", ".3gp")
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 _METADATA = ("metadata.jsonl", "metadata.csv")
 
 
@@ -22,13 +25,14 @@ class FolderSource:
 
     def __init__(self, root: Path, settings: Source) -> None:
         if not root.is_dir():
-            raise DiffreplayError(f"data.path: {root} is not a folder.")
+            raise DiffreplayError(f"data.path: {root} is not a folder. If it is an archive, unpack it.")
         self._settings, self._root, self.left_out = settings, _unwrapped(root), list[str]()
         self._pictures: dict[str, list[tuple[SplitName, Path]]] = {}
         files = {folder: _walk(folder) for folder in _subfolders(self._root)}
         loose = [path for path in self._root.iterdir() if not (path.is_dir() or is_clutter(path.name))]
         everything = [*sorted(loose, key=natural_order), *(path for paths in files.values() for path in paths)]
         self._leave_out([path for path in everything if path.suffix.lower() in _VIDEOS], "video", "not pictures")
+        self._leave_out([path for path in everything if path.suffix.lower() in _ARCHIVES], "archive", "not unpacked")
         pictures = [path for path in everything if _is_picture(path)]
         if tables := self._tables(everything, pictures):
             self._from_tables(tables, pictures)
@@ -61,17 +65,18 @@ class FolderSource:
 
     def _from_tables(self, tables: list[LabelTable], pictures: list[Path]) -> None:
         classes = {path: key for table in tables for path, key in table.classes.items()}
-        splits = _split_folders(self._root, need_classes=False)
-        unknown = []
+        splits = {path: split for table in tables for path, split in table.splits.items()}
+        folders, unknown = _split_folders(self._root, need_classes=False), []
         for path in (path for path in pictures if path in classes):
-            split: SplitName | None = (
-                splits.get(self._root / path.relative_to(self._root).parts[0]) if splits else "train"
-            )
-            if split:
+            by_folder: SplitName | None = _within(path, folders) if folders else "train"
+            if split := splits.get(path, by_folder):
                 self._pictures.setdefault(classes[path], []).append((split, path))
             else:
                 unknown.append(path)
-        self._leave_out(unknown, "picture", "in no folder of a known split")
+        untrained = [key for key, own in self._pictures.items() if all(split != "train" for split, _ in own)]
+        strays = [path for key in untrained for _, path in self._pictures.pop(key)]
+        self._leave_out(strays, "picture", "their class has no training images")
+        self._leave_out(unknown, "picture", "of no known split")
         self._leave_out([path for path in pictures if path not in classes], "picture", "no class in the table")
         for table in tables:
             self._leave_out(table.unmatched, "name", f"in {table.path}, but no such picture")
@@ -82,15 +87,22 @@ class FolderSource:
         folders = {folder: split for parent, split in parents.items() for folder in _subfolders(parent)}
         self._pictures = {_class_name(folder): [] for folder, split in folders.items() if split == "train"}
         self._check_classes(list(folders), tables)
+        inner = (
+            {} if splits else {k: v for each in folders for k, v in _split_folders(each, need_classes=False).items()}
+        )
+        if not inner:
+            self._doubt_classes([folder for folder, split in folders.items() if split == "train"], pictures)
+        # Windows and macOS let test/Cat stand beside train/cat unnoticed.
+        names = {name.casefold(): name for name in self._pictures} | {name: name for name in self._pictures}
+        classes = {each: names.get(_class_name(each)) or names.get(_class_name(each).casefold()) for each in folders}
         strays = defaultdict(list)
         for path in pictures:
-            folder = next((each for each in path.parents if each in folders), None)
-            if folder is None:
+            if not (split := _within(path, inner) or _within(path, folders)):
                 strays["in no class's folder" + " of a known split" * bool(splits)].append(path)
-            elif _class_name(folder) not in self._pictures:
-                strays["their folder is no class of the training images"].append(path)
+            elif name := _within(path, classes):
+                self._pictures[name].append((split, path))
             else:
-                self._pictures[_class_name(folder)].append((folders[folder], path))
+                strays["their folder is no class of the training images"].append(path)
         for reason, paths in strays.items():
             self._leave_out(paths, "picture", reason)
 
@@ -103,10 +115,21 @@ class FolderSource:
         if len(splits) > 1 and set(folders) == set(splits):
             names = " and ".join(folder.name for folder in splits)
             raise DiffreplayError(f"data.path: in {self._root}, {names} are splits, but hold no classes. {advice}")
-        if len(folders) == 1 and (tables or len(_subfolders(folders[0])) > 1):
+        for table in [table for table in tables if table.parent == self._root][:1]:
             self.left_out.append(
-                f"Everything under {folders[0]} is taken for one class. If it holds several, name it as the path, or "
-                "set data.labels to a table of file names and classes."
+                f"The classes are the subfolders. If {table} gives them instead, set data.labels to it."
+            )
+
+    def _doubt_classes(self, folders: list[Path], pictures: list[Path]) -> None:
+        """Subfolders that recur in each, or all under one, are more likely the classes, or masks."""
+        places = {path.parent for path in pictures}
+        below = [
+            {str(each.relative_to(folder)) for each in places if folder in each.parents} for folder in folders[:20]
+        ]
+        if len(shared := sorted(set.intersection(*below))) > 1:
+            self.left_out.append(
+                f"All of {folders[0]} is taken for one class, with its subfolders {', '.join(shared[:3])}. If those "
+                "are the classes, or masks, give another path or move them."
             )
 
     def _leave_out(self, things: list[Path] | list[str], noun: str, reason: str) -> None:
@@ -135,6 +158,10 @@ def _split_folders(root: Path, need_classes: bool) -> dict[Path, SplitName]:
     return {_doubled(folder) if need_classes else folder: split for folder, split in splits.items()}
 
 
+def _within(path: Path, folders: Mapping[Path, T]) -> T | None:
+    return next((folders[each] for each in path.parents if each in folders), None)
+
+
 def _doubled(folder: Path) -> Path:
     return folder / folder.name if _subfolders(folder) == [folder / folder.name] else folder
 
@@ -159,7 +186,7 @@ def _class_name(folder: Path) -> str:
 
 
 def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() not in (*_SIDECARS, *_VIDEOS)
+    return path.suffix.lower() not in (*_SIDECARS, *_VIDEOS, *_ARCHIVES)
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -10,9 +10,12 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 from diffreplay.config.data import Source
+from diffreplay.data.sources.base import SplitName, split_named
 from diffreplay.errors import DiffreplayError, suggest
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
+# What spreadsheets and scripts write for a missing value. Hugging Face's metadata also has -1.
+_NO_CLASS = ("", "#n/a", "#ref!", "#value!", "n/a", "nan", "null")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -21,6 +24,8 @@ class LabelTable:
 
     def __init__(self, path: Path, root: Path, pictures: Sequence[Path], settings: Source, is_named: bool = False):
         self.path, self.classes, self.unmatched = path, dict[Path, str](), list[str]()
+        self.splits: dict[Path, SplitName | None] = {}
+        self._no_class = _NO_CLASS if is_named else (*_NO_CLASS, "-1")
         self._pictures: dict[str, set[Path]] = defaultdict(set)
         for picture in pictures:
             for name in _names_of(picture, root):
@@ -43,6 +48,7 @@ class LabelTable:
         named = [header.index(name) for name in (settings.image_column.casefold(), "file_name") if name in header]
         files = next((column for column in named if found[column]), files)
         others = [column for column in range(width) if column != files and any(row[column] for row in rows)]
+        others = [column for column in others if header[column : column + 1] != ["split"]]
         if settings.label_column.casefold() in header:
             self._read(rows, files, header.index(settings.label_column.casefold()))
         elif is_named and len(others) == 1 and settings.label_column == Source().label_column:
@@ -50,9 +56,16 @@ class LabelTable:
         elif is_named:
             hint = suggest(settings.label_column, filter(None, header)) if header else "It has no header."
             raise DiffreplayError(f"data.label_column: {path} has no column '{settings.label_column}'. {hint}")
+        if is_named and not self.classes:
+            raise DiffreplayError(f"data.labels: the column of classes in {path} is empty.")
+        for row in rows if "split" in header else ():
+            for picture in self._pictures.get(_key(row[files]), ()):
+                self.splits[picture] = split_named(row[header.index("split")])[0]
+        if "train" not in self.splits.values():
+            self.splits.clear()
 
     def _read(self, rows: list[list[str]], files: int, classes: int) -> None:
-        for name, label in ((row[files], row[classes]) for row in rows):
+        for name, label in ((row[files], " ".join(row[classes].split())) for row in rows):
             pictures = sorted(self._pictures.get(_key(name), ()))
             if len(pictures) > 1:
                 raise DiffreplayError(
@@ -61,7 +74,7 @@ class LabelTable:
                 )
             if not pictures:
                 self.unmatched.append(f"'{name}'")
-            elif label and self.classes.setdefault(pictures[0], label) != label:
+            elif label.casefold() not in self._no_class and self.classes.setdefault(pictures[0], label) != label:
                 raise DiffreplayError(
                     f"{self.path} gives '{name}' two classes, '{self.classes[pictures[0]]}' and '{label}'. Keep one."
                 )

@@ -39,7 +39,7 @@ class NpzSource:
             if not is_flat or images.dtype != np.uint8 or len(images) != len(labels):
                 raise DiffreplayError(
                     f"{self._path}: {name} is {images.dtype} {list(images.shape)}. It must be uint8 "
-                    f"[{len(labels)}, height, width], with 3 more for colour; volumes are not read."
+                    f"[{len(labels)}, height, width], or that with a last side of 3 for colour."
                 )
             for index, label in enumerate(labels):
                 if str(label) in keys:

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from diffreplay.config.data import Source
 from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
 from diffreplay.errors import DiffreplayError, suggest
 
-_SHARD = re.compile(r".+-\d{5}-of-\d{5}")
+_SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})")
 
 
 class ParquetSource:
@@ -110,6 +111,10 @@ class ParquetSource:
             raise DiffreplayError(
                 f"data.path: no file in {root} has 'train' in its name. Rename one, or name it as the path."
             )
+        shards = Counter((path.parent, found[1], int(found[2])) for path in paths if (found := _SHARD.match(path.name)))
+        for (folder, name, count), present in () if root.is_file() else shards.items():
+            if present < count:
+                self.left_out.append(f"Only {present} of the {count} files of '{name}' are in {folder}.")
         if unknown := [path for path, split in named.items() if split is None]:
             self.left_out.append(f"Left out {some_of(unknown, 'file')}: not named as train, validation or test.")
         return {path: split for path, split in named.items() if split}

@@ -43,6 +43,7 @@ class LessonJobs:
             "pretrained": before[FEATURES] + [job.output for job in fetching],
         }
         classes = {*(start.classes if start else ()), *(each.label for each in tasks[0].classes)}
+        self.classes, self.new_classes = len(classes), len(tasks[0].classes)
         passes = len(classes) * settings.samples * settings.sampler.steps
         self.scoring = Job(settings, inputs, str(folder), self.name, "scoring", passes=passes)
         self.jobs = [groundwork.check, *groundwork.prepared, *fetching, *learning, self.scoring]

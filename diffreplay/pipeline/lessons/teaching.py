@@ -6,6 +6,7 @@ import math
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,6 @@ from diffreplay.lesson_folder import MANIFEST, SCORES, Manifest, read_manifest, 
 from diffreplay.pipeline.gpus import visible_gpus
 from diffreplay.pipeline.lessons.choosing import lesson_study
 from diffreplay.pipeline.lessons.jobs import LessonJobs
-from diffreplay.pipeline.lessons.timing import seconds_of, seconds_per_pass, steps_within
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.pipeline.running import Config, follow, read_config
 from diffreplay.pipeline.warm import warm_server
@@ -31,6 +31,13 @@ from diffreplay.progress import duration
 from diffreplay.report.lesson import Lesson, write_lesson
 
 __all__ = ["Lesson", "learn"]
+
+_DOING = {
+    "check_data": "Reading the pictures",
+    "generate_replay": "Drawing the earlier classes, to rehearse them",
+    "train_task": "Training",
+    "score_lesson": "Scoring every class",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -107,6 +114,10 @@ def _planned(
     study: Study, folder: Path, earlier: Manifest | None, minutes: float | None, may_lengthen: bool
 ) -> LessonJobs:
     """An unfinished lesson is taken up, with the steps that it had, only if nothing else has changed."""
+    # Here, so that a mistake in the arguments does not wait for torch.
+    started = time.monotonic()
+    from diffreplay.pipeline.lessons.timing import seconds_of, seconds_per_pass, steps_within
+
     work, plan = folder / "work", folder / "plan.json"
     lesson = LessonJobs(study, work, earlier)
     from_outside = [path for job in lesson.jobs for paths in job.inputs.values() for path in paths]
@@ -120,7 +131,11 @@ def _planned(
         if known:
             logger.info("Starting afresh: the unfinished lesson in %s had other pictures, settings or code", folder)
         shutil.rmtree(work, ignore_errors=True)
-        steps = steps_within(minutes, lesson, per_pass) if minutes else study.train.steps
+        steps = (
+            steps_within(60 * minutes - (time.monotonic() - started), lesson, per_pass)
+            if minutes
+            else study.train.steps
+        )
         steps = steps if may_lengthen else min(steps, study.train.steps)
         write_text(plan, json.dumps({"key": key, "steps": steps}))
     study = study.model_copy(update={"train": study.train.model_copy(update={"steps": steps})})
@@ -128,7 +143,7 @@ def _planned(
     logger.info(
         "Lesson %d, by %s: %d steps on %s pictures of %d x %d pixels. That takes about %s in all.",
         *(lesson.number, lesson.name, steps, "grey" if shape.channels == 1 else "colour", shape.size, shape.size),
-        duration(seconds_of(lesson, per_pass)),
+        duration(seconds_of(lesson, per_pass) + time.monotonic() - started),
     )
     return lesson
 
@@ -138,6 +153,8 @@ def _run(lesson: LessonJobs) -> None:
     is_warm = execution.warm_start and sys.platform == "linux" and not visible_gpus()
     with warm_server(enabled=is_warm) as environment:
         for job in (job for job in lesson.jobs if not Path(job.record).exists()):
+            if doing := _DOING.get(job.stage):
+                logger.info(doing)
             follow(
                 [sys.executable, *job.arguments(execution)],
                 environment,

@@ -15,7 +15,9 @@ from diffreplay.stages import TrainTask
 FEWEST_STEPS = 20
 TIMED_SECONDS = 1.0
 # For what the passes leave out: the optimiser, and for each stage, starting it and reading its files.
-OVERHEAD, SECONDS_PER_STAGE = 1.15, 3
+OVERHEAD, SECONDS_PER_STAGE = 1.15, 2
+# The stages' imports and the report; and, on one core, a pretrained network's features of a class's samples.
+SECONDS_PER_LESSON, SECONDS_PER_CLASS = 15, 4
 
 logger = logging.getLogger(__name__)
 
@@ -41,15 +43,20 @@ def seconds_per_pass(study: Study) -> float:
 
 
 def seconds_of(lesson: LessonJobs, per_pass: float) -> float:
-    return sum(SECONDS_PER_STAGE + job.passes * per_pass for job in lesson.jobs)
+    is_pretrained = lesson.study.data.shape.channels == 3 and lesson.study.judge.network != "small"
+    # A new class's pictures take about twice as long again.
+    features = (
+        is_pretrained * SECONDS_PER_CLASS * (lesson.classes + 2 * lesson.new_classes) / lesson.study.compute.threads
+    )
+    return SECONDS_PER_LESSON + features + sum(SECONDS_PER_STAGE + job.passes * per_pass for job in lesson.jobs)
 
 
-def steps_within(minutes: float, lesson: LessonJobs, per_pass: float) -> int:
+def steps_within(seconds: float, lesson: LessonJobs, per_pass: float) -> int:
     (training,) = [job for job in lesson.jobs if type(job.settings) is TrainTask]
     assert isinstance(training.settings, TrainTask)
     usual = training.passes * per_pass
     rest = seconds_of(lesson, per_pass) - usual
-    steps = int(training.settings.train.steps * (60 * minutes - rest) / usual)
+    steps = int(training.settings.train.steps * (seconds - rest) / usual)
     if steps < FEWEST_STEPS:
         logger.warning(
             "Warning: all but the training takes about %s, so this lesson will pass its budget, and learn little.",

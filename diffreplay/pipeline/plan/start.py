@@ -32,6 +32,10 @@ class Start:
 
     @cached_property
     def description(self) -> dict[str, Any]:
+        if (self.given / "model_index.json").exists():
+            raise DiffreplayError(
+                f"{self.given} is an export, which is for diffusers alone. Give the model that it came from."
+            )
         read_manifest(self.model.parent)
         return describe_checkpoint(self.model, DIFFUSION_MODEL)
 
