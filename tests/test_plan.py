@@ -143,14 +143,14 @@ def test_each_data_set_of_a_sequence_is_a_task_with_classes_of_its_own():
 
 @given(st.lists(st.sampled_from(["train"] * 8 + ["test", "validation"]), max_size=80), st.integers(0, 99))
 def test_splits_partition_the_images_and_respect_the_source(given_splits, seed):
-    parts = split_class(given_splits, Split(seed=seed))
+    parts = split_class(given_splits, range(len(given_splits)), Split(seed=seed))
     assert sorted(index for part in parts.values() for index in part) == list(range(len(given_splits)))
     for split in {"test", "validation"} & set(given_splits):
         assert set(parts[split]) == {index for index, each in enumerate(given_splits) if each == split}
 
 
 def test_splits_have_their_shares_and_follow_the_seed():
-    first, second = (split_class(["train"] * 100, Split(validation=0.1, test=0.3, seed=seed)) for seed in (0, 1))
+    first, second = (split_class(["train"] * 100, range(100), Split(validation=0.1, test=0.3, seed=seed)) for seed in (0, 1))
     assert {split: len(part) for split, part in first.items()} == {"train": 60, "validation": 10, "test": 30}
     assert set(first["test"]) != set(second["test"])
 

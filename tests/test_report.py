@@ -39,7 +39,10 @@ def written(tmp_path_factory):
 
 
 def variant(folder, provenance=(), **changes):
-    shutil.copytree(STORED, folder)
+    """With a sound run's recall: the stored one was too short to learn."""
+    metrics = Run(shutil.copytree(STORED, folder)).table("metrics")
+    sound = metrics.assign(value=metrics["value"].mask(metrics["metric"] == "recall", 0.5))
+    write_table(folder / "metrics.parquet", pa.Table.from_pandas(sound))
     (folder / "config.yaml").write_text(yaml.safe_dump(merged(Run(STORED).config, changes | {"run": folder.name})))
     (folder / "provenance.json").write_text(json.dumps(Run(STORED).provenance | dict(provenance)))
     return Run(folder)
@@ -151,7 +154,7 @@ def test_unequal_terms_are_raised(tmp_path, term, settings):
 
 def test_only_runs_with_the_same_yardstick_are_ranked_together(tmp_path):
     same, longer = variant(tmp_path / "same"), variant(tmp_path / "longer", train={"steps": 999})
-    assert Comparison([Run(STORED), same]).warnings() == []
+    assert Comparison([variant(tmp_path / "twin"), same]).warnings() == []
     assert Comparison([same, longer]).warnings() == [
         "The scores of same, longer are comparable, but they differ in train.steps."
     ]
