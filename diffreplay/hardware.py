@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import sysconfig
+import warnings
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -68,7 +69,8 @@ def claim_process(compute: Compute) -> Hardware:
     torch.set_num_threads(compute.threads)
     torch.backends.cudnn.deterministic = True
     # It is on by default, and gives fp32 convolutions ten bits of mantissa.
-    torch.backends.cudnn.allow_tf32 = False
+    with warnings.catch_warnings(action="ignore"):  # torch 2.9 calls this name deprecated; later ones do not
+        torch.backends.cudnn.allow_tf32 = False
     return select_hardware(compute)
 
 
