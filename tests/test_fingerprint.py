@@ -31,7 +31,7 @@ def touched_by(tmp_path, monkeypatch):
         monkeypatch.setattr(fingerprint, name, [*map(moved, old)] if isinstance(old, list) else moved(old))
 
     def fingerprints():
-        for function in vars(fingerprint).values():
+        for function in (*vars(fingerprint).values(), job._code_of):
             getattr(function, "cache_clear", lambda: None)()
         return {each: job.stage_code(each.settings, [k for k, v in each.inputs.items() if v]) for each in jobs}
 
@@ -43,6 +43,7 @@ def touched_by(tmp_path, monkeypatch):
 
     yield edit
     fingerprint.code_digest.cache_clear()
+    job._code_of.cache_clear()
 
 
 def test_a_constant_in_the_config_counts_for_the_stages_that_use_it(touched_by):

@@ -78,7 +78,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_earlier_file(tmp_path, write):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     try:
-        with pytest.raises(OSError, match="too large"):
+        with pytest.raises(DiffreplayError, match=r"Cannot write .*result: .*too large"):
             write(path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
