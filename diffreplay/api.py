@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import Field
 from torch.backends import cudnn
 
-from diffreplay.checkpoints import named_code
 from diffreplay.config.base import Settings
 from diffreplay.config.learning import Sampler
 from diffreplay.config.loading import validate
@@ -19,6 +18,7 @@ from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.objective import Objective
 from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.methods.rewards.context import RewardContext
+from diffreplay.model_header import named_code
 from diffreplay.pipeline.lessons.teaching import Lesson, learn
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.pipeline.running import Results, run

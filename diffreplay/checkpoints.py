@@ -9,10 +9,6 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from diffreplay.config.base import Settings, Use
-from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESS, Model
-from diffreplay.config.loading import validate
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_bytes
 
@@ -22,31 +18,6 @@ _KEY = "diffreplay"
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
 PRETRAINED, YARDSTICK = "pretrained network", "yardstick"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
-
-
-class _Extension(Settings):
-    name: str
-    method: Use
-    task: int
-    classes: tuple[tuple[int, str], ...]
-
-
-class _ModelDescription(Settings):
-    format_version: int
-    kind: str
-    model: Model
-    shape: ImageShape
-    classes: tuple[tuple[int, str], ...]
-    guidable: bool
-    process: dict[str, Any] | None = None
-    tasks: int = 0
-    pictures: tuple[tuple[int, int], ...] = ()
-    extensions: tuple[_Extension, ...] = ()
-    added_bytes: int = 0
-    frozen: tuple[str, ...] = ()
-    frozen_by: tuple[str, ...] = ()
-    code: dict[str, str] | None = None
-    sha256: str | None = None
 
 
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
@@ -96,23 +67,7 @@ def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
             raise DiffreplayError(f"{path} holds a {description['kind']}, not a {kind}.")
     except (ValueError, KeyError, TypeError) as error:
         raise DiffreplayError(f"{path} is damaged: cannot read its header: {error!r}") from None
-    if kind == DIFFUSION_MODEL:
-        _check_model(path, validate(_ModelDescription, description, f"The header of {path}"))
     return description
-
-
-def _check_model(path: Path, description: _ModelDescription) -> None:
-    if not description.model.objective and description.process != PROCESS:
-        raise DiffreplayError(f"{path} was trained under the process {description.process}, not under {PROCESS}.")
-    if not all(0 <= label < description.model.max_classes for label, _ in description.classes):
-        raise DiffreplayError(f"{path} is damaged: it has a class that its network has no room for.")
-
-
-def named_code(description: Mapping[str, Any]) -> list[str]:
-    """What must be run to build this diffusion model."""
-    parts = [description["model"].get(part) for part in ("backbone", "objective")]
-    parts += [extension["method"] for extension in description.get("extensions", ())]
-    return list(dict.fromkeys(part["use"] for part in parts if part))
 
 
 def tensor_shapes(path: Path) -> list[list[int]]:

@@ -150,7 +150,9 @@ def test_splits_partition_the_images_and_respect_the_source(given_splits, seed):
 
 
 def test_splits_have_their_shares_and_follow_the_seed():
-    first, second = (split_class(["train"] * 100, range(100), Split(validation=0.1, test=0.3, seed=seed)) for seed in (0, 1))
+    first, second = (
+        split_class(["train"] * 100, range(100), Split(validation=0.1, test=0.3, seed=seed)) for seed in (0, 1)
+    )
     assert {split: len(part) for split, part in first.items()} == {"train": 60, "validation": 10, "test": 30}
     assert set(first["test"]) != set(second["test"])
 

@@ -9,13 +9,13 @@ from diffusers import DDIMScheduler
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from diffreplay.checkpoints import named_code
 from diffreplay.config.learning import PROCESS
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import writing
 from diffreplay.learners.diffusion.backbones import UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.sampling import SEED_STRIDE
+from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.report.embedding import plain_markdown
 from diffreplay.training.state import load_denoiser

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, named_code, save_checkpoint
+from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESS, Model
@@ -17,6 +17,7 @@ from diffreplay.errors import DiffreplayError, caveat
 from diffreplay.fingerprint import file_syntax
 from diffreplay.learners.diffusion.backbones import new_denoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
+from diffreplay.model_header import describe_model, named_code
 from diffreplay.plugins import source_file
 from diffreplay.training.method import LoadedMethod, Task
 
@@ -47,7 +48,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
 
 def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[LoadedMethod] = ()) -> Denoiser:
     """Runs no code but the `trusted`. Those of `methods` that extended the network do so again, to know their parts."""
-    weights, description = load_checkpoint(path, DIFFUSION_MODEL)
+    description, (weights, _) = describe_model(path), load_checkpoint(path, DIFFUSION_MODEL)
     if untrusted := [reference for reference in named_code(description) if reference not in trusted]:
         raise DiffreplayError(
             f"{path} can only be built by running {', '.join(untrusted)}. If you trust that code, say so: "

@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, STATE_KINDS, describe_checkpoint, named_code
+from diffreplay.checkpoints import METHODS_STATE, STATE_KINDS, describe_checkpoint
 from diffreplay.config.learning import Model
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import read_manifest
+from diffreplay.model_header import describe_model, named_code
 from diffreplay.records import read_record
 
 
@@ -37,7 +38,7 @@ class Start:
                 f"{self.given} is an export, which is for diffusers alone. Give the model that it came from."
             )
         read_manifest(self.model.parent)
-        return describe_checkpoint(self.model, DIFFUSION_MODEL)
+        return describe_model(self.model)
 
     @property
     def classes(self) -> dict[int, str]:

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from diffreplay import stages
-from diffreplay.checkpoints import named_code
 from diffreplay.config.methods import REWARDS, SELECTIONS
 from diffreplay.config.study import Study
+from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.groundwork import Groundwork
 from diffreplay.pipeline.plan.job import Job
 
