@@ -2,7 +2,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test test-system lint bench docs setup
+.PHONY: run test test-system lint bench gpu-check docs setup
 
 # make run ARGS="--configfile workflow/presets/smoke.yaml"
 run: setup
@@ -24,6 +24,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+gpu-check: setup
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 docs: setup
 	$(BIN)/python -m diffreplay.config.reference

@@ -1,16 +1,19 @@
 """What can go wrong on a GPU or a cluster, as far as a CPU and stand-ins can show it."""
 
 import asyncio
+import json
 import logging
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import snakemake_executor_plugin_slurm as plugin
 import torch
 from project import Project
 
+from benchmarks import gpu_check
 from diffreplay import hardware
 from diffreplay.config.running import Compute
 from diffreplay.errors import DiffreplayError
@@ -91,6 +94,21 @@ def test_without_a_compiler_the_network_is_not_compiled(monkeypatch, caplog):
     assert not hardware.Hardware(torch.device("cuda"), compile="auto").compiles(10**6) and "C compiler" in caplog.text
     with pytest.raises(DiffreplayError, match=r"compute\.compile: .* C compiler"):
         hardware.Hardware(torch.device("cuda"), compile="always").compiles(1)
+
+
+def test_the_gpu_check_goes_on_after_a_failure_and_says_when_there_is_no_gpu(tmp_path, monkeypatch):
+    checks = {
+        "slow": (lambda _, seconds: gpu_check._run(["-c", "import time; time.sleep(600)"], seconds), 0.1),
+        "broken": (lambda _, seconds: gpu_check._run(["-c", "1 / 0"], seconds), 60),
+        "resume": (partial(gpu_check.kill_and_resume, device="cpu", steps=12), 300),
+    }
+    assert not gpu_check.run_checks(checks, tmp_path / "out.json", {})
+    slow, broken, resume = json.loads((tmp_path / "out.json").read_bytes())["checks"].values()
+    assert "timed out" in slow["error"] and "ZeroDivision" in broken["error"] and resume["figures"]["resumed_at"] > 0
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(sys, "argv", ["gpu_check"])
+    with pytest.raises(SystemExit, match="no CUDA GPU"):
+        gpu_check.main()
 
 
 def test_a_stage_turns_tf32_off(monkeypatch):

@@ -1,0 +1,125 @@
+"""`make gpu-check`: the GPU tests, a kill and resume, the benchmark and a short thesis preset, into one JSON file."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.workload import Workload
+from diffreplay.config.base import merged
+from diffreplay.config.files import read_config_file
+from diffreplay.data.image_set import write_images
+from diffreplay.files import write_text
+from diffreplay.fingerprint import WORKFLOW_ROOT, stage_script
+
+Check = Callable[[Path, float], Any]
+"""Gets an empty folder and its seconds. It returns its figures, or raises."""
+
+
+def gpu_tests(folder: Path, seconds: float) -> str:
+    return _run(["-m", "pytest", "--quiet", "tests/test_tuned_path.py", "-k", "cuda"], seconds).splitlines()[-1]
+
+
+def kill_and_resume(folder: Path, seconds: float, device: str = "cuda", steps: int = 400) -> dict[str, float]:
+    deadline = time.monotonic() + seconds
+    write_images(folder / "images.parquet", Workload.of("default", torch.device("cpu")).images())
+    settings = json.dumps({"train": {"steps": steps}, "compute": {"device": device}})
+    command: list[str | Path] = [
+        stage_script("train_task"),
+        "--settings",
+        settings,
+        "--images",
+        folder / "images.parquet",
+    ]
+    command += ["--model", folder / "model.safetensors", "--history", folder / "history.parquet"]
+    with subprocess.Popen([sys.executable, *command, "--execution", "{save_every_seconds: 0}"]) as first:
+        while not (folder / "model.resume").exists() and first.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+        first.kill()
+    _run(command, deadline - time.monotonic())
+    record = json.loads((folder / "model.json").read_bytes())
+    if not record["resumed_at"]:
+        raise RuntimeError("it started afresh")
+    return {name: record[name] for name in ("resumed_at", "seconds", "device", "precision")}
+
+
+def benchmark(folder: Path, seconds: float) -> Any:
+    _run(["-m", "benchmarks.speed", "--networks", "default", "--rounds", "2", "--out", folder / "bench.json"], seconds)
+    return json.loads((folder / "bench.json").read_bytes())
+
+
+def thesis_preset(folder: Path, seconds: float) -> dict[str, float]:
+    """On the digits that need no download, with one strategy that goes through every stage."""
+    short = {
+        "strategies": ["cl_rl_ts"],
+        "data": {"source": "mnist_5k", "tasks": [[0, 1], [2, 3]]},
+        "train": {"steps": 100},
+        "replay": {"generated_per_class": 100},
+        "ddpo": {"epochs": 2},
+        "judge": {"steps": 300},
+        "evaluation": {"samples_per_class": 100},
+    }
+    config = merged(read_config_file(WORKFLOW_ROOT / "workflow/presets/thesis.yaml"), short)
+    last = ".query('strategy != \"real\" and after_task == 2 and task.isna()').set_index('metric')['value']"
+    code = f"from diffreplay.api import run; print(run({config!r}).metrics{last}.to_json())"
+    return json.loads(_run(["-c", code], seconds, folder).splitlines()[-1])
+
+
+# The limits, in seconds, add up to under nine minutes.
+CHECKS: dict[str, tuple[Check, float]] = {
+    "tests": (gpu_tests, 130),
+    "resume": (kill_and_resume, 60),
+    "benchmark": (benchmark, 170),
+    "thesis": (thesis_preset, 160),
+}
+
+
+def run_checks(checks: Mapping[str, tuple[Check, float]], out: Path, facts: Mapping[str, object]) -> bool:
+    """A failure does not stop the rest, and time that a check leaves goes to the next."""
+    results, deadline = {}, time.monotonic()
+    for name, (check, seconds) in checks.items():
+        started, deadline = time.monotonic(), deadline + seconds
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                outcome = {"passed": True, "figures": check(Path(folder), deadline - started)}
+            except (RuntimeError, subprocess.TimeoutExpired) as error:
+                outcome = {"passed": False, "error": str(error)}
+        results[name] = outcome | {"seconds": time.monotonic() - started}
+        print(f"{name}: {'passed' if outcome['passed'] else outcome['error']}", flush=True)
+        write_text(out, json.dumps({**facts, "checks": results}, indent=2))
+    return all(each["passed"] for each in results.values())
+
+
+def _run(arguments: list[str | Path], seconds: float, folder: Path = WORKFLOW_ROOT) -> str:
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *arguments], cwd=folder, start_new_session=True, **pipes) as process:
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode:
+        raise RuntimeError(f"{output[-2000:]}{errors[-2000:]}")
+    return output
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("results/gpu_check.json"))
+    out = parser.parse_args().out
+    if not torch.cuda.is_available():
+        sys.exit("torch finds no CUDA GPU here, so nothing was checked.")
+    sys.exit(not run_checks(CHECKS, out, {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}))
+
+
+if __name__ == "__main__":
+    main()
