@@ -71,6 +71,8 @@ data:
 
 # The class-conditional U-Net.
 model:
+  # velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow).
+  prediction: velocity
   # Channels at each level, at most 2,048. Each level after the first halves the image's side.
   widths: [32, 64]
   # Residual layers at each level.
@@ -98,6 +100,8 @@ sampler:
   eta: 1.0
   # Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout.
   guidance: 1.0
+  # 1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1.
+  order: 1
 
 # Learning a task.
 train:
@@ -117,6 +121,10 @@ train:
   max_grad_norm: 1.0
   # Share of images trained without their class, which makes guidance possible. 0.1 is usual.
   label_dropout: 0.0
+  # How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones.
+  noise_levels: uniform
+  # Above 0, a task ends with the moving average of its weights at this decay, such as 0.99.
+  average: 0.0
 
 # Rehearsing earlier tasks.
 replay:

@@ -68,9 +68,10 @@ class Model:
         steps: int = 10,
         eta: float = 1.0,
         guidance: float = 1.0,
+        order: int = 1,
     ) -> ImageSet:
         """Images of the named classes, by default all. The n-th image of a class does not depend on the others."""
-        sampler = validate(Sampler, {"steps": steps, "eta": eta, "guidance": guidance}, "The request")
+        sampler = validate(Sampler, {"steps": steps, "eta": eta, "guidance": guidance, "order": order}, "The request")
         names = [classes] if isinstance(classes, str | int) else classes
         request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
         labels = {name: label for label, name in self.classes.items()}

@@ -112,7 +112,7 @@ def sample(arguments: argparse.Namespace) -> None:
     from diffreplay.export.images import check_destination, save_samples
 
     check_destination(arguments.out)
-    options = {name: getattr(arguments, name) for name in ("classes", "seed", "steps", "eta", "guidance")}
+    options = {name: getattr(arguments, name) for name in ("classes", "seed", *Sampler.model_fields)}
     model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
     images = model.sample(arguments.per_class, **options)
     save_samples(arguments.out, images, arguments.per_class)

@@ -7,7 +7,7 @@ from typing import Any
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
 from diffreplay.config.base import Settings, Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESS, Model
+from diffreplay.config.learning import PROCESSES, Model
 from diffreplay.config.loading import validate
 from diffreplay.errors import DiffreplayError
 
@@ -40,7 +40,7 @@ class _Header(Settings):
 def describe_model(path: Path) -> dict[str, Any]:
     description = describe_checkpoint(path, DIFFUSION_MODEL)
     header = validate(_Header, description, f"The header of {path}")
-    if not header.model.objective and header.process != (expected := PROCESS):
+    if not header.model.objective and header.process != (expected := PROCESSES[header.model.prediction]):
         raise DiffreplayError(f"{path} was trained under the process {header.process}, not under {expected}.")
     if not all(0 <= label < header.model.max_classes for label, _ in header.classes):
         raise DiffreplayError(f"{path} is damaged: it has a class that its network has no room for.")

@@ -130,6 +130,17 @@ def scale() -> Table:
     return Table("", list(jobs["size"].unique()), rows)
 
 
+def recipes() -> Table:
+    trials = pd.read_csv(REFERENCE / "bench_recipes.csv").rename(columns={"recipe": "strategy"})
+    first, second = (rows.set_index(["strategy", "seed"]) for _, rows in trials.groupby("order"))
+    columns = {"seconds": Column(first["seconds"], 0)}
+    for name in ("fd", "recall", "accuracy"):
+        columns[METRICS[name].title] = Column(first[name], METRICS[name].decimals)
+        columns[f"{name}, order 2"] = Column(second[name], METRICS[name].decimals)
+    columns["seeds"] = Column(first.groupby("strategy").size(), 0)
+    return by_strategy(second["fd"].groupby("strategy").mean().sort_values().index, columns)
+
+
 def memories() -> Table:
     fills = pd.read_parquet(REFERENCE / "bench_memories.parquet").itertuples()
     rows = {str(fill.kind): [Cell(f"{fill.seconds:.1f}"), Cell(str(fill.stored))] for fill in fills}
@@ -154,6 +165,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "default": partial(ranking, "default", QUALITY),
     "speed": partial(speed, "bench.json"),
     "speed in bf16": partial(speed, "bench_bf16.json"),
+    "recipes": recipes,
     "scale": scale,
     "memories": memories,
 }

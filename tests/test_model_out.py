@@ -25,19 +25,28 @@ def command(in_tmp, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("channels", "changes"), [(1, {}), (3, {"class_channels": 8, "patch_size": 1})])
+@pytest.mark.parametrize(
+    ("channels", "changes"),
+    [
+        (1, {}),
+        (3, {"class_channels": 8, "patch_size": 1, "prediction": "noise"}),
+        (1, {"prediction": "flow"}),
+    ],
+)
 def test_the_model_cards_snippet_gives_the_images_of_the_sample_command(command, in_tmp, channels, changes):
     model = tiny_model(TINY.model_copy(update=changes), channels, classes=("a|b", "```python <i>"))
     save_denoiser(in_tmp / "model.safetensors", model)
     command("sample", "model.safetensors", "--per-class", "4", "--out", "drawn.parquet")
+    command("sample", "model.safetensors", "--per-class", "4", "--order", "2", "--out", "second.parquet")
     command("export", "model.safetensors", "my model")
     (snippet,) = re.findall(r"```python\n(.*?)```", (in_tmp / "my model/README.md").read_text(), re.DOTALL)
     assert set(re.findall(r"^(?:from|import) (\w+)", snippet, re.MULTILINE)) == {"torch", "diffusers"}
     environment = os.environ | {"HF_MODULES_CACHE": str(in_tmp / "modules")}
     # With None in its place, any import of diffreplay fails.
-    script = f"import sys; sys.modules['diffreplay'] = None\n{snippet}\npixels.numpy().tofile('pixels')"
+    script = f"import sys; sys.modules['diffreplay'] = None\n{snippet}\n"
+    script += "torch.cat([pixels, pipeline(per_class=4, order=2, output_type='pt').images]).numpy().tofile('pixels')"
     subprocess.run([sys.executable, "-c", script], cwd=in_tmp / "my model", check=True, env=environment)
-    expected = read_images(in_tmp / "drawn.parquet").pixels
+    expected = read_images(in_tmp / "drawn.parquet", in_tmp / "second.parquet").pixels
     assert np.abs(np.fromfile(in_tmp / "my model/pixels", np.uint8).astype(int) - expected.ravel()).max() <= 1
 
 

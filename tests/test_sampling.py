@@ -1,7 +1,7 @@
 import pytest
 import torch
-from diffusers import DDIMScheduler
-from toys import tiny_model
+from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
+from toys import TINY, tiny_model
 
 from diffreplay.config.learning import Sampler
 from diffreplay.errors import DiffreplayError
@@ -28,6 +28,36 @@ def test_every_step_equals_diffusers(steps, eta):
         expected = reference.step(velocity, step.timestep, state, eta, True, variance_noise=noise).prev_sample
         actual = step_mean(model, state, labels, step, guidance=1) + step.std * noise
         torch.testing.assert_close(actual, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("eta", "algorithm"), [(0.0, "dpmsolver++"), (1.0, "sde-dpmsolver++")])
+@torch.no_grad()
+def test_the_second_order_equals_diffusers_dpm_solver(eta, algorithm):
+    model, labels, generator = tiny_model(), torch.tensor([1]), torch.Generator().manual_seed(3)
+    # Dynamic thresholding up to 1 is plain clipping.
+    options = {"algorithm_type": algorithm, "thresholding": True, "sample_max_value": 1.0}
+    reference = DPMSolverMultistepScheduler.from_config(scheduler().config, **options)
+    reference.set_timesteps(20)
+    expected = torch.randn(1, 1, 28, 28, generator=generator)
+    for timestep in reference.timesteps:
+        expected = reference.step(model(expected, timestep, labels), timestep, expected, generator).prev_sample
+    first, second = (sample(model, [1], [3], Sampler(steps=20, eta=eta, order=order)) for order in (1, 2))
+    assert (second - expected).abs().max() < 1e-3 < 0.01 < (first - expected).abs().max()
+
+
+def test_noise_prediction_equals_diffusers_and_a_flow_is_a_straight_line():
+    (images, noise), timesteps = torch.randn(2, 3, 1, 28, 28), torch.tensor([0, 400, 999])
+    times = ((timesteps + 1) / 1001).view(-1, 1, 1, 1)
+    line = ((1 - times) * images + times * noise) / ((1 - times) ** 2 + times**2).sqrt()
+    for name, expected in {
+        "noise": (DDIMScheduler().add_noise(images, noise, timesteps), noise),
+        "flow": (line, noise - images),
+    }.items():
+        model = tiny_model(TINY.model_copy(update={"prediction": name}))
+        torch.testing.assert_close(model.add_noise(images, timesteps, noise), expected, atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            model.objective.clean(*expected, *model.scales(timesteps)), images, atol=1e-3, rtol=0
+        )
 
 
 def test_noising_equals_diffusers():

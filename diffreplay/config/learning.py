@@ -15,11 +15,19 @@ from pydantic import (
 from diffreplay.config.base import BatchSize, Count, Settings, Use
 
 NOISE_LEVELS = 1000
-# The default objective, in the words of diffusers' schedulers.
+Prediction = Literal["velocity", "noise", "flow"]
+# The built-in objectives, in the words of diffusers' schedulers where it has them.
 PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
+PROCESSES: dict[Prediction, dict[str, object]] = {
+    "velocity": PROCESS,
+    "noise": PROCESS | {"beta_schedule": "linear", "prediction_type": "epsilon"},
+    "flow": {"num_train_timesteps": NOISE_LEVELS, "prediction_type": "rectified_flow"},
+}
 
 
 class Model(Settings):
+    prediction: Prediction = "velocity"
+    """velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow)."""
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32, 64), min_length=1)
     """Channels at each level, at most 2,048. Each level after the first halves the image's side."""
     layers_per_block: PositiveInt = Field(default=1, le=32)
@@ -41,6 +49,8 @@ class Model(Settings):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        if self.objective and self.prediction != "velocity":
+            raise ValueError("objective takes the place of prediction; keep one")
         if any(width % self.norm_groups for width in self.widths):
             raise ValueError(f"norm_groups ({self.norm_groups}) must divide every one of widths {list(self.widths)}")
         if self.attention_levels > len(self.widths):
@@ -65,6 +75,8 @@ class Sampler(Settings):
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
     guidance: NonNegativeFloat = 1.0
     """Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout."""
+    order: int = Field(default=1, ge=1, le=2)
+    """1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1."""
 
     @field_validator("steps")
     @classmethod
@@ -92,6 +104,10 @@ class Train(Settings):
     """Gradients are scaled down to this norm."""
     label_dropout: float = Field(default=0.0, ge=0, lt=1)
     """Share of images trained without their class, which makes guidance possible. 0.1 is usual."""
+    noise_levels: Literal["uniform", "stratified", "logit_normal"] = "uniform"
+    """How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones."""
+    average: float = Field(default=0.0, ge=0, lt=1)
+    """Above 0, a task ends with the moving average of its weights at this decay, such as 0.99."""
 
 
 class Classifier(Settings):

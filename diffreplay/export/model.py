@@ -5,11 +5,12 @@ from pathlib import Path
 
 import diffusers
 import jinja2
+import torch
 from diffusers import DDIMScheduler
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from diffreplay.config.learning import PROCESS
+from diffreplay.config.learning import PROCESSES
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import writing
 from diffreplay.learners.diffusion.backbones import UNetDenoiser
@@ -41,7 +42,11 @@ def export_model(checkpoint: Path, folder: Path) -> None:
 
 def _write(model: UNetDenoiser, folder: Path) -> None:
     model.unet.save_pretrained(folder / "unet")
-    DDIMScheduler(**PROCESS, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
+    process = PROCESSES[model.settings.prediction]
+    if model.settings.prediction == "flow":
+        betas = 1 - model.shares.double() / torch.cat([torch.ones(1), model.shares[:-1]])
+        process = process | {"trained_betas": betas.tolist()}
+    DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
     if model.class_channels is not None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
     (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())

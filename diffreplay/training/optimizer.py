@@ -56,7 +56,9 @@ class ScheduledOptimizer(Optimizer):
             for name, weights in named.items()
             if train.optimizer == "muon" and weights.ndim > 1 and weights not in outer
         }
-        self.momenta = {f"momentum.{name}": torch.zeros_like(weights) for name, weights in self._matrices.items()}
+        self._momenta = {f"momentum.{name}": torch.zeros_like(weights) for name, weights in self._matrices.items()}
+        self._averages = {f"average.{name}": each.detach().clone() for name, each in named.items() if train.average}
+        self.momenta = self._momenta | self._averages
         others = [weights for name, weights in named.items() if name not in self._matrices]
         self.adam = torch.optim.AdamW([{"params": others}], weight_decay=train.weight_decay, fused=True)
 
@@ -68,7 +70,7 @@ class ScheduledOptimizer(Optimizer):
         rate = self.adam.param_groups[0]["lr"] = learning_rate(index, self._train)
         self.adam.step()
         reached, directions = [], []
-        for weights, momentum in zip(self._matrices.values(), self.momenta.values(), strict=True):
+        for weights, momentum in zip(self._matrices.values(), self._momenta.values(), strict=True):
             if weights.grad is not None:
                 reached.append(weights)
                 directions.append(weights.grad.lerp(momentum.lerp_(weights.grad, 1 - MOMENTUM), MOMENTUM).flatten(1))
@@ -76,6 +78,11 @@ class ScheduledOptimizer(Optimizer):
             if self._train.weight_decay:
                 weights.mul_(1 - rate * self._train.weight_decay)
             weights.add_(update.reshape(weights.shape), alpha=-rate * ADAMW_SCALE * max(update.shape) ** 0.5)
+        for weights, average in zip(self._trained, self._averages.values(), strict=False):
+            # With this share, the weights from before the first step have no part in the average.
+            average.lerp_(weights, (1 - self._train.average) / (1 - self._train.average ** (index + 1)))
+            if index + 1 == self._train.steps:
+                weights.copy_(average)
 
 
 def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:

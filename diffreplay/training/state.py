@@ -11,7 +11,7 @@ from torch import Tensor
 from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESS, Model
+from diffreplay.config.learning import PROCESSES, Model
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError, caveat
 from diffreplay.fingerprint import file_syntax
@@ -32,7 +32,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "added_bytes": model.added_bytes,
         "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
         "frozen_by": model.frozen_by,
-        "process": None if model.settings.objective else PROCESS,
+        "process": None if model.settings.objective else PROCESSES[model.settings.prediction],
     }
     description = {
         "model": {key: value for key, value in model.settings.model_dump().items() if value is not None},

@@ -44,7 +44,7 @@ def train_stream(
     learner.place(hardware, calls=batches.steps)
     optimizer: Optimizer
     if isinstance(learner, Denoiser):
-        learner.label_dropout, learner.guidable = settings.train.label_dropout, settings.train.label_dropout > 0
+        learner.train_by(settings.train)
         optimizer = ScheduledOptimizer(learner, settings.train.model_copy(update={"steps": batches.steps}))
     else:
         optimizer = SteadyAdam(learner, settings.learning_rate, MOMENTUM.get(settings.learner, 0.9))

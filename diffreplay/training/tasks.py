@@ -63,7 +63,7 @@ def train_task(
     new_shares = own.shares_beside({label: model.pictures.get(label) for label in model.classes})
     model.pictures |= {label: round(len(own.indices_of(label)) / new_shares.get(label, 1)) for label in own.names}
     model.classes |= own.names
-    model.label_dropout, model.guidable = settings.train.label_dropout, settings.train.label_dropout > 0
+    model.train_by(settings.train)
     model.tasks_learned = settings.number
 
     torch.manual_seed(derive_seed(settings.seed, "begin", settings.number))

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import NOISE_LEVELS, Model
+from diffreplay.config.learning import NOISE_LEVELS, Model, Train
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import Learner, TrainingStep
 from diffreplay.learners.diffusion.cpu_layers import use_cpu_layers
-from diffreplay.learners.diffusion.objective import Objective
+from diffreplay.learners.diffusion.objective import OBJECTIVES, Objective
 from diffreplay.plugins import Plugin
 
 
@@ -32,9 +32,9 @@ class Denoiser(Learner):
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(shape)
         self.settings = settings
-        self.objective = _own_objective(settings.objective) if settings.objective else Objective()
+        self.objective = _own_objective(settings.objective) if settings.objective else OBJECTIVES[settings.prediction]()
         self.shares = self.objective.signal_shares().float()
-        self.label_dropout = 0.0
+        self.recipe = Train()
         self.guidable = False
         """Whether it has also been taught without classes, which guidance needs."""
         self.tasks_learned = 0
@@ -95,10 +95,15 @@ class Denoiser(Learner):
         signal, spread = self.scales(timesteps)
         return signal * images + spread * noise, self.objective.target(images, noise, signal, spread)
 
+    def train_by(self, recipe: Train) -> None:
+        self.recipe, self.guidable = recipe, recipe.label_dropout > 0
+
     def draw_conditions(self, step: TrainingStep) -> None:
         count = len(step.labels)
-        step.labels = step.labels.masked_fill(torch.rand(count, device=self.device) < self.label_dropout, self.no_class)
-        step.timesteps = torch.randint(NOISE_LEVELS, (count,), device=self.device)
+        step.labels = step.labels.masked_fill(
+            torch.rand(count, device=self.device) < self.recipe.label_dropout, self.no_class
+        )
+        step.timesteps = _noise_levels(self.recipe.noise_levels, count, self.device)
         step.weights = torch.ones(count, device=self.device)
 
     def pose_question(self, step: TrainingStep) -> None:
@@ -107,6 +112,17 @@ class Denoiser(Learner):
     def loss(self, step: TrainingStep) -> Tensor:
         step.prediction = self(step.noisy, step.timesteps, step.labels)
         return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
+
+
+def _noise_levels(kind: str, count: int, device: torch.device) -> Tensor:
+    if kind == "uniform":
+        return torch.randint(NOISE_LEVELS, (count,), device=device)
+    if kind == "stratified":
+        # Shuffled, as replayed images have fixed places in a batch.
+        shares = (torch.randperm(count, device=device) + torch.rand(count, device=device)) / count
+    else:
+        shares = torch.randn(count, device=device).sigmoid()
+    return (shares * NOISE_LEVELS).long().clamp(max=NOISE_LEVELS - 1)
 
 
 def _own_objective(use: Use) -> Objective:

@@ -2,10 +2,11 @@
 
 from typing import TypeVar
 
+import torch
 from diffusers import DDIMScheduler
 from torch import Tensor
 
-from diffreplay.config.learning import PROCESS
+from diffreplay.config.learning import NOISE_LEVELS, PROCESS, PROCESSES, Prediction
 
 Scale = TypeVar("Scale", float, Tensor)
 
@@ -28,3 +29,33 @@ class Objective:
     def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
         """The clean image that a prediction stands for: the inverse of `target`."""
         return signal * noisy - spread * prediction
+
+
+class NoisePrediction(Objective):
+    """Ho et al. 2020."""
+
+    def signal_shares(self) -> Tensor:
+        return DDIMScheduler(**PROCESSES["noise"]).alphas_cumprod
+
+    def target(self, clean: Tensor, noise: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return noise
+
+    def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return (noisy - spread * prediction) / signal
+
+
+class RectifiedFlow(Objective):
+    """Liu et al. 2023: along the line (1 - t) clean + t noise, which is scaled here to keep its variance."""
+
+    def signal_shares(self) -> Tensor:
+        times = torch.arange(1, NOISE_LEVELS + 1) / (NOISE_LEVELS + 1)
+        return (1 - times) ** 2 / ((1 - times) ** 2 + times**2)
+
+    def target(self, clean: Tensor, noise: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return noise - clean
+
+    def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return (noisy - spread * prediction) / (signal + spread)
+
+
+OBJECTIVES: dict[Prediction, type[Objective]] = {"velocity": Objective, "noise": NoisePrediction, "flow": RectifiedFlow}

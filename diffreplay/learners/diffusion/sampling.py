@@ -1,4 +1,4 @@
-"""The reverse process: DDIM (Song et al. 2021), as a chain of Gaussian steps."""
+"""The reverse process: DDIM (Song et al. 2021), as a chain of Gaussian steps, and its second-order form."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,6 +28,11 @@ class Step(NamedTuple):
     std: float
     """Of the noise that the step adds. The last step adds none."""
 
+    @property
+    def length(self) -> float:
+        """In the logarithm of the signal-to-noise ratio."""
+        return math.log(self.next_share / (1 - self.next_share) * (1 - self.share) / self.share)
+
 
 def sampler_steps(model: Denoiser, steps: int, eta: float) -> list[Step]:
     """From pure noise to the clean image, which diffusers calls trailing spacing."""
@@ -40,12 +45,18 @@ def sampler_steps(model: Denoiser, steps: int, eta: float) -> list[Step]:
 
 
 def step_mean(model: Denoiser, noisy: Tensor, labels: Tensor, step: Step, guidance: float) -> Tensor:
-    """The mean of the next state: equation 12 of Song et al. Sampling and DDPO both use this, so they agree."""
+    """The mean of the next state. Sampling and DDPO both go through these two functions, so they agree."""
+    return _towards(_clean(model, noisy, labels, step, guidance), noisy, step)
+
+
+def _clean(model: Denoiser, noisy: Tensor, labels: Tensor, step: Step, guidance: float) -> Tensor:
     prediction = _guided(model, noisy, torch.full_like(labels, step.timestep), labels, guidance)
-    signal, spread = math.sqrt(step.share), math.sqrt(1 - step.share)
-    clean = model.objective.clean(noisy, prediction, signal, spread).clamp(-1, 1)
-    # From the clipped image again, or the two would not add up to the state.
-    noise = (noisy - signal * clean) / spread
+    return model.objective.clean(noisy, prediction, math.sqrt(step.share), math.sqrt(1 - step.share)).clamp(-1, 1)
+
+
+def _towards(clean: Tensor, noisy: Tensor, step: Step) -> Tensor:
+    """Equation 12 of Song et al. The noise follows from the clipped image, or the two would not add up to the state."""
+    noise = (noisy - math.sqrt(step.share) * clean) / math.sqrt(1 - step.share)
     return math.sqrt(step.next_share) * clean + math.sqrt(max(1 - step.next_share - step.std**2, 0)) * noise
 
 
@@ -70,8 +81,13 @@ def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler
         return drawn.to(device, non_blocking=device.type == "cuda")
 
     images, classes = noise(), torch.tensor(labels, device=device)
+    last: tuple[Tensor, Step] | None = None
     for step in sampler_steps(model, sampler.steps, sampler.eta):
-        images = step_mean(model, images, classes, step, sampler.guidance)
+        aim = clean = _clean(model, images, classes, step, sampler.guidance)
+        if sampler.order == 2 and last and step.next_share < 1:
+            # Algorithm 2 of Lu et al. 2022: the clean image's trend, carried to the middle of this step.
+            aim = clean + step.length / last[1].length / 2 * (clean - last[0])
+        images, last = _towards(aim, images, step), (clean, step)
         if step.std:
             images += step.std * noise()
     return images

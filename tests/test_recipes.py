@@ -1,0 +1,51 @@
+"""The choices of a training recipe."""
+
+import numpy as np
+import torch
+from scipy import special, stats
+from toys import TINY, digits, tiny_model
+
+from diffreplay.config.learning import Sampler, Train
+from diffreplay.hardware import Hardware
+from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.stages import TrainTask
+from diffreplay.training.optimizer import ScheduledOptimizer
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.state import load_denoiser, save_denoiser
+from diffreplay.training.tasks import train_task
+
+
+def levels(kind, count):
+    model = tiny_model()
+    model.train_by(Train(noise_levels=kind))
+    model.draw_conditions(step := TrainingStep(model, None, None, torch.zeros(count, dtype=torch.long), None))
+    return step.timesteps.numpy()
+
+
+def test_noise_levels_follow_their_distributions():
+    assert sorted(tenths := list(levels("stratified", 10) // 100)) == list(range(10)) != tenths
+    assert stats.kstest(special.logit((levels("logit_normal", 4000) + 0.5) / 1000), "norm").pvalue > 0.01
+
+
+def test_a_task_ends_with_the_weighted_mean_of_its_steps():
+    def path(average):
+        model = tiny_model()
+        optimizer = ScheduledOptimizer(model, Train(steps=4, average=average))
+        for index in range(4):
+            model(torch.randn(2, 1, 28, 28), torch.tensor([9, 900]), torch.tensor([0, 1])).square().mean().backward()
+            optimizer.step(index)
+            yield model.unet.conv_out.weight.detach().numpy().copy()
+
+    np.testing.assert_allclose([*path(0.5)][-1], np.average([*path(0)], axis=0, weights=[1, 2, 4, 8]), atol=1e-6)
+
+
+def test_a_flow_learns_each_class_and_comes_back_from_its_checkpoint(tmp_path):
+    settings = TINY.model_copy(update={"prediction": "flow"})
+    images, train = digits([0, 1], 50), Train(steps=150, batch_size=16)
+    model, _ = train_task(images, None, None, TrainTask(model=settings, train=train), Hardware(), Resumable())
+    save_denoiser(tmp_path / "model", model)
+    drawn = generate(load_denoiser(tmp_path / "model"), {0: 24, 1: 24}, Sampler(order=2), seed=0)
+    means = [each.pixels[each.labels == label].mean(0).ravel() for each in (drawn, images) for label in (0, 1)]
+    likeness = np.corrcoef(means)[:2, 2:]
+    assert likeness.diagonal().min() > 0.7 and list(likeness.argmax(1)) == [0, 1]
