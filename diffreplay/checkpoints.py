@@ -10,11 +10,12 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import write_bytes
+from diffreplay.files import atomic
 
 FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
 _KEY = "diffreplay"
+_BLANK_DIGEST = "?" * 64
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
 PRETRAINED, YARDSTICK = "pretrained network", "yardstick"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
@@ -22,13 +23,26 @@ STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
 
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
     """`tensors` holds torch tensors on any device. They may share memory."""
-    from safetensors.torch import save
+    from safetensors.torch import save_file
 
-    arrays = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    plain = memoryview(save(arrays))
-    digest = hashlib.sha256(plain[_data_start(plain[:8]) :]).hexdigest()
-    header = {"format_version": FORMAT_VERSION, "kind": kind, **description, "sha256": digest}
-    write_bytes(path, save(arrays, metadata={_KEY: json.dumps(header, ensure_ascii=False)}))
+    arrays, storages = {}, set()
+    for name, tensor in tensors.items():
+        storage = tensor.untyped_storage().data_ptr()
+        arrays[name] = tensor.detach().to("cpu", copy=storage in storages).contiguous()
+        storages.add(storage)
+    header = {"format_version": FORMAT_VERSION, "kind": kind, **description, "sha256": _BLANK_DIGEST}
+    with atomic(path) as partial:
+        try:
+            save_file(arrays, partial, metadata={_KEY: json.dumps(header, ensure_ascii=False)})
+        except SafetensorError as error:
+            raise OSError(error) from error
+        # Filled in afterwards, so that the file never has to be in memory as a whole.
+        with partial.open("rb+") as file:
+            start = _data_start(file.read(8))
+            place = 8 + file.read(start - 8).rindex(_BLANK_DIGEST.encode())
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            file.seek(place)
+            file.write(digest.encode())
 
 
 def load_checkpoint(path: Path, kind: str, framework: str = "pt") -> tuple[dict[str, Any], dict[str, Any]]:
@@ -80,7 +94,7 @@ def tensor_bytes(path: Path) -> int:
         return path.stat().st_size - _data_start(file.read(8))
 
 
-def _data_start(first_bytes: bytes | memoryview) -> int:
+def _data_start(first_bytes: bytes) -> int:
     """The header's length is in the first eight."""
     return 8 + int.from_bytes(first_bytes, "little")
 

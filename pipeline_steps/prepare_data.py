@@ -8,5 +8,5 @@ from diffreplay.stages import PrepareData
 stage = Runtime(PrepareData, __doc__)
 
 with stage.running() as (files, settings):
-    for split, images in prepare_task(settings).items():
+    for split, images in prepare_task(settings):
         write_images(getattr(files, split), images)

@@ -14,7 +14,7 @@ def survey(path, source="folder", **settings):
 
 def prepare(path, source="folder", **settings):
     data = Data(source=source, path=str(path), **settings)
-    return prepare_task(PrepareData(task=form_tasks(data, {})[0], shape=data.shape, split=data.split))
+    return dict(prepare_task(PrepareData(task=form_tasks(data, {})[0], shape=data.shape, split=data.split)))
 
 
 def as_set(pixels):

@@ -94,8 +94,8 @@ class Limits(Settings):
     """An image with more pixels is refused."""
     max_file_bytes: PositiveInt = 100_000_000
     """An image with more bytes is refused."""
-    max_total_bytes: PositiveInt = 4_000_000_000
-    """A data set is refused if its resized pixels take more bytes; stages hold them in memory."""
+    max_total_bytes: PositiveInt | None = None
+    """A data set is refused if its resized pixels take more bytes. By default only the disk limits it."""
 
 
 class ImageShape(Settings):

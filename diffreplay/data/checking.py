@@ -123,12 +123,13 @@ def _entries(settings: CheckData, sources: Mapping[Source, ImageSource]) -> Iter
 
 
 def _past_limits(settings: CheckData, sources: Mapping[Source, ImageSource]) -> Iterator[str]:
-    most_images = settings.limits.max_total_bytes // math.prod(settings.shape.dimensions)
+    most_bytes = settings.limits.max_total_bytes
+    most_images = most_bytes // math.prod(settings.shape.dimensions) if most_bytes else math.inf
     for count, (_, _, entry) in enumerate(_entries(settings, sources), 1):
         if count > most_images:
             yield (
                 f"more than {most_images:,} images at this data.image_size pass the limit of "
-                f"{settings.limits.max_total_bytes:,} bytes (data.limits.max_total_bytes)"
+                f"{most_bytes:,} bytes (data.limits.max_total_bytes)"
             )
             return
         # The second pass reports what cannot be opened.

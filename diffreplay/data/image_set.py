@@ -2,24 +2,23 @@
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 from PIL import Image
 
 from diffreplay.config.data import ImageShape
-from diffreplay.data.tables import read_table, write_table
-
-Pixels = NDArray[np.uint8]
-Indices = NDArray[np.int64]
+from diffreplay.data.pixel_store import Indices as Indices
+from diffreplay.data.pixel_store import Pixels as Pixels
+from diffreplay.data.pixel_store import collected, in_blocks, rows_of
+from diffreplay.data.tables import reading_table, write_tables
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-_ROWS_PER_CHUNK = 2048
+_ROWS_PER_READ = 128
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class ImageSet:
         return ImageShape(channels=self.pixels.shape[1], size=self.pixels.shape[2])
 
     def take(self, indices: Indices) -> "ImageSet":
-        return ImageSet(self.pixels[indices], self.labels[indices], self.names)
+        return ImageSet(rows_of(self.pixels, indices), self.labels[indices], self.names)
 
     def indices_of(self, label: int) -> Indices:
         return np.flatnonzero(self.labels == label)
@@ -55,7 +54,7 @@ class ImageSet:
     @staticmethod
     def join(sets: Sequence["ImageSet"]) -> "ImageSet":
         return ImageSet(
-            np.concatenate([each.pixels for each in sets]),
+            collected(block for each in sets for block in in_blocks(each.pixels)),
             np.concatenate([each.labels for each in sets]),
             {label: name for each in sets for label, name in each.names.items()},
         )
@@ -78,12 +77,6 @@ def png_bytes(pixels: Pixels) -> bytes:
 
 def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) -> None:
     """`drawn_from` makes it a store of real images, and is the number that they were chosen among."""
-    # In chunks, because one Arrow array of bytes ends at 2 GB.
-    chunks = [
-        pa.array([{"bytes": png_bytes(pixels)} for pixels in images.pixels[start : start + _ROWS_PER_CHUNK]], _IMAGE)
-        for start in range(0, len(images), _ROWS_PER_CHUNK)
-    ]
-    table = pa.table({"image": pa.chunked_array(chunks, _IMAGE), "label": images.labels})
     names = [images.names.get(label, f"unused label {label}") for label in range(max(images.names) + 1)]
     features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": names}}
     metadata = {
@@ -93,13 +86,23 @@ def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) ->
         "is_store": json.dumps(drawn_from is not None),
         "pixel_bytes": str(images.pixels.nbytes),
     }
-    write_table(path, table.replace_schema_metadata(metadata))
+    schema = pa.schema({"image": _IMAGE, "label": pa.from_numpy_dtype(images.labels.dtype)}, metadata)
+
+    def parts(done: int = 0) -> Iterator[pa.Table]:
+        for block in in_blocks(images.pixels):
+            encoded = [{"bytes": png_bytes(pixels)} for pixels in block]
+            yield pa.table([encoded, images.labels[done : (done := done + len(block))]], schema=schema)
+
+    write_tables(path, schema, parts())
 
 
 def read_images(*paths: Path) -> ImageSet:
     """The images of these files, one after another."""
-    sets = [_read_one(path) for path in paths]
-    return sets[0] if len(sets) == 1 else ImageSet.join(sets)
+    pixels, labels = collected(block for path in paths for block in _decoded(path)), []
+    for path in paths:
+        with reading_table(path) as file:
+            labels.append(file.read(["label"])[0].to_numpy())
+    return ImageSet(pixels, np.concatenate(labels), {k: v for path in paths for k, v in read_class_names(path).items()})
 
 
 def read_class_names(path: Path) -> dict[int, str]:
@@ -118,9 +121,8 @@ def pixel_bytes(path: Path) -> int:
     return int(pq.read_schema(path).metadata[b"pixel_bytes"])
 
 
-def _read_one(path: Path) -> ImageSet:
-    table = read_table(path)
-    encoded = table["image"].flatten()[0]
-    pixels = [from_picture(Image.open(io.BytesIO(png.as_py()), formats=["PNG"])) for png in encoded]
-    stacked = np.ascontiguousarray(np.stack(pixels)) if pixels else np.empty((0, 0, 0, 0), np.uint8)
-    return ImageSet(stacked, table["label"].to_numpy().copy(), read_class_names(path))
+def _decoded(path: Path) -> Iterator[Pixels]:
+    with reading_table(path) as file:
+        for batch in file.iter_batches(_ROWS_PER_READ, columns=["image"], use_threads=False):
+            encoded = batch[0].field("bytes").to_pylist()
+            yield np.stack([from_picture(Image.open(io.BytesIO(png), formats=["PNG"])) for png in encoded])

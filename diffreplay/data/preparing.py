@@ -1,11 +1,12 @@
 """Decoding and splitting the images of one task."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from diffreplay.data.decoding import DECODING_ERRORS, decode, why_unreadable
-from diffreplay.data.image_set import ImageSet, Pixels
+from diffreplay.data.image_set import ImageSet, Indices, Pixels
+from diffreplay.data.pixel_store import collected
 from diffreplay.data.sources.base import SPLITS, SplitName
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.splits import identity, split_class
@@ -13,21 +14,25 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.stages import PrepareData
 
 
-def prepare_task(settings: PrepareData) -> dict[SplitName, ImageSet]:
+def prepare_task(settings: PrepareData) -> Iterator[tuple[SplitName, ImageSet]]:
     task = settings.task
-    pixels: dict[str, list[Pixels]] = defaultdict(list)
-    given: dict[str, list[SplitName]] = defaultdict(list)
-    for entry in open_source(task.source).entries(task.keys):
-        try:
-            pixels[entry.key].append(decode(entry, settings.shape, task.source))
-        except DECODING_ERRORS as error:
-            raise DiffreplayError(why_unreadable(entry, error)) from None
-        given[entry.key].append(entry.split)
+    labels_by_key = {key: each.label for key, each in zip(task.keys, task.classes, strict=True)}
+    labels, given, identities = list[int](), list[SplitName](), list[bytes]()
 
-    parts: dict[SplitName, list[ImageSet]] = {split: [] for split in SPLITS}
-    for key, image_class in zip(task.keys, task.classes, strict=True):
-        stacked = np.stack(pixels.pop(key))
-        images = ImageSet(stacked, np.full(len(stacked), image_class.label), {image_class.label: image_class.name})
-        for split, positions in split_class(given[key], [*map(identity, stacked)], settings.split).items():
-            parts[split].append(images.take(positions))
-    return {split: ImageSet.join(sets) for split, sets in parts.items()}
+    def decoded() -> Iterator[Pixels]:
+        for entry in open_source(task.source).entries(task.keys):
+            try:
+                pixels = decode(entry, settings.shape, task.source)
+            except DECODING_ERRORS as error:
+                raise DiffreplayError(why_unreadable(entry, error)) from None
+            labels.append(labels_by_key[entry.key])
+            given.append(entry.split)
+            identities.append(identity(pixels))
+            yield pixels[None]
+
+    images = ImageSet(collected(decoded()), np.array(labels), {each.label: each.name for each in task.classes})
+    parts: dict[SplitName, list[Indices]] = {split: [] for split in SPLITS}
+    for own in map(images.indices_of, images.names):
+        for split, places in split_class([given[i] for i in own], [identities[i] for i in own], settings.split).items():
+            parts[split].append(own[places])
+    return ((split, images.take(np.concatenate(rows))) for split, rows in parts.items())

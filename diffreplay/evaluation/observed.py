@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from diffreplay.data.image_set import ImageSet
+from diffreplay.data.pixel_store import rows_of
 
 
 @dataclass(frozen=True)
@@ -29,4 +30,4 @@ class Observed(ImageSet):
         rows = np.flatnonzero(np.isin(self.labels, list(labels)))
         names = {label: name for label, name in self.names.items() if label in labels}
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, pixels=self.pixels[rows], labels=self.labels[rows], names=names, columns=columns)
+        return replace(self, pixels=rows_of(self.pixels, rows), labels=self.labels[rows], names=names, columns=columns)

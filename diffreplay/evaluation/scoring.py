@@ -71,11 +71,9 @@ def score_tasks(observed: Observed, measure: Measurer, reference: Reference, aft
 
 
 def distances_to_training(images: ImageSet, train: Sequence[Path], device: torch.device) -> Tensor:
-    """[tasks, images]. One task's training images are in memory at a time."""
+    """[tasks, images]. One task's training images are decoded at a time."""
     pixels = torch.from_numpy(images.pixels).to(device)
-    distances = [
-        nearest_pixel_distance(pixels, torch.from_numpy(read_images(path).pixels).to(device)) for path in train
-    ]
+    distances = [nearest_pixel_distance(pixels, torch.from_numpy(read_images(path).pixels)) for path in train]
     return torch.stack(distances).cpu()
 
 

@@ -118,7 +118,7 @@ class StreamScorer:
     def _score(self, images: ImageSet, unseen: ImageSet, is_guessed: bool) -> tuple[ImageSet, list[Score]]:
         observed, device = self._observer.observe(images), self._observer.hardware.device
         nearest = nearest_pixel_distance(
-            *(torch.from_numpy(each.pixels).to(device) for each in (unseen, self._arrived))
+            torch.from_numpy(unseen.pixels).to(device), torch.from_numpy(self._arrived.pixels)
         )
         # No class was asked for, so the judge's guess stands in for the label.
         guessed = self._named(ImageSet(images.pixels, observed["judge"].numpy(), images.names))

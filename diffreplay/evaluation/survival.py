@@ -7,6 +7,8 @@ import pyarrow as pa
 import torch
 
 from diffreplay.data.image_set import ImageSet, Pixels
+from diffreplay.data.pixel_store import rows_of
+from diffreplay.data.splits import identity
 from diffreplay.errors import caveat
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.evaluation.metrics.neighbours import nearest_pixel_distance
@@ -40,7 +42,7 @@ def score_lesson(
     now, shown = {label: Summary.of(features(own)) for label, _, own in _by_class(samples)}, []
     for label, name, own in _by_class(samples):
         if label in pictures.names:
-            real = pictures.pixels[pictures.labels == label]
+            real = rows_of(pictures.pixels, pictures.indices_of(label))
             standards[label] = _taught(lesson, name, own, now[label], real, standards.get(label), features)
             own = standards[label].shown_then.numpy()
         own = own[: len(standards[label].shown_then)]
@@ -73,13 +75,16 @@ def _taught(
 
 
 def near_copies(samples: Pixels, pictures: Pixels) -> np.ndarray:
-    distinct = torch.from_numpy(np.unique(pictures, axis=0))
+    places = dict(sorted((identity(pixels), place) for place, pixels in enumerate(pictures)))
+    distinct = torch.from_numpy(rows_of(pictures, np.array(list(places.values()))))
     nearest = nearest_pixel_distance(torch.from_numpy(samples), distinct)
     if len(distinct) == 1:
         return (nearest < 0.1).numpy()
-    order = torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0))
     usual = [
-        nearest_pixel_distance(distinct[[index]], distinct[order[order != index]]) for index in order[:32].tolist()
+        nearest_pixel_distance(distinct[[index]], distinct[:index]).minimum(
+            nearest_pixel_distance(distinct[[index]], distinct[index + 1 :])
+        )
+        for index in range(min(len(distinct), 32))
     ]
     return (COPY_RATIO * nearest < torch.cat(usual).median()).numpy()
 

@@ -87,7 +87,7 @@ def class_moments(images: ImageSet) -> dict[int, Moments]:
     """A class with no more images than coefficients gets variances alone: its covariance would span its images."""
     frequencies, moments = LowFrequencies(*images.pixels.shape[1:3]), {}
     for label in images.names:
-        blocks = torch.from_numpy(images.pixels[images.indices_of(label)]).split(IMAGES_PER_BLOCK)
+        blocks = torch.from_numpy(images.take(images.indices_of(label)).pixels).split(IMAGES_PER_BLOCK)
         coefficients = torch.cat([frequencies.of(to_signed(block)) for block in blocks])
         if len(coefficients) >= FEWEST_TO_SUMMARISE:
             whole = Moments(coefficients.mean(0), coefficients.T.cov())

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from diffreplay.config.data import Source
 from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
+from diffreplay.data.tables import open_parquet
 from diffreplay.errors import DiffreplayError, suggest
 
 _SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})")
@@ -38,7 +39,7 @@ class ParquetSource:
 
     def entries(self, keys: Collection[str]) -> Iterator[Entry]:
         for path in self._holding(keys):
-            batches = pq.ParquetFile(path).iter_batches(256, columns=[self.image_column, self.label_column])
+            batches = open_parquet(path).iter_batches(256, columns=[self.image_column, self.label_column])
             for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
                 if (key := self._keys.get(row[self.label_column])) is not None and key in keys:
                     image = row[self.image_column]

@@ -45,8 +45,8 @@ def nearest_pixel_distance(images: Tensor, others: Tensor) -> Tensor:
     rows = max(1, NUMBERS_PER_BLOCK // values)
     nearest = torch.full((len(images),), torch.inf, device=images.device)
     for some, best in zip(images.split(rows), nearest.split(rows), strict=True):
-        for part in others.split(rows):
-            blocks = _distances(some.flatten(1) / 255, part.flatten(1) / 255)
+        for part in filter(len, others.split(rows)):
+            blocks = _distances(some.flatten(1) / 255, part.to(some.device).flatten(1) / 255)
             best.clamp_(max=torch.cat([block.amin(1) for block in blocks]))
     return nearest / math.sqrt(values)
 

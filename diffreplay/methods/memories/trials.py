@@ -14,6 +14,8 @@ from diffreplay.stages import StudyMemory
 
 # The ranges of appendix C.10.
 THRESHOLDS: dict[ClusterMemory, range] = {"dcm_se": range(1700, 2301, 100), "dcm_js": range(30, 51, 4)}
+# Of a larger set of images, an even sample is compared.
+MOST_VALUES = 2**25
 CLUSTER_SIZES = (16, 32, 64, 128, 256)
 VALIDATION_IMAGES = 200
 
@@ -40,7 +42,8 @@ def study_memory(stream: Pixels, validation: Pixels, settings: StudyMemory) -> p
 
 def energy_distance(first: Pixels, second: Pixels) -> float:
     """Székely's distance between two sets, on root mean square pixel differences. It needs no model and no judge."""
-    x, y = (pixels.reshape(len(pixels), -1).astype(np.float32) / 255 for pixels in (first, second))
+    some = (pixels[:: 1 + pixels.size // MOST_VALUES] for pixels in (first, second))
+    x, y = (pixels.reshape(len(pixels), -1).astype(np.float32) / 255 for pixels in some)
 
     def mean_distance(a: np.ndarray, b: np.ndarray) -> float:
         squares = np.square(a).sum(1)[:, None] + np.square(b).sum(1) - 2 * a @ b.T

@@ -11,9 +11,9 @@ from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.config.learning import Classifier
 from diffreplay.data.artifacts import damaged_copies
 from diffreplay.data.image_set import ImageSet
-from diffreplay.learners.pixels import to_signed
 from diffreplay.seeds import derive_seed
 from diffreplay.training.history import History
+from diffreplay.training.image_pool import DevicePixels
 from diffreplay.training.resuming import Resumable
 
 KIND = "reward classifier"
@@ -47,10 +47,10 @@ def train_classifier(
         damaged = damaged_copies(images.pixels, count, np.random.default_rng(derive_seed(0, "artifacts")))
         label = max(images.names) + 1
         images = ImageSet.join([images, ImageSet(damaged, np.full(count, label), {label: "artifact"})])
-    pixels, labels = torch.from_numpy(images.pixels).to(device), torch.from_numpy(images.labels).to(device)
+    pixels, labels = DevicePixels(images.pixels, device), torch.from_numpy(images.labels).to(device)
 
     torch.manual_seed(derive_seed(0, "classifier"))
-    model = RewardClassifier(pixels.shape[1], pixels.shape[2], max(images.names) + 1).to(device)
+    model = RewardClassifier(images.shape.channels, images.shape.size, max(images.names) + 1).to(device)
     model.classes = classes
     optimizer = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
     history = History("epoch", settings.epochs, ["loss"], device, "Lower classifier.learning_rate.")
@@ -58,7 +58,7 @@ def train_classifier(
         torch.manual_seed(derive_seed(0, "classifier", epoch))
         losses = []
         for batch in torch.randperm(len(labels), device=device).split(settings.batch_size):
-            loss = functional.cross_entropy(model(to_signed(pixels[batch])), labels[batch])
+            loss = functional.cross_entropy(model(pixels[batch]), labels[batch])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
