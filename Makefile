@@ -24,6 +24,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.quality
 
 gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)

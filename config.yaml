@@ -8,7 +8,7 @@ seeds: [0]
 seeds_by_strategy: {}
 
 # Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies.
-strategies: [finetune, generative_replay, experience_replay, cl_rl_ts]
+strategies: [finetune, generative_replay, experience_replay, faithful_replay, cl_rl_ts]
 
 # Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them.
 custom_strategies: {}
@@ -66,15 +66,15 @@ data:
     max_pixels: 210000000
     # An image with more bytes is refused.
     max_file_bytes: 100000000
-    # A data set is refused if its resized pixels take more bytes; stages hold them in memory.
-    max_total_bytes: 4000000000
+    # A data set is refused if its resized pixels take more bytes. By default only the disk limits it.
+    max_total_bytes: null
 
 # The class-conditional U-Net.
 model:
   # velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow).
-  prediction: velocity
+  prediction: flow
   # Channels at each level, at most 2,048. Each level after the first halves the image's side.
-  widths: [32, 64]
+  widths: [32]
   # Residual layers at each level.
   layers_per_block: 1
   # How many of the lowest levels have self-attention.
@@ -85,28 +85,32 @@ model:
   patch_size: 2
   # Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep.
   class_channels: 0
+  # Learned planes that show the U-Net its class's layout, in place of a middle block. By default 4 for one level.
+  class_maps: null
   # The class capacity: labels must be below it. Changing it trains everything again.
   max_classes: 100
+  # A diffusion transformer (DiT) on the patches in place of the U-Net, such as {width: 64, layers: 4}.
+  transformer: null
   # Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md.
   backbone: null
-  # Your own schedule or target in place of velocity on a cosine schedule, such as {use: 'mine.py:Clean'}.
+  # Your own schedule or target in place of prediction, such as {use: 'mine.py:Clean'}.
   objective: null
 
 # How images are drawn, for replay, refinement and scoring alike.
 sampler:
   # DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images.
-  steps: 10
+  steps: 8
   # Noise added at each step: 0 is deterministic, 1 is ancestral.
   eta: 1.0
   # Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout.
   guidance: 1.0
   # 1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1.
-  order: 1
+  order: 2
 
 # Learning a task.
 train:
   # Optimiser steps for each task, the same for every strategy.
-  steps: 400
+  steps: 300
   # Images in a step, replay included.
   batch_size: 32
   # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.
@@ -122,7 +126,7 @@ train:
   # Share of images trained without their class, which makes guidance possible. 0.1 is usual.
   label_dropout: 0.0
   # How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones.
-  noise_levels: uniform
+  noise_levels: logit_normal
   # Above 0, a task ends with the moving average of its weights at this decay, such as 0.99.
   average: 0.0
 
@@ -169,7 +173,7 @@ ddpo:
   # importance_sampling (PPO's clipped objective) or score_function (REINFORCE).
   estimator: importance_sampling
   # Rounds of sampling and learning after each task.
-  epochs: 15
+  epochs: 8
   # Passes over each round's trajectories.
   inner_epochs: 1
   # Batches sampled in a round. Each pass takes one optimiser step for each.
@@ -177,7 +181,7 @@ ddpo:
   # Trajectories in a batch. This bounds the network's memory.
   batch_size: 40
   # AdamW's rate.
-  learning_rate: 0.0001
+  learning_rate: 0.0003
   # AdamW's weight decay.
   weight_decay: 0.0001
   # Gradients are scaled down to this norm.

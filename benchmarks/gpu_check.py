@@ -20,6 +20,7 @@ from diffreplay.config.files import read_config_file
 from diffreplay.data.image_set import write_images
 from diffreplay.files import write_text
 from diffreplay.fingerprint import WORKFLOW_ROOT, stage_script
+from diffreplay.hardware import Hardware
 
 Check = Callable[[Path, float], Any]
 """Gets an empty folder and its seconds. It returns its figures, or raises."""
@@ -31,7 +32,7 @@ def gpu_tests(folder: Path, seconds: float) -> str:
 
 def kill_and_resume(folder: Path, seconds: float, device: str = "cuda", steps: int = 400) -> dict[str, float]:
     deadline = time.monotonic() + seconds
-    write_images(folder / "images.parquet", Workload.of("default", torch.device("cpu")).images())
+    write_images(folder / "images.parquet", Workload.of("default", Hardware()).images())
     settings = json.dumps({"train": {"steps": steps}, "compute": {"device": device}})
     command: list[str | Path] = [
         stage_script("train_task"),

@@ -1,4 +1,4 @@
-"""The loops that one writes from the diffusers tutorial: eager, fp32, a DataLoader and diffusers' scheduler."""
+"""The loops of the diffusers tutorial: eager, a DataLoader, diffusers' scheduler, and autocast where ours has it."""
 
 from collections.abc import Callable
 from itertools import islice

@@ -22,7 +22,7 @@ from diffreplay.pipeline.warm import ALLOCATOR
 _worker: dict[str, Any] = {}
 
 
-def _prepare(side: str, network: str, job: str, threads: int) -> dict[str, str | int]:
+def _prepare(side: str, network: str, job: str, threads: int, steps: int | None) -> dict[str, str | int]:
     import torch
 
     from benchmarks import plain, tuned
@@ -32,7 +32,7 @@ def _prepare(side: str, network: str, job: str, threads: int) -> dict[str, str |
 
     torch.set_num_threads(threads)
     hardware = (claim_process if side == "tuned" else select_hardware)(Compute(threads=threads))
-    _worker["run"] = getattr(tuned if side == "tuned" else plain, job)(Workload.of(network, hardware.device))
+    _worker["run"] = getattr(tuned if side == "tuned" else plain, job)(Workload.of(network, hardware, steps))
     _worker["device"] = hardware.device
     return hardware.describe()
 
@@ -48,18 +48,18 @@ def _time_once() -> tuple[float, float]:
     return seconds, torch.cuda.max_memory_allocated() / 2**20 if _worker["device"].type == "cuda" else peak_memory_mb()
 
 
-def compare(network: str, job: str, threads: int, rounds: int) -> dict[str, Any]:
+def compare(network: str, job: str, threads: int, rounds: int, steps: int | None) -> dict[str, Any]:
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as plain, ProcessPoolExecutor(1, spawn) as tuned:
-        ready = plain.submit(_prepare, "plain", network, job, threads)
+        ready = plain.submit(_prepare, "plain", network, job, threads, steps)
         with patch.dict(os.environ, ALLOCATOR):
-            hardware = tuned.submit(_prepare, "tuned", network, job, threads).result()
+            hardware = tuned.submit(_prepare, "tuned", network, job, threads, steps).result()
         ready.result()
-        # The first round warms up, and is dropped.
-        timings = [[side.submit(_time_once).result() for side in (plain, tuned)] for _ in range(rounds + 1)][1:]
+        # The first round counts too, and with it any compiling.
+        timings = [[side.submit(_time_once).result() for side in (plain, tuned)] for _ in range(rounds)]
     result: dict[str, Any] = {**hardware, "network": network, "job": job, "rounds": rounds}
     for side, measured in zip(("plain", "tuned"), zip(*timings, strict=True), strict=True):
-        result[f"{side}_seconds"] = statistics.median(seconds for seconds, _ in measured)
+        result[f"{side}_seconds"] = statistics.mean(seconds for seconds, _ in measured)
         result[f"{side}_peak_memory_mb"] = max(memory for _, memory in measured)
     return result | {"ratio": result["plain_seconds"] / result["tuned_seconds"]}
 
@@ -67,14 +67,15 @@ def compare(network: str, job: str, threads: int, rounds: int) -> dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1, help="for both sides; the default is a stage's")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps", type=int, help="of training; on a GPU, 5000 or more are compiled")
     parser.add_argument("--networks", nargs="+", choices=["default", "thesis"], default=["default", "thesis"])
     parser.add_argument("--out", type=Path, default=Path("results/bench.json"))
     arguments = parser.parse_args()
     results = []
     for network in arguments.networks:
         for job in ("training", "sampling", "ddpo"):
-            results.append(compare(network, job, arguments.threads, arguments.rounds))
+            results.append(compare(network, job, arguments.threads, arguments.rounds, arguments.steps))
             line = (
                 "{network:8}{job:9} plain {plain_seconds:6.2f} s {plain_peak_memory_mb:5.0f} MB"
                 "   ours {tuned_seconds:6.2f} s {tuned_peak_memory_mb:5.0f} MB   ratio {ratio:.2f}"

@@ -65,13 +65,18 @@ class Model:
         *,
         classes: Sequence[str] | None = None,
         seed: int = 0,
-        steps: int = 10,
-        eta: float = 1.0,
-        guidance: float = 1.0,
-        order: int = 1,
+        steps: int | None = None,
+        eta: float | None = None,
+        guidance: float | None = None,
+        order: int | None = None,
     ) -> ImageSet:
-        """Images of the named classes, by default all. The n-th image of a class does not depend on the others."""
-        sampler = validate(Sampler, {"steps": steps, "eta": eta, "guidance": guidance, "order": order}, "The request")
+        """Images of the named classes, by default all. The n-th image of a class does not depend on the others.
+
+        Settings of the sampler that are not given are the checkpoint's.
+        """
+        asked = {"steps": steps, "eta": eta, "guidance": guidance, "order": order}
+        given = {name: value for name, value in asked.items() if value is not None}
+        sampler = validate(Sampler, dict(self._denoiser.sampler) | given, "The request")
         names = [classes] if isinstance(classes, str | int) else classes
         request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
         labels = {name: label for label, name in self.classes.items()}
@@ -92,4 +97,6 @@ def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32
     """
     compute, start = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint))
     named = named_code(start.description)
-    return Model(load_denoiser(start.model, named if trust_code else ()), select_hardware(compute))
+    denoiser = load_denoiser(start.model, named if trust_code else ())
+    denoiser.sampler = start.sampler
+    return Model(denoiser, select_hardware(compute))

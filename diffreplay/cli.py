@@ -197,7 +197,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--classes", nargs="+", metavar="NAME", help="default: all")
     command.add_argument("--seed", type=int, default=0)
     for name, text in descriptions(Sampler).items():
-        command.add_argument(f"--{name}", type=type(default := getattr(Sampler(), name)), default=default, help=text)
+        command.add_argument(f"--{name}", type=type(getattr(Sampler(), name)), help=f"{text} Default: the model's")
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     command.add_argument("--trust-code", action="store_true", help="run the Python files that the checkpoint names")
     command.set_defaults(action=sample)

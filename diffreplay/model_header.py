@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
-from diffreplay.config.base import Settings, Use
+from diffreplay.config.base import Settings, Use, merged
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESSES, Model
+from diffreplay.config.learning import FIRST_RELEASE, PROCESSES, Model, Sampler
 from diffreplay.config.loading import validate
 from diffreplay.errors import DiffreplayError
 
@@ -23,6 +23,7 @@ class _Header(Settings):
     format_version: int
     kind: str
     model: Model
+    sampler: Sampler
     shape: ImageShape
     classes: tuple[tuple[int, str], ...]
     guidable: bool
@@ -38,7 +39,8 @@ class _Header(Settings):
 
 
 def describe_model(path: Path) -> dict[str, Any]:
-    description = describe_checkpoint(path, DIFFUSION_MODEL)
+    unsaid = {key: FIRST_RELEASE[key] for key in ("model", "sampler")}
+    description = merged(unsaid, describe_checkpoint(path, DIFFUSION_MODEL))
     header = validate(_Header, description, f"The header of {path}")
     if not header.model.objective and header.process != (expected := PROCESSES[header.model.prediction]):
         raise DiffreplayError(f"{path} was trained under the process {header.process}, not under {expected}.")

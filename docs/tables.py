@@ -130,15 +130,18 @@ def scale() -> Table:
     return Table("", list(jobs["size"].unique()), rows)
 
 
-def recipes() -> Table:
-    trials = pd.read_csv(REFERENCE / "bench_recipes.csv").rename(columns={"recipe": "strategy"})
-    first, second = (rows.set_index(["strategy", "seed"]) for _, rows in trials.groupby("order"))
-    columns = {"seconds": Column(first["seconds"], 0)}
-    for name in ("fd", "recall", "accuracy"):
-        columns[METRICS[name].title] = Column(first[name], METRICS[name].decimals)
-        columns[f"{name}, order 2"] = Column(second[name], METRICS[name].decimals)
-    columns["seeds"] = Column(first.groupby("strategy").size(), 0)
-    return by_strategy(second["fd"].groupby("strategy").mean().sort_values().index, columns)
+def trials(*files: str) -> Table:
+    """With several files, each row is named after its own."""
+    parts = {name: pd.read_csv(REFERENCE / f"bench_{name}.csv") for name in files}
+    rows = pd.concat(parts, names=["file"]).reset_index("file")
+    rows["strategy"] = rows["recipe"] if len(files) == 1 else rows["file"].str.partition("_")[2] + ": " + rows["recipe"]
+    rows = rows.set_index(["strategy", "seed"])
+    columns = {"seconds": Column(rows["seconds"], 0)}
+    columns |= {
+        METRICS[name].title: Column(rows[name], METRICS[name].decimals) for name in ("fd", "recall", "accuracy")
+    }
+    columns["seeds"] = Column(rows.groupby("strategy").size(), 0)
+    return by_strategy(rows.index.unique("strategy"), columns)
 
 
 def memories() -> Table:
@@ -164,8 +167,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     ),
     "default": partial(ranking, "default", QUALITY),
     "speed": partial(speed, "bench.json"),
-    "speed in bf16": partial(speed, "bench_bf16.json"),
-    "recipes": recipes,
+    "recipes": partial(trials, "recipes"),
+    "quality": partial(trials, "quality_mnist", "quality_fashion"),
     "scale": scale,
     "memories": memories,
 }

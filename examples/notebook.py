@@ -13,7 +13,7 @@ results = run(
         "model": {"widths": [16, 32]},
         "train": {"steps": int(sys.argv[1]) if sys.argv[1:] else 200},
         "judge": {"steps": 100},
-        "evaluation": {"samples_per_class": 20},
+        "evaluation": {"samples_per_class": 20, "downstream_steps": 0},
     }
 )
 

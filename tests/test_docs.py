@@ -27,7 +27,7 @@ def test_the_tables_are_those_of_the_committed_results(page):
 
 @pytest.mark.parametrize("run", STUDIES)
 def test_the_documented_command_has_the_settings_of_the_committed_results(run):
-    config, files = {}, [f"workflow/{name}.yaml" for name in STUDIES[run]]
+    config, files = {}, [f"workflow/{name}.yaml" for name in (*STUDIES[run], "studies/as_published")]
     assert f"--configfile {' '.join(files)}" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
     for file in files:
         config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))

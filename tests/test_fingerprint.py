@@ -68,7 +68,7 @@ def test_a_method_counts_only_where_it_is_loaded(touched_by, file, expected):
 
 
 def test_words_and_defaults_count_for_no_training(touched_by):
-    assert touched_by("config/learning.py", "= 400", "= 401") == []
+    assert touched_by("config/learning.py", "= 300", "= 301") == []
     assert touched_by("stages/tasks.py", "files to learn", "files") == []
     assert {each.stage for each in touched_by("config/metrics.py", "KB kept", "kB")} == {"aggregate", "report"}
 

@@ -12,8 +12,8 @@ from diffreplay.training.resuming import KIND
 STUDY = {
     "strategies": ["cl_rl_ts"],
     "data": {"class_order": [0, 1], "classes_per_task": 1},
-    "train": {"steps": 120},
-    "ddpo": {"epochs": 30},
+    "train": {"steps": 60, "batch_size": 4},
+    "ddpo": {"epochs": 12, "batch_size": 4},
 }
 SAVING_ALWAYS = {"execution": {"save_every_seconds": 0}}
 

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 from toys import TINY, tiny_model
 
 from diffreplay import api, cli
+from diffreplay.config.learning import Transformer
 from diffreplay.data.image_set import read_images
 from diffreplay.training.state import save_denoiser
 
@@ -30,21 +31,24 @@ def command(in_tmp, monkeypatch):
     [
         (1, {}),
         (3, {"class_channels": 8, "patch_size": 1, "prediction": "noise"}),
-        (1, {"prediction": "flow"}),
+        (1, {"prediction": "flow", "widths": (8,)}),
+        (3, {"transformer": Transformer(width=32, layers=1), "patch_size": 4}),
     ],
 )
 def test_the_model_cards_snippet_gives_the_images_of_the_sample_command(command, in_tmp, channels, changes):
     model = tiny_model(TINY.model_copy(update=changes), channels, classes=("a|b", "```python <i>"))
+    for weights in (each for each in model.parameters() if not each.any()):
+        weights.data.normal_(std=0.1)
     save_denoiser(in_tmp / "model.safetensors", model)
     command("sample", "model.safetensors", "--per-class", "4", "--out", "drawn.parquet")
-    command("sample", "model.safetensors", "--per-class", "4", "--order", "2", "--out", "second.parquet")
+    command("sample", "model.safetensors", "--per-class", "4", "--order", "1", "--out", "second.parquet")
     command("export", "model.safetensors", "my model")
     (snippet,) = re.findall(r"```python\n(.*?)```", (in_tmp / "my model/README.md").read_text(), re.DOTALL)
     assert set(re.findall(r"^(?:from|import) (\w+)", snippet, re.MULTILINE)) == {"torch", "diffusers"}
     environment = os.environ | {"HF_MODULES_CACHE": str(in_tmp / "modules")}
     # With None in its place, any import of diffreplay fails.
     script = f"import sys; sys.modules['diffreplay'] = None\n{snippet}\n"
-    script += "torch.cat([pixels, pipeline(per_class=4, order=2, output_type='pt').images]).numpy().tofile('pixels')"
+    script += "torch.cat([pixels, pipeline(per_class=4, order=1, output_type='pt').images]).numpy().tofile('pixels')"
     subprocess.run([sys.executable, "-c", script], cwd=in_tmp / "my model", check=True, env=environment)
     expected = read_images(in_tmp / "drawn.parquet", in_tmp / "second.parquet").pixels
     assert np.abs(np.fromfile(in_tmp / "my model/pixels", np.uint8).astype(int) - expected.ravel()).max() <= 1

@@ -114,7 +114,7 @@ def test_too_small_a_class_capacity_is_refused():
 def test_a_study_that_starts_from_a_checkpoint_replays_its_classes_and_keeps_their_labels(in_tmp):
     save_denoiser(in_tmp / "old.safetensors", tiny_model(classes=("cat", "3")))
     config = {"start_from": "old.safetensors", "data": {"tasks": [[0, 3], [5]]}}
-    with pytest.raises(DiffreplayError, match=r"set model\.widths: \[8, 16\]"):
+    with pytest.raises(DiffreplayError, match=r"set model\.norm_groups: 4; model\.max_classes: 10"):
         jobs("finetune", **config)
     planned = jobs("generative_replay", "finetune", model=TINY.model_dump(), **config)
     assert {each.name: each.label for each in planned["shared/data/task1/train"].settings.task.classes} == {

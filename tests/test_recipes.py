@@ -2,13 +2,18 @@
 
 import numpy as np
 import torch
+from project import ROOT
 from scipy import special, stats
 from toys import TINY, digits, tiny_model
 
-from diffreplay.config.learning import Sampler, Train
+from diffreplay import api
+from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
+from diffreplay.config.learning import Model, Sampler, Train, Transformer
+from diffreplay.config.loading import load_study
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import TrainingStep
 from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.stages import TrainTask
 from diffreplay.training.optimizer import ScheduledOptimizer
 from diffreplay.training.resuming import Resumable
@@ -49,3 +54,33 @@ def test_a_flow_learns_each_class_and_comes_back_from_its_checkpoint(tmp_path):
     means = [each.pixels[each.labels == label].mean(0).ravel() for each in (drawn, images) for label in (0, 1)]
     likeness = np.corrcoef(means)[:2, 2:]
     assert likeness.diagonal().min() > 0.7 and list(likeness.argmax(1)) == [0, 1]
+
+
+def test_a_transformer_learns_and_withholds_no_class_by_itself():
+    settings = Model(transformer=Transformer(width=32, layers=1), patch_size=4)
+    images, train = digits([0, 1], 50), Train(steps=120, batch_size=16)
+    model, _ = train_task(images, None, None, TrainTask(model=settings, train=train), Hardware(), Resumable())
+    question = torch.zeros(64, 1, 28, 28), torch.full((64,), 900), torch.arange(64) % 2
+    answers = model.train()(*question).detach().flatten(1)
+    assert answers.allclose(answers[:2].repeat(32, 1), atol=1e-5)
+    means = [images.pixels[images.labels == label].mean(0).ravel() for label in (0, 1)]
+    # The flow points from the image to the noise.
+    assert list(np.corrcoef([*-answers[:2].numpy(), *means])[:2, 2:].argmax(1)) == [0, 1]
+
+
+def test_a_checkpoint_brings_its_sampler_and_its_network(tmp_path):
+    old, new = ROOT / "tests/stored/format1/model.safetensors", tmp_path / "new"
+    save_denoiser(new, tiny_model(Model(widths=(8,))))
+    for path, order in ((old, 1), (new, 2)):
+        model = api.load(path)
+        assert [(model.sample(1).pixels == model.sample(1, order=n).pixels).all() for n in (1, 2)].index(
+            True
+        ) == order - 1
+    saved = describe_checkpoint(old, DIFFUSION_MODEL)["model"]
+    config = {
+        "start_from": str(old),
+        "data": {"class_order": [2]},
+        "model": {key: value for key, value in saved.items() if key != "widths"},
+    }
+    planned = Plan(load_study(config)).study.model
+    assert (list(planned.widths), planned.prediction, planned.maps) == (saved["widths"], "velocity", 0)

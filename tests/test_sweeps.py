@@ -38,8 +38,8 @@ def test_a_scoring_setting_trains_nothing_and_has_its_own_floor():
 
 
 def test_points_of_a_grid_share_what_they_agree_on():
-    jobs = added("finetune", {"train.steps": [9, 400], "sampler.steps": [4, 5]})
-    points = [f"finetune@train.steps={steps}@sampler.steps={n}" for steps in (9, 400) for n in (4, 5)]
+    jobs = added("finetune", {"train.steps": [9, 300], "sampler.steps": [4, 5]})
+    points = [f"finetune@train.steps={steps}@sampler.steps={n}" for steps in (9, 300) for n in (4, 5)]
     assert jobs.keys() == {"shared@train.steps=9/task1/model", "finetune@train.steps=9/task2/model"} | scored(*points)
 
 

@@ -44,7 +44,7 @@ def tolerance(hardware):
 
 def test_training_agrees(hardware):
     train, images, device = (
-        Train(steps=8, batch_size=8, optimizer="adamw", learning_rate=2e-3),
+        Train(steps=8, batch_size=8, optimizer="adamw", learning_rate=2e-3, noise_levels="uniform"),
         digits([0, 1], 20),
         hardware.device,
     )
@@ -77,7 +77,7 @@ def test_sampling_agrees(hardware):
         expected = scheduler.step(
             model(expected, timestep, labels), timestep, expected, 1.0, True, generators
         ).prev_sample
-    actual = sample(model.place(hardware, calls=10), [0, 1], [3, 4], Sampler()).cpu()
+    actual = sample(model.place(hardware, calls=10), [0, 1], [3, 4], Sampler(steps=10, order=1)).cpu()
     assert (actual - expected).abs().mean() < tolerance(hardware)
 
 

@@ -12,7 +12,7 @@ from diffreplay.config.learning import Model
 from diffreplay.data.image_set import ImageSet
 from diffreplay.learners.diffusion.backbones import new_denoiser
 
-TINY = Model(widths=(8, 16), norm_groups=4, max_classes=10)
+TINY = Model(prediction="velocity", widths=(8, 16), norm_groups=4, max_classes=10)
 
 
 def tiny_model(settings=TINY, channels=1, classes=("zero", "one")):

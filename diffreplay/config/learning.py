@@ -15,6 +15,7 @@ from pydantic import (
 from diffreplay.config.base import BatchSize, Count, Settings, Use
 
 NOISE_LEVELS = 1000
+HEAD_SIZE, USUAL_CLASS_MAPS = 32, 4
 Prediction = Literal["velocity", "noise", "flow"]
 # The built-in objectives, in the words of diffusers' schedulers where it has them.
 PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
@@ -25,10 +26,24 @@ PROCESSES: dict[Prediction, dict[str, object]] = {
 }
 
 
+class Transformer(Settings):
+    width: PositiveInt = Field(default=64, le=2048)
+    """Numbers for each patch. A multiple of 32, the size of a head."""
+    layers: PositiveInt = Field(default=4, le=64)
+    """Blocks of attention and an MLP."""
+
+    @field_validator("width")
+    @classmethod
+    def _whole_heads(cls, width: int) -> int:
+        if width % HEAD_SIZE:
+            raise ValueError(f"must be a multiple of {HEAD_SIZE}, the size of a head")
+        return width
+
+
 class Model(Settings):
-    prediction: Prediction = "velocity"
+    prediction: Prediction = "flow"
     """velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow)."""
-    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32, 64), min_length=1)
+    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32,), min_length=1)
     """Channels at each level, at most 2,048. Each level after the first halves the image's side."""
     layers_per_block: PositiveInt = Field(default=1, le=32)
     """Residual layers at each level."""
@@ -40,17 +55,25 @@ class Model(Settings):
     """Squares of this side are folded into channels first; 2 makes the network about four times cheaper."""
     class_channels: NonNegativeInt = Field(default=0, le=1024)
     """Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep."""
+    class_maps: int | None = Field(default=None, ge=0, le=64)
+    """Learned planes that show the U-Net its class's layout, in place of a middle block. By default 4 for one level."""
     max_classes: PositiveInt = Field(default=100, le=100_000)
     """The class capacity: labels must be below it. Changing it trains everything again."""
+    transformer: Transformer | None = None
+    """A diffusion transformer (DiT) on the patches in place of the U-Net, such as {width: 64, layers: 4}."""
     backbone: Use | None = None
     """Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md."""
     objective: Use | None = None
-    """Your own schedule or target in place of velocity on a cosine schedule, such as {use: 'mine.py:Clean'}."""
+    """Your own schedule or target in place of prediction, such as {use: 'mine.py:Clean'}."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if self.objective and self.prediction != "velocity":
+        if self.objective and self.prediction not in ("flow", "velocity"):
             raise ValueError("objective takes the place of prediction; keep one")
+        if self.transformer and (self.backbone or self.class_channels):
+            raise ValueError("transformer goes with neither backbone nor class_channels; keep one")
+        if self.class_maps and (self.class_channels or self.transformer or self.backbone):
+            raise ValueError("class_maps goes with none of class_channels, transformer and backbone; keep one")
         if any(width % self.norm_groups for width in self.widths):
             raise ValueError(f"norm_groups ({self.norm_groups}) must divide every one of widths {list(self.widths)}")
         if self.attention_levels > len(self.widths):
@@ -60,8 +83,15 @@ class Model(Settings):
         return self
 
     @property
+    def maps(self) -> int:
+        """With one level, the U-Net sees too little of an image to lay out a shape by itself."""
+        if self.class_maps is not None:
+            return self.class_maps
+        return USUAL_CLASS_MAPS if len(self.widths) == 1 and not self.class_channels else 0
+
+    @property
     def side_multiple(self) -> int:
-        return 1 if self.backbone else self.patch_size * 2 ** (len(self.widths) - 1)
+        return 1 if self.backbone else self.patch_size * (1 if self.transformer else 2 ** (len(self.widths) - 1))
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -69,13 +99,13 @@ class Model(Settings):
 
 
 class Sampler(Settings):
-    steps: int = Field(default=10, ge=2, le=NOISE_LEVELS)
+    steps: int = Field(default=8, ge=2, le=NOISE_LEVELS)
     """DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
     eta: float = Field(default=1.0, ge=0, le=1)
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
     guidance: NonNegativeFloat = 1.0
     """Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout."""
-    order: int = Field(default=1, ge=1, le=2)
+    order: int = Field(default=2, ge=1, le=2)
     """1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1."""
 
     @field_validator("steps")
@@ -88,7 +118,7 @@ class Sampler(Settings):
 
 
 class Train(Settings):
-    steps: Count = 400
+    steps: Count = 300
     """Optimiser steps for each task, the same for every strategy."""
     batch_size: BatchSize = Field(default=32, ge=2)
     """Images in a step, replay included."""
@@ -104,10 +134,18 @@ class Train(Settings):
     """Gradients are scaled down to this norm."""
     label_dropout: float = Field(default=0.0, ge=0, lt=1)
     """Share of images trained without their class, which makes guidance possible. 0.1 is usual."""
-    noise_levels: Literal["uniform", "stratified", "logit_normal"] = "uniform"
+    noise_levels: Literal["uniform", "stratified", "logit_normal"] = "logit_normal"
     """How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones."""
     average: float = Field(default=0.0, ge=0, lt=1)
     """Above 0, a task ends with the moving average of its weights at this decay, such as 0.99."""
+
+
+# What a file of format 1 means if it does not say.
+FIRST_RELEASE = {
+    "model": {"prediction": "velocity", "class_maps": 0},
+    "sampler": {"steps": 10, "order": 1},
+    "train": {"noise_levels": "uniform"},
+}
 
 
 class Classifier(Settings):

@@ -69,7 +69,7 @@ class Joint(Settings):
 class Ddpo(Settings):
     estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
     """importance_sampling (PPO's clipped objective) or score_function (REINFORCE)."""
-    epochs: Count = 15
+    epochs: Count = 8
     """Rounds of sampling and learning after each task."""
     inner_epochs: PositiveInt = Field(default=1, le=1000)
     """Passes over each round's trajectories."""
@@ -77,7 +77,7 @@ class Ddpo(Settings):
     """Batches sampled in a round. Each pass takes one optimiser step for each."""
     batch_size: BatchSize = Field(default=40, ge=2)
     """Trajectories in a batch. This bounds the network's memory."""
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 3e-4
     """AdamW's rate."""
     weight_decay: NonNegativeFloat = 1e-4
     """AdamW's weight decay."""

@@ -1,8 +1,9 @@
 """Learning from a stream that has no task boundaries."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, WrapValidator
 
 from diffreplay.config.base import BatchSize, ClassNames, Count, Settings, Share
 
@@ -44,8 +45,15 @@ class Dcm(Settings):
         return self.se_threshold if kind == "dcm_se" else self.js_threshold
 
 
+def _one_complaint(budget: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(budget)
+    except ValidationError:
+        raise ValueError("must be dcm_se, dcm_js, or a whole number from 1 to 10,000,000") from None
+
+
 class Memory(Settings):
-    budget: Count | ClusterMemory = "dcm_se"
+    budget: Annotated[Count | ClusterMemory, WrapValidator(_one_complaint)] = "dcm_se"
     """Images in a reservoir or spread memory: up to 10 million, or dcm_se or dcm_js for as many as that one holds."""
     dcm: Dcm = Dcm()
     """Dynamic Cluster Memory."""

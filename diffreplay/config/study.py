@@ -28,6 +28,7 @@ class Study(Settings):
         "finetune",
         "generative_replay",
         "experience_replay",
+        "faithful_replay",
         "cl_rl_ts",
     )
     """Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies."""

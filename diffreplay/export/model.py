@@ -32,7 +32,7 @@ def export_model(checkpoint: Path, folder: Path) -> None:
             "Use it through diffreplay sample or diffreplay.api.load."
         )
     model = load_denoiser(start.model)
-    assert isinstance(model, UNetDenoiser)
+    model.sampler = start.sampler
     with writing(folder):
         try:
             _write(model, folder)
@@ -40,33 +40,42 @@ def export_model(checkpoint: Path, folder: Path) -> None:
             raise OSError(error) from error
 
 
-def _write(model: UNetDenoiser, folder: Path) -> None:
-    model.unet.save_pretrained(folder / "unet")
+def _write(model: Denoiser, folder: Path) -> None:
+    model.network.save_pretrained(folder / "unet")  # type: ignore[operator]
     process = PROCESSES[model.settings.prediction]
     if model.settings.prediction == "flow":
         betas = 1 - model.shares.double() / torch.cat([torch.ones(1), model.shares[:-1]])
         process = process | {"trained_betas": betas.tolist()}
     DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
-    if model.class_channels is not None:
+    if isinstance(model, UNetDenoiser) and model.class_channels is not None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
     (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())
-    (folder / "model_index.json").write_text(json.dumps(_model_index(model), indent=2), encoding="utf-8")
+    (folder / "model_index.json").write_text(json.dumps(_model_index(model)), encoding="utf-8")
     (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
 
 
-def _model_index(model: UNetDenoiser) -> dict[str, object]:
+def _class_planes(model: Denoiser) -> dict[str, object]:
+    channels, maps = (model.class_channels, model.class_maps) if isinstance(model, UNetDenoiser) else (None, None)
+    return {
+        "class_channels": channels and channels.weight.tolist(),
+        "class_maps": maps and {label: maps.weight[label].tolist() for label in (*model.classes, model.no_class)},
+    }
+
+
+def _model_index(model: Denoiser) -> dict[str, object]:
     details = {
         "labels": [[name, label] for label, name in model.classes.items()],
         "no_class": model.no_class if model.guidable else None,
         "shape": model.shape.dimensions,
-        "patch_size": model.settings.patch_size,
-        "class_channels": None if model.class_channels is None else model.class_channels.weight.tolist(),
+        "patch_size": model.settings.patch_size if isinstance(model, UNetDenoiser) else 1,
+        "sampler": model.sampler.model_dump(),
+        **_class_planes(model),
         "seed_stride": SEED_STRIDE,
     }
     return {
         "_class_name": ["pipeline", "DiffreplayPipeline"],
         "_diffusers_version": diffusers.__version__,
-        "unet": ["diffusers", "UNet2DModel"],
+        "unet": ["diffusers", type(model.network).__name__],
         "scheduler": ["diffusers", "DDIMScheduler"],
         "details": details,
     }

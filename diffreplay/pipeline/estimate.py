@@ -16,8 +16,8 @@ J = TypeVar("J", bound=Hashable)
 
 # Before this, the few jobs that have ended say little about the rest.
 LEAST_SHARE_DONE = 0.05
-# Of the default network, on one core of a 2 GHz Xeon in fp32.
-SECONDS_PER_PASS, SECONDS_PER_JOB = 0.003, 2
+# Of this network, on one core of a 2 GHz Xeon in fp32.
+TIMED, SECONDS_PER_PASS, SECONDS_PER_JOB = Model(widths=(32, 64)), 0.003, 2
 
 
 def time_left(done: float, total: float, seconds: float, since: float) -> str:
@@ -28,8 +28,8 @@ def time_left(done: float, total: float, seconds: float, since: float) -> str:
 
 
 def seconds_on_a_core(job: Job, study: Study) -> float:
-    """Without importing torch, from the size of the U-Net's convolutions beside those of the default one."""
-    size = _work(getattr(job.settings, "model", study.model), study.data.shape) / _work(Model(), ImageShape())
+    """Without importing torch, from the size of the U-Net's convolutions beside those of the one that was timed."""
+    size = _work(getattr(job.settings, "model", study.model), study.data.shape) / _work(TIMED, ImageShape())
     return SECONDS_PER_JOB + job.passes * SECONDS_PER_PASS * (1 if job.stage == "train_judge" else size)
 
 

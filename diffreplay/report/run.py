@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict
 
-from diffreplay.config.base import Settings
+from diffreplay.config.base import Settings, merged
 from diffreplay.config.files import read_config_file
+from diffreplay.config.learning import FIRST_RELEASE
 from diffreplay.config.loading import validate
 from diffreplay.config.metrics import with_custom
 from diffreplay.config.study import Study
@@ -64,7 +65,7 @@ class Run:
         path = self.folder / "config.yaml"
         if missing := [key for key in ("run", "strategies", "data") if key not in self.config]:
             raise DiffreplayError(f"{path} is not a run's whole config: it lacks {', '.join(missing)}.")
-        return validate(Study, self.config, str(path))
+        return validate(Study, merged(FIRST_RELEASE, self.config), str(path))
 
     @cached_property
     def classes(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from torch import Tensor
 from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESSES, Model
+from diffreplay.config.learning import PROCESSES, Model, Sampler
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError, caveat
 from diffreplay.fingerprint import file_syntax
@@ -35,7 +35,8 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "process": None if model.settings.objective else PROCESSES[model.settings.prediction],
     }
     description = {
-        "model": {key: value for key, value in model.settings.model_dump().items() if value is not None},
+        "model": model.settings.model_dump(exclude_none=True) | {"class_maps": model.settings.class_maps},
+        "sampler": model.sampler.model_dump(),
         "shape": model.shape.model_dump(),
         "classes": list(model.classes.items()),
         "guidable": model.guidable,
@@ -69,7 +70,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
         raise DiffreplayError(f"The weights in {path} do not fit the network of {causes}. {error}") from None
     model.classes, model.guidable = dict(description["classes"]), description["guidable"]
     model.tasks_learned, model.added_bytes = description.get("tasks", 0), description.get("added_bytes", 0)
-    model.pictures = dict(description.get("pictures", ()))
+    model.pictures, model.sampler = dict(description.get("pictures", ())), Sampler(**description["sampler"])
     model.frozen_by = tuple(description.get("frozen_by", ()))
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name not in description.get("frozen", ()))

@@ -20,8 +20,5 @@ data:
   tasks: [[0, 1]]
   split:
     validation: 0.1
-model:
-  widths: [16, 32]
-  norm_groups: 4
 evaluation:
   samples_per_class: 200

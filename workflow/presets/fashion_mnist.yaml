@@ -4,10 +4,6 @@ data:
   source: fashion_mnist
   split:
     validation: 0.1
-# Half as wide as the default, so that a study of many runs fits a CPU.
-model:
-  widths: [16, 32]
-  norm_groups: 4
 joint:
   every_task: false
 judge:

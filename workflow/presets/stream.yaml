@@ -18,6 +18,3 @@ custom_strategies:
   reservoir_as_js: {base: reservoir, settings: {memory: {budget: dcm_js}}}
 memory:
   dcm: {se_threshold: null, js_threshold: null}
-model:
-  widths: [16, 32]
-  norm_groups: 4

@@ -8,6 +8,7 @@ data:
   split:
     validation: 0.1
 model:
+  prediction: velocity
   widths: [64, 128, 256]
   layers_per_block: 3
   attention_levels: 2
@@ -15,7 +16,11 @@ model:
   patch_size: 1
   class_channels: 8
   max_classes: 10
+sampler:
+  steps: 10
+  order: 1
 train:
+  noise_levels: uniform
   steps: 2000
   batch_size: 128
   optimizer: adamw

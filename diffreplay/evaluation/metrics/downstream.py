@@ -14,7 +14,8 @@ BATCH_SIZE = 32
 def accuracy(samples: Observed, real: Observed, steps: int) -> float:
     """Of a new CNN that learns from the samples alone, on the real images. Every class counts alike."""
     with torch.enable_grad():
-        network = train_small_judge(samples, Judge(steps=steps, batch_size=BATCH_SIZE), samples.device, Resumable())
+        settings = Judge(steps=steps, batch_size=BATCH_SIZE)
+        network = train_small_judge(samples, settings, samples.device, Resumable(), torch.channels_last)
     with torch.no_grad():
         parts = torch.from_numpy(real.pixels).split(BATCH_SIZE)
         guesses = torch.cat([network(to_signed(part.to(samples.device))).argmax(1).cpu() for part in parts])

@@ -1,4 +1,4 @@
-"""The networks that a diffusion learner can have: diffusers' U-Net, or a user's own."""
+"""The networks that a diffusion learner can have: diffusers' U-Net or transformer, or a user's own."""
 
 from collections.abc import Iterator
 
@@ -8,18 +8,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import Model
+from diffreplay.config.learning import HEAD_SIZE, Model
 from diffreplay.errors import DiffreplayError
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.plugins import Plugin
 
 
 def new_denoiser(settings: Model, shape: ImageShape) -> Denoiser:
-    return (OwnDenoiser if settings.backbone else UNetDenoiser)(settings, shape)
+    if settings.backbone:
+        return OwnDenoiser(settings, shape)
+    return (TransformerDenoiser if settings.transformer else UNetDenoiser)(settings, shape)
 
 
 class UNetDenoiser(Denoiser):
-    """Works on patches. The class joins the timestep, or the image as more channels."""
+    """Works on patches. The class joins the timestep, or the image as more channels; as maps, it does both."""
 
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(settings, shape)
@@ -27,9 +29,14 @@ class UNetDenoiser(Denoiser):
         attention = [level < settings.attention_levels for level in reversed(range(len(settings.widths)))]
         embeddings = settings.max_classes + 1
         self.class_channels = nn.Embedding(embeddings, settings.class_channels) if settings.class_channels else None
+        side = shape.size // settings.patch_size
+        self.class_maps = nn.Embedding(embeddings, settings.maps * side**2) if settings.maps else None
+        if self.class_maps is not None:
+            nn.init.zeros_(self.class_maps.weight)
         self.unet = UNet2DModel(
-            sample_size=shape.size // settings.patch_size,
-            in_channels=channels + settings.class_channels,
+            **({"mid_block_type": None, "resnet_time_scale_shift": "scale_shift"} if settings.maps else {}),
+            sample_size=side,
+            in_channels=channels + settings.class_channels + settings.maps,
             out_channels=channels,
             block_out_channels=settings.widths,
             layers_per_block=settings.layers_per_block,
@@ -52,8 +59,47 @@ class UNetDenoiser(Denoiser):
         if self.class_channels is not None:
             planes = self.class_channels(labels)[:, :, None, None].expand(-1, -1, *patches.shape[2:])
             patches = torch.cat([patches, planes], dim=1)
+        if self.class_maps is not None:
+            patches = torch.cat([patches, self.class_maps(labels).unflatten(1, (-1, *patches.shape[2:]))], dim=1)
         answer = self.unet(patches.contiguous(), timesteps, labels if self.class_channels is None else None).sample
         return functional.pixel_shuffle(answer, self.settings.patch_size)
+
+
+class TransformerDenoiser(Denoiser):
+    """DiT (Peebles and Xie 2023)."""
+
+    def __init__(self, settings: Model, shape: ImageShape) -> None:
+        from diffusers import DiTTransformer2DModel
+
+        super().__init__(settings, shape)
+        assert settings.transformer
+        self.transformer = DiTTransformer2DModel(
+            num_attention_heads=settings.transformer.width // HEAD_SIZE,
+            attention_head_dim=HEAD_SIZE,
+            num_layers=settings.transformer.layers,
+            in_channels=shape.channels,
+            sample_size=shape.size,
+            patch_size=settings.patch_size,
+            num_embeds_ada_norm=settings.max_classes,
+        )
+        modulations = [block.norm1 for block in self.transformer.transformer_blocks]
+        # The paper starts each block as the identity. diffusers, which is made for loading it, does not.
+        for layer in (*(each.linear for each in modulations), self.transformer.proj_out_1, self.transformer.proj_out_2):
+            nn.init.zeros_(layer.weight)
+            nn.init.zeros_(layer.bias)
+        # Each block would withhold classes by itself, at random. That is train.label_dropout's job.
+        for each in modulations:
+            each.emb.class_embedder.dropout_prob = 0
+
+    @property
+    def network(self) -> nn.Module:
+        return self.transformer
+
+    def outer_layers(self) -> Iterator[nn.Module]:
+        yield from (self.transformer.pos_embed, self.transformer.proj_out_2)
+
+    def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        return self.transformer(noisy, timesteps.expand(len(noisy)), labels).sample
 
 
 class OwnDenoiser(Denoiser):

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import NOISE_LEVELS, Model, Train
+from diffreplay.config.learning import NOISE_LEVELS, Model, Sampler, Train
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import Learner, TrainingStep
-from diffreplay.learners.diffusion.cpu_layers import use_cpu_layers
 from diffreplay.learners.diffusion.objective import OBJECTIVES, Objective
 from diffreplay.plugins import Plugin
 
@@ -35,6 +34,8 @@ class Denoiser(Learner):
         self.objective = _own_objective(settings.objective) if settings.objective else OBJECTIVES[settings.prediction]()
         self.shares = self.objective.signal_shares().float()
         self.recipe = Train()
+        self.sampler = Sampler()
+        """How it is sampled unless told otherwise: the default of the release that last trained it."""
         self.guidable = False
         """Whether it has also been taught without classes, which guidance needs."""
         self.tasks_learned = 0
@@ -69,8 +70,6 @@ class Denoiser(Learner):
         # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
         if on_cuda:
             self.network.to(memory_format=torch.channels_last)
-        elif hardware.device.type == "cpu":
-            use_cpu_layers(self.network, hardware.bf16)
         if calls and hardware.compiles(calls):
             self._graphed = on_cuda
             self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)
@@ -96,7 +95,7 @@ class Denoiser(Learner):
         return signal * images + spread * noise, self.objective.target(images, noise, signal, spread)
 
     def train_by(self, recipe: Train) -> None:
-        self.recipe, self.guidable = recipe, recipe.label_dropout > 0
+        self.recipe, self.guidable, self.sampler = recipe, recipe.label_dropout > 0, Sampler()
 
     def draw_conditions(self, step: TrainingStep) -> None:
         count = len(step.labels)

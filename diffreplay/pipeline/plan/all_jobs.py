@@ -12,7 +12,7 @@ from diffreplay.fingerprint import PACKAGE, digest, file_digest
 from diffreplay.pipeline.plan.checks import check_capacity, check_extras, check_rare_classes
 from diffreplay.pipeline.plan.groundwork import Groundwork
 from diffreplay.pipeline.plan.job import Job
-from diffreplay.pipeline.plan.start import start_of
+from diffreplay.pipeline.plan.start import start_of, with_network_of_start
 from diffreplay.pipeline.plan.sweeps import PointJobs
 from diffreplay.stages import Aggregate, CheckData, Report, TaskData, TryMetrics, TryPlugins
 
@@ -22,6 +22,7 @@ OVERHEAD_PASSES = 2000
 
 class Plan:
     def __init__(self, study: Study) -> None:
+        study = with_network_of_start(study)
         self.study, self.folder = study, f"results/{study.run}"
         self._tasks: dict[tuple[Data, str | None], list[TaskData]] = {}
         jobs = PointJobs(study, self._groundwork)

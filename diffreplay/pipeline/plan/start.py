@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import METHODS_STATE, STATE_KINDS, describe_checkpoint
-from diffreplay.config.learning import Model
+from diffreplay.config.learning import Model, Sampler
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import read_manifest
 from diffreplay.model_header import describe_model, named_code
 from diffreplay.records import read_record
+
+_CHANGED_DEFAULTS = ("widths", "class_maps", "prediction")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Start:
             )
         read_manifest(self.model.parent)
         return describe_model(self.model)
+
+    @property
+    def sampler(self) -> Sampler:
+        """How it is sampled unless told otherwise."""
+        manifest = read_manifest(self.model.parent)
+        return Sampler(**(manifest.config if manifest else self.description)["sampler"])
 
     @property
     def classes(self) -> dict[int, str]:
@@ -81,6 +89,15 @@ class Start:
         return folder
 
 
+def with_network_of_start(study: Study) -> Study:
+    """Where the config leaves a default that releases differ in, the checkpoint has the say."""
+    if study.start_from is None:
+        return study
+    saved, usual = Model(**Start(Path(study.start_from).expanduser()).description["model"]), Model()
+    taken = {key: getattr(saved, key) for key in _CHANGED_DEFAULTS if getattr(study.model, key) == getattr(usual, key)}
+    return study.model_copy(update={"model": study.model.model_copy(update=taken)})
+
+
 def start_of(study: Study, folder: Path) -> Start | None:
     """Refuses one whose network is not the study's, or that needs code which the config does not name."""
     if study.start_from is None:
@@ -107,5 +124,6 @@ def start_of(study: Study, folder: Path) -> Start | None:
 
 
 def _flat(model: Model, shape: dict[str, int]) -> dict[str, object]:
+    keys = model.model_dump(mode="json") | {"class_maps": model.maps}
     image = {"data.image_size": shape["size"], "data.channels": shape["channels"]}
-    return {f"model.{key}": value for key, value in model.model_dump(mode="json").items()} | image
+    return {f"model.{key}": value for key, value in keys.items()} | image

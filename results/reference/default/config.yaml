@@ -6,15 +6,21 @@ strategies:
 - finetune
 - generative_replay
 - experience_replay
+- faithful_replay
 - cl_rl_ts
 custom_strategies: {}
+methods: {}
 sweeps: []
 start_from: null
 data:
   source: mnist_5k
   path: null
+  configuration: null
+  labels: null
   image_column: image
   label_column: label
+  background: white
+  white_level: null
   classes_per_task: 2
   class_order: null
   tasks: null
@@ -26,25 +32,30 @@ data:
     test: 0.2
     seed: 0
   limits:
-    max_pixels: 64000000
+    max_pixels: 210000000
     max_file_bytes: 100000000
-    max_total_bytes: 4000000000
+    max_total_bytes: null
 model:
+  prediction: flow
   widths:
   - 32
-  - 64
   layers_per_block: 1
   attention_levels: 0
   norm_groups: 8
   patch_size: 2
   class_channels: 0
+  class_maps: null
   max_classes: 100
+  transformer: null
+  backbone: null
+  objective: null
 sampler:
-  steps: 10
+  steps: 8
   eta: 1.0
   guidance: 1.0
+  order: 2
 train:
-  steps: 400
+  steps: 300
   batch_size: 32
   optimizer: muon
   learning_rate: 0.014
@@ -52,6 +63,8 @@ train:
   weight_decay: 0.0
   max_grad_norm: 1.0
   label_dropout: 0.0
+  noise_levels: logit_normal
+  average: 0.0
 replay:
   generated_per_class: 200
   stored_per_class: 200
@@ -71,11 +84,11 @@ joint:
   every_task: true
 ddpo:
   estimator: importance_sampling
-  epochs: 15
+  epochs: 8
   inner_epochs: 1
   batches_per_epoch: 2
   batch_size: 40
-  learning_rate: 0.0001
+  learning_rate: 0.0003
   weight_decay: 0.0001
   max_grad_norm: 1.0
   eta: 1.0
@@ -129,6 +142,8 @@ learners:
     settling_steps: 120
     max_components: 12
 judge:
+  network: auto
+  weights: null
   steps: 1000
   batch_size: 64
   learning_rate: 0.002
@@ -137,7 +152,9 @@ evaluation:
   references_per_class: 1000
   split: test
   draw: 0
+  downstream_steps: 200
   extra_metrics: []
+  custom_metrics: {}
   inception_weights: null
   dino_weights: null
 compute:

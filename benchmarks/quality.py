@@ -1,0 +1,54 @@
+"""The CPU time that each recipe needs, sampling included, to reach the fd and recall of the first release's preset."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from benchmarks.trials import Trials, parser_of
+from diffreplay.config.base import merged
+from diffreplay.config.files import read_config_file
+from diffreplay.config.study import Study
+from diffreplay.fingerprint import WORKFLOW_ROOT
+
+# Commit 9b9ea28's MNIST preset gave `joint` this network, and five tasks' steps.
+FIRST_RELEASE = merged(
+    read_config_file(WORKFLOW_ROOT / "workflow/presets/first_release.yaml"),
+    {"model": {"widths": [16, 32], "norm_groups": 4}, "train": {"steps": 2000}},
+)
+# It gets that network and our training loop too, and 50 sampling steps in place of its own 1,000.
+TUTORIAL = merged(
+    FIRST_RELEASE, {"model": {"prediction": "noise"}, "train": {"optimizer": "adamw"}, "sampler": {"steps": 50}}
+)
+DEFAULT = Study().model_dump(include={"model", "train", "sampler"})
+RATES, TUNING_STEPS, TUNING_SEED = (0.001, 0.004, 0.016), 1000, 100
+DEFAULT_STEPS, TUTORIAL_STEPS = (250, 350, 500, 700, 1000, 1400, 2000), (2000, 6000)
+
+
+def time_to_reach(
+    target: Mapping[str, float], trials: Trials, name: str, recipe: Any, ladder: Sequence[int], seeds: Sequence[int]
+) -> str:
+    """The rate decays to zero within a run, so each length is a run of its own."""
+    for steps in ladder:
+        mean = trials.mean_of(f"{name} at {steps} steps", merged(recipe, {"train": {"steps": steps}}), seeds)
+        time = f"{mean['seconds']:.0f} s, which is {mean['seconds'] / target['seconds']:.2f} of that"
+        if mean["fd"] <= target["fd"] and mean["recall"] >= target["recall"]:
+            return f"{name}: reached in {time}"
+    return f"{name}: not reached in {time}"
+
+
+def main() -> None:
+    arguments = parser_of(__doc__, "results/bench_quality.csv", seed=1).parse_args()
+    trials, seeds = Trials(arguments.configfile, arguments.out), arguments.seeds
+    target = trials.mean_of("first release", FIRST_RELEASE, seeds)
+    lines = ["first release: fd {fd:.1f} and recall {recall:.2f} in {seconds:.0f} s".format(**target)]
+    lines.append(time_to_reach(target, trials, "default", DEFAULT, DEFAULT_STEPS, seeds))
+
+    def tutorial(rate: float) -> dict[str, Any]:
+        return merged(TUTORIAL, {"train": {"learning_rate": rate, "steps": TUNING_STEPS}})
+
+    rate = min(RATES, key=lambda rate: trials.mean_of(f"tuning at rate {rate}", tutorial(rate), [TUNING_SEED])["fd"])
+    lines.append(time_to_reach(target, trials, "tutorial", tutorial(rate), TUTORIAL_STEPS, seeds[:1]))
+    print(*lines, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Training one model on all classes by some recipe, and scoring it on validation images beside its CPU time."""
+
+import argparse
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from diffreplay.config.base import merged
+from diffreplay.config.loading import load_study
+from diffreplay.config.metrics import BUILT_IN_MEASURES
+from diffreplay.data.image_set import read_images
+from diffreplay.evaluation.measuring import Measurer
+from diffreplay.evaluation.observing import Observer
+from diffreplay.hardware import claim_process
+from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.pipeline.running import read_config, run
+from diffreplay.stages import TrainTask
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.tasks import train_task
+
+FIGURES = ("fd", "recall", "accuracy")
+_LINE = "{recipe:32} seed {seed}  {seconds:4.0f} s  fd {fd:5.1f}  recall {recall:.2f}  accuracy {accuracy:.3f}"
+# A study that costs little but its data and its judge.
+_GROUNDWORK = {
+    "strategies": ["joint"],
+    "train": {"steps": 1},
+    "sampler": {"steps": 2},
+    "joint": {"every_task": False},
+    "classifier": {"epochs": 1},
+    "evaluation": {"split": "validation", "downstream_steps": 0, "samples_per_class": 10},
+}
+
+
+class Trials:
+    """A recipe and seed that are in the file `out` already are not trained again."""
+
+    def __init__(self, config_files: Sequence[Path], out: Path) -> None:
+        self.config, self._out = read_config(config_files), out
+        study = load_study(self.config)
+        run(merged(self.config, _GROUNDWORK | {"run": f"bench_{study.run}"}), cores=1)
+        shared, self._hardware = Path(f"results/bench_{study.run}/shared"), claim_process(study.compute)
+        files = {name: shared / f"{name}.safetensors" for name in ("judge", "classifier", "pretrained")}
+        self._observer = Observer(argparse.Namespace(inception=None, dino=None, **files), self._hardware)
+        self._train, validation = (
+            read_images(*sorted(shared.glob(f"data/task*/{split}.parquet"))) for split in ("train", "validation")
+        )
+        self._reference = self._observer.observe(validation)
+        self._rows = pd.read_csv(out).to_dict("records") if out.exists() else []
+
+    def mean_of(self, name: str, changes: Mapping[str, Any], seeds: Sequence[int]) -> dict[str, float]:
+        for seed in sorted(set(seeds) - {row["seed"] for row in self._rows if row["recipe"] == name}):
+            self._rows.append({"recipe": name, "seed": seed, **self._trial(changes, seed)})
+            print(_LINE.format(**self._rows[-1]), flush=True)
+            pd.DataFrame(self._rows).round(4).to_csv(self._out, index=False)
+        rows = pd.DataFrame(row for row in self._rows if row["recipe"] == name and row["seed"] in seeds)
+        return rows[["seconds", *FIGURES]].mean().to_dict()
+
+    def _trial(self, changes: Mapping[str, Any], seed: int) -> dict[str, float]:
+        study, started = load_study(merged(self.config, changes)), time.process_time()
+        settings = TrainTask(model=study.model, train=study.train, seed=seed)
+        model, _ = train_task(self._train, None, None, settings, self._hardware, Resumable())
+        samples = generate(model, dict.fromkeys(model.classes, study.evaluation.samples_per_class), study.sampler, seed)
+        seconds, measure = time.process_time() - started, Measurer({name: BUILT_IN_MEASURES[name] for name in FIGURES})
+        with torch.no_grad():
+            return {"seconds": seconds, **measure(self._observer.observe(samples), self._reference)}
+
+
+def parser_of(description: str | None, out: str, seed: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--configfile", type=Path, nargs="+", default=[], help="the data, the judge and the scoring")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[seed])
+    parser.add_argument("--out", type=Path, default=Path(out), help="trials that it holds already are not repeated")
+    return parser
