@@ -36,7 +36,9 @@ data:
   image_column: image
   # The column that holds the classes.
   label_column: label
-  # What shows through transparency: white, black, grey or '#rrggbb'.
+  # How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background.
+  fit: crop
+  # What shows through transparency, and pads: white, black, grey or '#rrggbb'.
   background: white
   # What is white in grey files of over 8 bits, such as 4095 for a camera's 12. By default 65535, or 1.0.
   white_level: null
@@ -69,9 +71,11 @@ data:
     # A data set is refused if its resized pixels take more bytes. By default only the disk limits it.
     max_total_bytes: null
 
-# The class-conditional U-Net.
+# The class-conditional network.
 model:
-  # velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow).
+  # Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/photographs.md.
+  pretrained: null
+  # velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow).
   prediction: flow
   # Channels at each level, at most 2,048. Each level after the first halves the image's side.
   widths: [32]
@@ -85,11 +89,11 @@ model:
   patch_size: 2
   # Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep.
   class_channels: 0
-  # Learned planes that show the U-Net its class's layout, in place of a middle block. By default 4 for one level.
+  # How many learned planes show the U-Net its class's layout; 0 is none. By default 4 with one level, else 0.
   class_maps: null
   # The class capacity: labels must be below it. Changing it trains everything again.
   max_classes: 100
-  # A diffusion transformer (DiT) on the patches in place of the U-Net, such as {width: 64, layers: 4}.
+  # A DiT in place of the U-Net and its keys, such as {width: 64, layers: 4}. Its width is a multiple of 32.
   transformer: null
   # Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md.
   backbone: null
@@ -98,7 +102,7 @@ model:
 
 # How images are drawn, for replay, refinement and scoring alike.
 sampler:
-  # DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images.
+  # Denoising steps. Must divide 1000, so that diffusers' scheduler gives the same images.
   steps: 8
   # Noise added at each step: 0 is deterministic, 1 is ancestral.
   eta: 1.0
@@ -127,6 +131,10 @@ train:
   label_dropout: 0.0
   # How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones.
   noise_levels: logit_normal
+  # Mirror half of the images left to right. It suits most photographs, and no writing.
+  flip: false
+  # Move each image by up to this many pixels each way, reflecting its edges.
+  shift: 0
   # Above 0, a task ends with the moving average of its weights at this decay, such as 0.99.
   average: 0.0
 
@@ -134,6 +142,8 @@ train:
 replay:
   # Images of each class in a generated replay set.
   generated_per_class: 200
+  # For those images, in place of sampler.guidance. At 1 they keep the model's variety, as moments need.
+  guidance: null
   # Real images of each class that experience replay keeps.
   stored_per_class: 200
   # A fixed budget of real images for all classes together, in place of stored_per_class.
@@ -162,6 +172,15 @@ ewc:
   rank1_weight: 3.0
   # Images of each task whose gradients estimate the Fisher information.
   samples: 200
+
+# Training a small part in place of the whole network.
+adapters:
+  # Of each low-rank adapter (LoRA). Every linear layer and convolution has one.
+  rank: 4
+  # In place of train.learning_rate, in a task that trains such an adapter.
+  learning_rate: null
+  # Lambda of c_lora's penalty.
+  c_lora_weight: 1.0
 
 # The upper bound: all real images so far.
 joint:
@@ -345,7 +364,9 @@ execution:
   save_every_seconds: 30
   # How often a running stage, and the study, say how far they are.
   progress_every_seconds: 20
-  # Write losses and rewards to results/<run>/tensorboard.
+  # How often training draws samples into logs/<job>.png, within a twentieth of its time. 0 is never.
+  preview_every_seconds: 60
+  # Write losses, rewards and those samples to results/<run>/tensorboard.
   tensorboard: false
   # Stages that may share one GPU of this machine.
   jobs_per_gpu: 4

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch.backends import cudnn
 
 from diffreplay.config.base import Settings
-from diffreplay.config.learning import Sampler
+from diffreplay.config.learning import Network, Sampler
 from diffreplay.config.loading import validate
 from diffreplay.config.running import Compute
 from diffreplay.data.image_set import ImageSet
@@ -16,6 +16,7 @@ from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.learners.base import TrainingStep
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.objective import Objective
+from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
 from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
@@ -69,10 +70,12 @@ class Model:
         eta: float | None = None,
         guidance: float | None = None,
         order: int | None = None,
+        finish: str | None = None,
     ) -> ImageSet:
         """Images of the named classes, by default all. The n-th image of a class does not depend on the others.
 
-        Settings of the sampler that are not given are the checkpoint's.
+        Settings of the sampler that are not given are the checkpoint's. `finish` names a pretrained model, as
+        `model.pretrained` does, that redraws the fine detail.
         """
         asked = {"steps": steps, "eta": eta, "guidance": guidance, "order": order}
         given = {name: value for name, value in asked.items() if value is not None}
@@ -86,8 +89,12 @@ class Model:
         for name in names:
             if name not in labels:
                 raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, labels)}")
+        model, counts = self._denoiser, {labels[name]: request.per_class for name in names}
+        finisher = (
+            pretrained_denoiser(Network(pretrained=str(finish)), model.shape).place(model.hardware) if finish else None
+        )
         with cudnn.flags(enabled=cudnn.enabled, deterministic=True, allow_tf32=False):
-            return generate(self._denoiser, {labels[name]: request.per_class for name in names}, sampler, request.seed)
+            return generate(model, counts, sampler, request.seed, finisher)
 
 
 def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32", trust_code: bool = False) -> Model:

@@ -112,7 +112,7 @@ def sample(arguments: argparse.Namespace) -> None:
     from diffreplay.export.images import check_destination, save_samples
 
     check_destination(arguments.out)
-    options = {name: getattr(arguments, name) for name in ("classes", "seed", *Sampler.model_fields)}
+    options = {name: getattr(arguments, name) for name in ("classes", "seed", "finish", *Sampler.model_fields)}
     model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
     images = model.sample(arguments.per_class, **options)
     save_samples(arguments.out, images, arguments.per_class)
@@ -198,6 +198,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--seed", type=int, default=0)
     for name, text in descriptions(Sampler).items():
         command.add_argument(f"--{name}", type=type(getattr(Sampler(), name)), help=f"{text} Default: the model's")
+    command.add_argument("--finish", metavar="MODEL", help="redraw fine detail by one such as google/ddpm-cifar10-32")
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     command.add_argument("--trust-code", action="store_true", help="run the Python files that the checkpoint names")
     command.set_defaults(action=sample)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import PositiveInt, ValidationError
 
@@ -15,19 +15,22 @@ FORMAT_VERSION = 1
 MANIFEST = "lesson.json"
 YARDSTICK, FEATURES, SCORES = "yardstick.safetensors", "features.safetensors", "scores.parquet"
 
+Recipe = Literal["default", "photos", "pretrained"]
+
 
 class Manifest(Settings):
     format_version: PositiveInt = FORMAT_VERSION
     lesson: PositiveInt
     strategy: str
+    recipe: Recipe = "default"
     config: dict[str, Any]
     warnings: tuple[str, ...]
     sha256: dict[str, str]
 
 
-def write_manifest(folder: Path, lesson: int, strategy: str, config: dict[str, Any], warnings: list[str]) -> None:
+def write_manifest(folder: Path, **facts: Any) -> None:
     digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    manifest = Manifest(lesson=lesson, strategy=strategy, config=config, warnings=tuple(warnings), sha256=digests)
+    manifest = Manifest(**facts, sha256=digests)
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=2))
 
 

@@ -7,9 +7,13 @@ from typing import Any
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
 from diffreplay.config.base import Settings, Use, merged
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import FIRST_RELEASE, PROCESSES, Model, Sampler
+from diffreplay.config.learning import FIRST_RELEASE, PROCESSES, Network, Sampler
 from diffreplay.config.loading import validate
+from diffreplay.config.methods import ADAPTERS
 from diffreplay.errors import DiffreplayError
+from diffreplay.fingerprint import file_digest
+
+BASE = "base.safetensors"
 
 
 class _Extension(Settings):
@@ -19,10 +23,15 @@ class _Extension(Settings):
     classes: tuple[tuple[int, str], ...]
 
 
+class _SharedBase(Settings):
+    path: str
+    sha256: str
+
+
 class _Header(Settings):
     format_version: int
     kind: str
-    model: Model
+    model: Network
     sampler: Sampler
     shape: ImageShape
     classes: tuple[tuple[int, str], ...]
@@ -34,6 +43,7 @@ class _Header(Settings):
     added_bytes: int = 0
     frozen: tuple[str, ...] = ()
     frozen_by: tuple[str, ...] = ()
+    shared_base: _SharedBase | None = None
     code: dict[str, str] | None = None
     sha256: str | None = None
 
@@ -42,7 +52,8 @@ def describe_model(path: Path) -> dict[str, Any]:
     unsaid = {key: FIRST_RELEASE[key] for key in ("model", "sampler")}
     description = merged(unsaid, describe_checkpoint(path, DIFFUSION_MODEL))
     header = validate(_Header, description, f"The header of {path}")
-    if not header.model.objective and header.process != (expected := PROCESSES[header.model.prediction]):
+    expected = PROCESSES[header.model.prediction]
+    if not (header.model.objective or header.model.base) and header.process != expected:
         raise DiffreplayError(f"{path} was trained under the process {header.process}, not under {expected}.")
     if not all(0 <= label < header.model.max_classes for label, _ in header.classes):
         raise DiffreplayError(f"{path} is damaged: it has a class that its network has no room for.")
@@ -50,7 +61,20 @@ def describe_model(path: Path) -> dict[str, Any]:
 
 
 def named_code(description: Mapping[str, Any]) -> list[str]:
-    """What must be run to build this diffusion model."""
+    """What must be run, besides diffreplay itself, to build this diffusion model."""
     parts = [description["model"].get(part) for part in ("backbone", "objective")]
     parts += [extension["method"] for extension in description.get("extensions", ())]
-    return list(dict.fromkeys(part["use"] for part in parts if part))
+    return list(dict.fromkeys(part["use"] for part in parts if part and part["use"] not in ADAPTERS.values()))
+
+
+def shared_base(path: Path, description: Mapping[str, Any]) -> Path | None:
+    """The checkpoint that holds the rest of this one's weights: beside it, or where it was."""
+    if not (base := description.get("shared_base")):
+        return None
+    for candidate in (path.with_name(BASE), was := path.resolve().parent / base["path"]):
+        if candidate.is_file() and file_digest(candidate) == base["sha256"]:
+            return candidate
+    raise DiffreplayError(
+        f"{path} holds only what was added to {was.resolve()}, which is missing or has changed. "
+        f"Put a copy of that file beside it, as {BASE}."
+    )

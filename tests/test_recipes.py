@@ -82,5 +82,6 @@ def test_a_checkpoint_brings_its_sampler_and_its_network(tmp_path):
         "data": {"class_order": [2]},
         "model": {key: value for key, value in saved.items() if key != "widths"},
     }
-    planned = Plan(load_study(config)).study.model
+    planned = (plan := Plan(load_study(config))).study.model
+    assert any("model.widths and model.prediction: taken from start_from" in text for text in plan.caveats)
     assert (list(planned.widths), planned.prediction, planned.maps) == (saved["widths"], "velocity", 0)

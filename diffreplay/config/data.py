@@ -49,8 +49,10 @@ class Source(Settings):
     """The column of a parquet source or a label table that holds the images or their names."""
     label_column: str = "label"
     """The column that holds the classes."""
+    fit: Literal["crop", "pad"] = "crop"
+    """How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background."""
     background: str = Field(default="white", pattern=r"^(white|black|gr[ae]y|#[0-9a-fA-F]{6})$")
-    """What shows through transparency: white, black, grey or '#rrggbb'."""
+    """What shows through transparency, and pads: white, black, grey or '#rrggbb'."""
     white_level: PositiveFloat | None = None
     """What is white in grey files of over 8 bits, such as 4095 for a camera's 12. By default 65535, or 1.0."""
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -16,13 +17,14 @@ from diffreplay.config.base import BatchSize, Count, Settings, Use
 
 NOISE_LEVELS = 1000
 HEAD_SIZE, USUAL_CLASS_MAPS = 32, 4
-Prediction = Literal["velocity", "noise", "flow"]
+Prediction = Literal["velocity", "noise", "flow", "clean"]
 # The built-in objectives, in the words of diffusers' schedulers where it has them.
 PROCESS = {"num_train_timesteps": NOISE_LEVELS, "beta_schedule": "squaredcos_cap_v2", "prediction_type": "v_prediction"}
 PROCESSES: dict[Prediction, dict[str, object]] = {
     "velocity": PROCESS,
     "noise": PROCESS | {"beta_schedule": "linear", "prediction_type": "epsilon"},
     "flow": {"num_train_timesteps": NOISE_LEVELS, "prediction_type": "rectified_flow"},
+    "clean": PROCESS | {"prediction_type": "sample"},
 }
 
 
@@ -41,8 +43,10 @@ class Transformer(Settings):
 
 
 class Model(Settings):
+    pretrained: str | None = Field(default=None, min_length=1)
+    """Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/photographs.md."""
     prediction: Prediction = "flow"
-    """velocity on a cosine schedule, noise on a linear one (DDPM), or flow (rectified flow)."""
+    """velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow)."""
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32,), min_length=1)
     """Channels at each level, at most 2,048. Each level after the first halves the image's side."""
     layers_per_block: PositiveInt = Field(default=1, le=32)
@@ -56,11 +60,11 @@ class Model(Settings):
     class_channels: NonNegativeInt = Field(default=0, le=1024)
     """Above 0, the class joins the image as this many channels, as in the thesis. At 0 it joins the timestep."""
     class_maps: int | None = Field(default=None, ge=0, le=64)
-    """Learned planes that show the U-Net its class's layout, in place of a middle block. By default 4 for one level."""
+    """How many learned planes show the U-Net its class's layout; 0 is none. By default 4 with one level, else 0."""
     max_classes: PositiveInt = Field(default=100, le=100_000)
     """The class capacity: labels must be below it. Changing it trains everything again."""
     transformer: Transformer | None = None
-    """A diffusion transformer (DiT) on the patches in place of the U-Net, such as {width: 64, layers: 4}."""
+    """A DiT in place of the U-Net and its keys, such as {width: 64, layers: 4}. Its width is a multiple of 32."""
     backbone: Use | None = None
     """Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md."""
     objective: Use | None = None
@@ -70,10 +74,12 @@ class Model(Settings):
     def _parts_fit(self) -> Self:
         if self.objective and self.prediction not in ("flow", "velocity"):
             raise ValueError("objective takes the place of prediction; keep one")
+        if self.pretrained and (self.transformer or self.backbone or self.objective):
+            raise ValueError("a pretrained model brings its own network and objective; keep one")
         if self.transformer and (self.backbone or self.class_channels):
             raise ValueError("transformer goes with neither backbone nor class_channels; keep one")
         if self.class_maps and (self.class_channels or self.transformer or self.backbone):
-            raise ValueError("class_maps goes with none of class_channels, transformer and backbone; keep one")
+            raise ValueError("class_maps needs the U-Net, without class_channels; remove it")
         if any(width % self.norm_groups for width in self.widths):
             raise ValueError(f"norm_groups ({self.norm_groups}) must divide every one of widths {list(self.widths)}")
         if self.attention_levels > len(self.widths):
@@ -91,22 +97,43 @@ class Model(Settings):
 
     @property
     def side_multiple(self) -> int:
-        return 1 if self.backbone else self.patch_size * (1 if self.transformer else 2 ** (len(self.widths) - 1))
+        if self.backbone or self.pretrained:
+            return 1
+        return self.patch_size * (1 if self.transformer else 2 ** (len(self.widths) - 1))
 
     @property
     def references(self) -> tuple[str, ...]:
         return tuple(part.use for part in (self.backbone, self.objective) if part)
 
 
+class Base(Settings):
+    """Of a pretrained model, in diffusers' words."""
+
+    revision: str | None = None
+    unet: dict[str, JsonValue]
+    process: dict[str, JsonValue]
+
+
+class Network(Model):
+    """A checkpoint's: the settings, and what a pretrained model has brought."""
+
+    base: Base | None = None
+
+
 class Sampler(Settings):
     steps: int = Field(default=8, ge=2, le=NOISE_LEVELS)
-    """DDIM steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
+    """Denoising steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
     eta: float = Field(default=1.0, ge=0, le=1)
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
     guidance: NonNegativeFloat = 1.0
     """Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout."""
     order: int = Field(default=2, ge=1, le=2)
     """1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1."""
+
+    @property
+    def passes(self) -> int:
+        """Through the network, for one image."""
+        return self.steps * (1 if self.guidance == 1 else 2)
 
     @field_validator("steps")
     @classmethod
@@ -136,6 +163,10 @@ class Train(Settings):
     """Share of images trained without their class, which makes guidance possible. 0.1 is usual."""
     noise_levels: Literal["uniform", "stratified", "logit_normal"] = "logit_normal"
     """How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones."""
+    flip: bool = False
+    """Mirror half of the images left to right. It suits most photographs, and no writing."""
+    shift: int = Field(default=0, ge=0, le=16)
+    """Move each image by up to this many pixels each way, reflecting its edges."""
     average: float = Field(default=0.0, ge=0, lt=1)
     """Above 0, a task ends with the moving average of its weights at this decay, such as 0.99."""
 

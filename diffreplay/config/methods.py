@@ -15,6 +15,12 @@ MOST_COEFFICIENTS = 124
 # The mean of fewer images is too like one of them.
 FEWEST_TO_SUMMARISE = 5
 REWARDS = {name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety")}
+ADAPTERS = {
+    "per_task": "diffreplay.methods.adapters:PerTask",
+    "merged": "diffreplay.methods.adapters:Merged",
+    "c_lora": "diffreplay.methods.adapters:CLora",
+    "whole_model": "diffreplay.methods.separate_models:SeparateModels",
+}
 SELECTIONS = {
     "balanced": "diffreplay.methods.stored_replay:at_random",
     "reservoir": "diffreplay.methods.stored_replay:at_random",
@@ -40,6 +46,8 @@ SelectionName = Annotated[str, built_in_or_own("selection", SELECTIONS)]
 class Replay(Settings):
     generated_per_class: PerClass = 200
     """Images of each class in a generated replay set."""
+    guidance: NonNegativeFloat | None = None
+    """For those images, in place of sampler.guidance. At 1 they keep the model's variety, as moments need."""
     stored_per_class: PositiveInt = 200
     """Real images of each class that experience replay keeps."""
     stored_total: PositiveInt | None = None
@@ -50,6 +58,15 @@ class Replay(Settings):
     """A classifier filter generates this many images for each that it keeps."""
     batch_share: Share | None = None
     """Share of each batch that is replay. By default the share of the classes that are old."""
+
+
+class Adapters(Settings):
+    rank: PositiveInt = Field(default=4, le=1024)
+    """Of each low-rank adapter (LoRA). Every linear layer and convolution has one."""
+    learning_rate: PositiveFloat | None = None
+    """In place of train.learning_rate, in a task that trains such an adapter."""
+    c_lora_weight: PositiveFloat = 1.0
+    """Lambda of c_lora's penalty."""
 
 
 class Distillation(Settings):

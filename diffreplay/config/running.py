@@ -60,8 +60,10 @@ class Execution(Settings):
     """How often training and DDPO save the state that they resume from."""
     progress_every_seconds: PositiveFloat = 20
     """How often a running stage, and the study, say how far they are."""
+    preview_every_seconds: NonNegativeFloat = 60
+    """How often training draws samples into logs/<job>.png, within a twentieth of its time. 0 is never."""
     tensorboard: bool = False
-    """Write losses and rewards to results/<run>/tensorboard."""
+    """Write losses, rewards and those samples to results/<run>/tensorboard."""
     jobs_per_gpu: PositiveInt = Field(default=4, le=256)
     """Stages that may share one GPU of this machine."""
     warm_start: bool = True

@@ -19,6 +19,7 @@ OVERRIDABLE = (
     "sampler",
     "distillation",
     "ewc",
+    "adapters",
     "ddpo",
     "anchor",
     "rewards",
@@ -27,7 +28,7 @@ OVERRIDABLE = (
     "learners",
     "methods",
 )
-_TASK_PARTS = ("replay", "refinement", "penalty", "methods")
+_TASK_PARTS = ("replay", "refinement", "penalty", "adapter", "methods")
 
 PenaltyName = Annotated[str, built_in_or_own("penalty", PENALTIES)]
 
@@ -60,6 +61,8 @@ class Strategy(Settings):
     """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
     penalty: PenaltyName | None = None
     """A term added to the training loss: ewc, rank1_ewc, or 'file.py:function'."""
+    adapter: Literal["none", "per_task", "merged", "c_lora", "whole_model"] = "none"
+    """What a task trains in place of the network that it is given: per_task, merged, c_lora or whole_model."""
     methods: Annotated[tuple[str, ...], AfterValidator(distinct)] = ()
     """Your own methods, by their names under the top-level key methods. Their hooks run in this order."""
     memory: MemoryName | None = None
@@ -93,6 +96,8 @@ class Strategy(Settings):
             raise ValueError("correction: moments needs replay: generated and replay_loss: distil")
         if self.consolidates and self.replay == "all":
             raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
+        if self.consolidates and self.adapter != "none":
+            raise ValueError("an adapter freezes the weights that EWC would hold; keep one")
         if self.memory is None and self.learner != "diffusion":
             raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
         if self.memory and any(getattr(self, part) not in ("none", None, ()) for part in _TASK_PARTS):
@@ -107,6 +112,14 @@ class Strategy(Settings):
     @property
     def uses_reward_model(self) -> bool:
         return self.refinement != "none" or self.selection == "filter"
+
+    @property
+    def carries_state(self) -> bool:
+        return bool(self.methods) or self.adapter != "none"
+
+    @property
+    def has_lora(self) -> bool:
+        return self.adapter not in ("none", "whole_model")
 
     @property
     def consolidates(self) -> bool:
@@ -146,6 +159,10 @@ BUILT_IN = {
     "distillation_rank1_ewc": Strategy(replay="generated", replay_loss="distil", penalty="rank1_ewc"),
     "filtered_replay": Strategy(replay="generated", selection="filter"),
     "cl_rl_ts_kl": Strategy(replay="generated", refinement="teacher", anchored=True),
+    "separate_models": Strategy(adapter="whole_model"),
+    "adapters": Strategy(adapter="per_task"),
+    "merged_adapters": Strategy(adapter="merged"),
+    "c_lora": Strategy(adapter="c_lora"),
     "faithful_replay": Strategy(
         replay="generated",
         replay_loss="distil",

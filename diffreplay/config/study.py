@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from diffreplay.config.base import FolderName, Seed, Settings, Use, distinct, merged
 from diffreplay.config.data import Data
 from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
-from diffreplay.config.methods import Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
+from diffreplay.config.methods import Adapters, Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
 from diffreplay.config.running import Compute, Evaluation, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Ewc, Strategy
 from diffreplay.config.stream import Learners, Memory, Stream
@@ -43,7 +43,7 @@ class Study(Settings):
     data: Data = Data()
     """The images and the tasks."""
     model: Model = Model()
-    """The class-conditional U-Net."""
+    """The class-conditional network."""
     sampler: Sampler = Sampler()
     """How images are drawn, for replay, refinement and scoring alike."""
     train: Train = Train()
@@ -54,6 +54,8 @@ class Study(Settings):
     """Matching the previous model on replayed images."""
     ewc: Ewc = Ewc()
     """Elastic weight consolidation."""
+    adapters: Adapters = Adapters()
+    """Training a small part in place of the whole network."""
     joint: Joint = Joint()
     """The upper bound: all real images so far."""
     ddpo: Ddpo = Ddpo()
@@ -115,20 +117,27 @@ class Study(Settings):
                 f"strategies: '{examples[True]}' learns from a stream and '{examples[False]}' from tasks. "
                 "Their scores cannot be compared, so give each kind a run of its own"
             )
-        if self.is_stream and self.start_from:
-            raise ValueError("start_from: a stream always starts with a new model")
+        if self.is_stream and (self.start_from or self.model.pretrained):
+            key = "start_from" if self.start_from else "model.pretrained"
+            raise ValueError(f"{key}: a stream always starts with a new model")
         return self
 
     @model_validator(mode="after")
     def _sections_fit(self) -> Self:
-        if self.sampler.guidance != 1 and self.train.label_dropout == 0:
-            raise ValueError("sampler.guidance: needs train.label_dropout above 0, such as 0.1")
+        for key, sampler in (("sampler", self.sampler), ("replay", self.replay_sampler)):
+            if sampler.guidance != 1 and self.train.label_dropout == 0:
+                raise ValueError(f"{key}.guidance: needs train.label_dropout above 0, such as 0.1")
         if self.data.shape.size % self.model.side_multiple:
             raise ValueError(
                 f"data.image_size: {self.data.shape.size} is not a multiple of {self.model.side_multiple}, "
                 "which model.patch_size and the number of model.widths require"
             )
         return self
+
+    @property
+    def replay_sampler(self) -> Sampler:
+        guidance = self.replay.guidance
+        return self.sampler if guidance is None else self.sampler.model_copy(update={"guidance": guidance})
 
     @property
     def is_stream(self) -> bool:

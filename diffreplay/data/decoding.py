@@ -31,13 +31,18 @@ def open_picture(entry: Entry) -> Image.Image:
 
 
 def decode(entry: Entry, shape: ImageShape, source: Source = Source()) -> Pixels:  # noqa: B008 (it is frozen)
-    """Upright, on the background where transparent, cropped to the central square and resized."""
+    """Upright, on the background where transparent, made square and resized."""
     array = np.atleast_3d(entry.content).transpose(2, 0, 1) if isinstance(entry.content, np.ndarray) else None
     if array is not None and array.shape == shape.dimensions:
         return array
     with open_picture(entry) as encoded:
         picture = _eight_bit(ImageOps.exif_transpose(encoded), source.white_level)
     picture = _flattened(_in_srgb(picture), source.background).convert("L" if shape.channels == 1 else "RGB")
+    if source.fit == "pad":
+        # Not ImageOps.pad alone, which would scale a thin strip to no pixels at all.
+        size = [max(1, round(shape.size * side / max(picture.size))) for side in picture.size]
+        small = picture.resize((size[0], size[1]), Image.Resampling.LANCZOS)
+        return from_picture(ImageOps.pad(small, (shape.size, shape.size), color=source.background))
     return from_picture(ImageOps.fit(picture, (shape.size, shape.size), Image.Resampling.LANCZOS))
 
 

@@ -66,7 +66,7 @@ def train_small_judge(
     """Channels-last is faster, but rounds otherwise, and so would not give the judge that stored runs have."""
     torch.manual_seed(derive_seed(0, "judge"))
     model = SmallJudge(images.pixels.shape[1], images.pixels.shape[2], max(images.names) + 1).to(device)
-    model.to(memory_format=layout)  # type: ignore[call-overload]
+    model.to(memory_format=layout)
     pool = ImagePool(images, device)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     history = History("step", settings.steps, ["loss"], device, "Lower judge.learning_rate.")

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import diffusers
 import jinja2
@@ -10,16 +11,18 @@ from diffusers import DDIMScheduler
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from diffreplay.config.learning import PROCESSES
+from diffreplay.config.learning import NOISE_LEVELS, PROCESSES
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import writing
-from diffreplay.learners.diffusion.backbones import UNetDenoiser
+from diffreplay.learners.diffusion.backbones import PretrainedDenoiser, UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.sampling import SEED_STRIDE
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.report.embedding import plain_markdown
 from diffreplay.training.state import load_denoiser
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 def export_model(checkpoint: Path, folder: Path) -> None:
@@ -41,36 +44,63 @@ def export_model(checkpoint: Path, folder: Path) -> None:
 
 
 def _write(model: Denoiser, folder: Path) -> None:
-    model.network.save_pretrained(folder / "unet")  # type: ignore[operator]
-    process = PROCESSES[model.settings.prediction]
-    if model.settings.prediction == "flow":
+    process: dict[str, Any] = PROCESSES[model.settings.prediction]
+    if model.settings.prediction == "flow" or model.settings.pretrained:
         betas = 1 - model.shares.double() / torch.cat([torch.ones(1), model.shares[:-1]])
         process = process | {"trained_betas": betas.tolist()}
     DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
+    (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
+    index = _model_index(model, parts=_write_parts(model, folder / "parts"))
+    model.network.save_pretrained(folder / "unet")  # type: ignore[operator]
     if isinstance(model, UNetDenoiser) and model.class_channels is not None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
     (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())
-    (folder / "model_index.json").write_text(json.dumps(_model_index(model)), encoding="utf-8")
-    (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
+    (folder / "model_index.json").write_text(json.dumps(index), encoding="utf-8")
 
 
-def _class_planes(model: Denoiser) -> dict[str, object]:
+def _write_parts(model: Denoiser, folder: Path) -> dict[str, dict[str, Any]]:
+    """Each task's own adapter in peft's layout, or its network in diffusers'. The model is left without adapters."""
+    parts: dict[str, dict[str, Any]] = {}
+    for label, route in model.routes.items():
+        parts.setdefault(vars(route)["name"], {"labels": []})["labels"].append(label)
+    for name, part in parts.items():
+        if name in model.parts:
+            own = model.parts[name]
+            assert isinstance(own, Denoiser)
+            own.network.save_pretrained(folder / name)  # type: ignore[operator]
+            part |= {"kind": "network", **_class_planes(own, [*part["labels"], own.no_class])}
+        else:
+            from peft import get_peft_model_state_dict
+
+            weights = get_peft_model_state_dict(model.network, adapter_name=name, save_embedding_layers=False)
+            model.network.peft_config[name].save_pretrained(folder / name)  # type: ignore[index, union-attr]
+            save_file({f"base_model.model.{k}": v for k, v in weights.items()}, folder / name / ADAPTER_WEIGHTS)
+            part |= {"kind": "adapter"}
+    for name, layer in list(model.network.named_modules()):
+        if hasattr(layer, "get_base_layer"):
+            model.network.set_submodule(name, layer.get_base_layer())
+    return parts
+
+
+def _class_planes(model: Denoiser, labels: list[int]) -> dict[str, Any]:
     channels, maps = (model.class_channels, model.class_maps) if isinstance(model, UNetDenoiser) else (None, None)
     return {
         "class_channels": channels and channels.weight.tolist(),
-        "class_maps": maps and {label: maps.weight[label].tolist() for label in (*model.classes, model.no_class)},
+        "class_maps": maps and {label: maps.weight[label].tolist() for label in labels},
     }
 
 
-def _model_index(model: Denoiser) -> dict[str, object]:
+def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str, object]:
     details = {
         "labels": [[name, label] for label, name in model.classes.items()],
         "no_class": model.no_class if model.guidable else None,
         "shape": model.shape.dimensions,
         "patch_size": model.settings.patch_size if isinstance(model, UNetDenoiser) else 1,
+        "levels": model.levels if isinstance(model, PretrainedDenoiser) else NOISE_LEVELS,
         "sampler": model.sampler.model_dump(),
-        **_class_planes(model),
         "seed_stride": SEED_STRIDE,
+        "parts": parts,
+        **_class_planes(model, [*model.classes, model.no_class]),
     }
     return {
         "_class_name": ["pipeline", "DiffreplayPipeline"],

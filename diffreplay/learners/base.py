@@ -32,6 +32,8 @@ class TrainingStep:
     target: Tensor = field(default_factory=_later)
     weights: Tensor = field(default_factory=_later)
     """Of each image's loss."""
+    classes: Tensor = field(default_factory=_later)
+    """The labels before any was withheld."""
     number: int = 1
     """Within the task, from 1."""
     own_count: int = 0

@@ -18,6 +18,8 @@ J = TypeVar("J", bound=Hashable)
 LEAST_SHARE_DONE = 0.05
 # Of this network, on one core of a 2 GHz Xeon in fp32.
 TIMED, SECONDS_PER_PASS, SECONDS_PER_JOB = Model(widths=(32, 64)), 0.003, 2
+# A plan does not open a pretrained model, so it takes it to be as large as google/ddpm-cifar10-32.
+USUAL_PRETRAINED = Model(widths=(128, 256, 256, 256), layers_per_block=2, patch_size=1)
 
 
 def time_left(done: float, total: float, seconds: float, since: float) -> str:
@@ -34,6 +36,7 @@ def seconds_on_a_core(job: Job, study: Study) -> float:
 
 
 def _work(model: Model, shape: ImageShape) -> float:
+    model = USUAL_PRETRAINED if model.pretrained else model
     # Narrow layers use a CPU badly, so the time grows more slowly than the square of the width.
     levels = sum(width**1.5 / 4**level for level, width in enumerate(model.widths))
     return (shape.size / model.patch_size) ** 2 * (2 * model.layers_per_block + 1) * levels

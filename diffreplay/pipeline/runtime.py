@@ -38,6 +38,7 @@ _LIBRARIES = (
     "torch",
     "torchvision",
     "diffusers",
+    "peft",
     "torchmetrics",
     "numpy",
     "pillow",
@@ -78,7 +79,7 @@ class Runtime(Generic[S]):
         first_output = self._first_output = getattr(files, next(iter(self._declaration.outputs)))
         for name, output in self._declaration.outputs.items():
             setattr(files, name, getattr(files, name) or first_output.with_suffix(output.file))
-        log: Path = files.log or first_output.with_suffix(".log")
+        log = self._log = files.log or first_output.with_suffix(".log")
         with _plain_errors(), self._cleanup:
             _start_logging(files.name, log)
             logging.getLogger(CAVEATS).addFilter(self._caveats)
@@ -107,15 +108,18 @@ class Runtime(Generic[S]):
 
     def resumable(self) -> "Resumable":
         """Its state lies beside the first output, and is valid for this very work on this kind of hardware."""
+        from diffreplay.pipeline.previews import Previews
         from diffreplay.training.resuming import Resumable
 
+        on_step, on_preview = self._tensorboard() if self._execution.tensorboard else (None, None)
         inputs = [[*map(self._digest, paths)] for paths in self._inputs().values()]
         arithmetic = {name: value for name, value in self._hardware.items() if name != "device_name"}
         self._resumable = Resumable(
             state_file=self._first_output.with_suffix(".resume"),
             key=digest([self._settings.model_dump_json(), inputs, self._code, arithmetic]),
             save_every_seconds=self._execution.save_every_seconds,
-            on_step=self._tensorboard() if self._execution.tensorboard else None,
+            on_step=on_step,
+            preview=Previews(self._log.with_suffix(".png"), self._execution.preview_every_seconds, on_preview),
         )
         return self._resumable
 
@@ -143,7 +147,7 @@ class Runtime(Generic[S]):
             return record.get("fingerprint") == self._fingerprint() and not changed_files(record, files, file_digest)
         return False
 
-    def _tensorboard(self) -> Callable[[int, dict[str, float]], None]:
+    def _tensorboard(self) -> tuple[Callable[[int, dict[str, float]], None], Callable[[int, Any], None]]:
         from torch.utils.tensorboard import SummaryWriter
 
         writer = self._cleanup.enter_context(SummaryWriter(self._files.tensorboard / self._files.name, flush_secs=10))
@@ -152,7 +156,7 @@ class Runtime(Generic[S]):
             for name, value in figures.items():
                 writer.add_scalar(f"{self._script.stem}/{name}", value, step)
 
-        return write
+        return write, lambda step, grid: writer.add_image(f"{self._script.stem}/samples", grid, step)
 
     def _write_record(self, path: Path, seconds: float) -> None:
         peak_mb = peak_memory_mb()

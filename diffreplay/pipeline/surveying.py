@@ -15,7 +15,7 @@ from diffreplay.stages import CheckData
 
 
 def survey_lesson(pictures: Path, files: Sequence[str]) -> Survey:
-    data = lesson_study(pictures.expanduser(), None, None, None, read_config(files)).data
+    data = lesson_study(pictures.expanduser(), None, None, None, read_config(files))[0].data
     return check_data(CheckData(tasks=tuple(form_tasks(data, {})), shape=data.shape, split=None, limits=data.limits))
 
 

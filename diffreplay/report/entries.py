@@ -20,6 +20,12 @@ _REFINEMENT = {
     "direct": "DDPO refines the model after each task",
     "teacher": "a copy refined by DDPO generates them",
 }
+_ADAPTERS = {
+    "per_task": "each task has an adapter of its own on a frozen network",
+    "merged": "each task trains an adapter, which is then merged into the network",
+    "c_lora": "each task trains an adapter that avoids what earlier ones changed, which is then merged",
+    "whole_model": "each task has a whole network of its own",
+}
 _MEMORIES = {
     "none": "no memory",
     "reservoir": "a reservoir, in which every image so far is equally likely",
@@ -84,6 +90,8 @@ def common_settings(study: Study) -> dict[str, str]:
     unread = {"train.steps"} if study.is_stream else set()
     unread |= set() if study.data.source in OWN_FILES else {"data.image_column", "data.label_column", "data.background"}
     unread |= {"data.classes_per_task"} if study.data.tasks or study.data.sequence else set()
+    if study.model.pretrained:
+        unread |= {f"model.{key}" for key in config["model"]} - {"model.pretrained", "model.max_classes"}
     flat = flattened({group: config[group] for group in groups})
     return {key: as_text(value) for key, value in flat.items() if value not in (None, []) and key not in unread}
 
@@ -107,6 +115,7 @@ def _clauses(parts: Strategy) -> Iterator[str]:
         "only those that the reward model is surest of are kept": parts.selection == "filter",
         "on them it matches the previous model's answers": parts.replay_loss == "distil",
         "each class's real mean and covariance correct those": parts.correction == "moments",
+        _ADAPTERS.get(parts.adapter, ""): parts.adapter != "none",
         f"the loss has the penalty {parts.penalty}": parts.penalty,
         f"with your own {', '.join(parts.methods)}": parts.methods,
     }
@@ -117,12 +126,14 @@ def _used(parts: Strategy, study: Study) -> Iterator[str]:
     is_dcm, replay = parts.memory in ("dcm_se", "dcm_js"), study.replay
     keys = {
         "replay.batch_share": _rehearses(parts),
-        "replay.generated_per_class": parts.replay == "generated",
+        **dict.fromkeys(("replay.generated_per_class", "replay.guidance"), parts.replay == "generated"),
         "replay.stored_total" if replay.stored_total else "replay.stored_per_class": parts.replay == "stored",
         "replay.stored_selection": parts.replay == "stored",
         "replay.filter_candidates": parts.selection == "filter",
         "distillation": parts.replay_loss == "distil",
         **dict.fromkeys(parts.penalty_keys, True),
+        **dict.fromkeys(("adapters.rank", "adapters.learning_rate"), parts.has_lora),
+        "adapters.c_lora_weight": parts.adapter == "c_lora",
         "ddpo": parts.refinement != "none",
         f"rewards.{parts.reward}": parts.refinement != "none",
         "anchor": parts.anchored,

@@ -80,6 +80,7 @@ def write_lesson(folder: Path, study: Study, shown: ImageSet) -> None:
         "slipped": lesson.slipped,
         "table": _table(lesson.scores),
         "does": entry_of(study, name, keeps_pictures=False).does,
+        "has_own_methods": bool(study.strategy(name).methods),
         "shape": study.data.shape,
         "files": set(manifest.sha256),
         "features": describe_checkpoint(folder / lesson_folder.FEATURES, PRETRAINED)["network"],

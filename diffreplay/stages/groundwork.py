@@ -4,7 +4,7 @@ from typing import Literal
 
 from diffreplay.config.base import Settings
 from diffreplay.config.data import ImageClass, ImageShape, Limits, Source, Split
-from diffreplay.config.learning import Classifier, Judge
+from diffreplay.config.learning import Classifier, Judge, Model
 from diffreplay.stages.declaration import Input, Output, Stage, TorchStage
 
 # The check goes first by taking all of a resource of which preparing needs a little. An edge in the DAG would rerun
@@ -74,6 +74,16 @@ class FetchJudge(Stage):
     network: Literal["dinov2", "resnet18"] = "dinov2"
     weights: str | None = None
     is_required: bool = True
+
+
+class FetchModel(Stage):
+    """The pretrained model that task 1 starts from. It stays local: compute nodes often have no network."""
+
+    outputs = {"model": Output(".safetensors", "checkpoint, with the revision that it came from")}
+    imports_torch = True
+
+    model: Model = Model(pretrained="google/ddpm-cifar10-32")
+    shape: ImageShape = ImageShape(channels=3, size=32)
 
 
 class TrainJudge(TorchStage):

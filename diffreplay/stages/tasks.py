@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from diffreplay.config.base import Reference, Seed, Share, Use
 from diffreplay.config.learning import Model, Sampler, Train
-from diffreplay.config.methods import REWARDS, SELECTIONS, Ddpo, Distillation, RewardName, SelectionName
+from diffreplay.config.methods import ADAPTERS, REWARDS, SELECTIONS, Ddpo, Distillation, RewardName, SelectionName
 from diffreplay.config.strategies import Strategy
 from diffreplay.config.study import Study
 from diffreplay.stages.declaration import Input, ModelStage, Output, Stage
@@ -51,6 +51,7 @@ class TrainTask(TaskStage):
     distillation: Distillation | None = None
     ewc_weight: NonNegativeFloat = 0
     penalty: Reference | None = None
+    adapter: Use | None = None
     methods: dict[str, Use] = {}
 
     @classmethod
@@ -64,9 +65,15 @@ class TrainTask(TaskStage):
             distillation=study.distillation if "replay" in given and strategy.replay_loss == "distil" else None,
             ewc_weight=weight if "fisher" in given else 0,
             penalty=strategy.own_penalty,
+            adapter=_adapter(study, strategy) if "start" in given else None,
             methods={name: study.methods[name] for name in strategy.methods},
             **more,
         )
+
+    @property
+    def carried_methods(self) -> dict[str, Use]:
+        """Those whose state this stage keeps. No method of a user's can have the adapter's name."""
+        return ({"(adapter)": self.adapter} if self.adapter else {}) | self.methods
 
     def built_in_methods(self, given: Collection[str]) -> dict[str, Use]:
         """One whose state another stage keeps is named after the input that holds it, and acts if that is given."""
@@ -82,8 +89,14 @@ class TrainTask(TaskStage):
         return {name: Use(**use) for name, use in uses.items()}
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
-        uses = [*self.built_in_methods(given).values(), *self.methods.values()]
+        uses = [*self.built_in_methods(given).values(), *self.carried_methods.values()]
         return (*self.trusted, *self.model.references, *(use.use for use in uses), *filter(None, [self.penalty]))
+
+
+def _adapter(study: Study, strategy: Strategy) -> Use | None:
+    options: dict[str, Any] = {"rank": study.adapters.rank} if strategy.has_lora else {}
+    options |= {"weight": study.adapters.c_lora_weight} if strategy.adapter == "c_lora" else {}
+    return Use(use=ADAPTERS[strategy.adapter], **options) if strategy.adapter in ADAPTERS else None
 
 
 class TryPlugins(TrainTask):

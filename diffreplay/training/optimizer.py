@@ -48,7 +48,8 @@ class ScheduledOptimizer(Optimizer):
             ", or check ".join(["Lower train.learning_rate", *(f"'{each}'" for each in suspects if each)]) + "."
         )
         embeddings = [layer for layer in model.modules() if isinstance(layer, nn.Embedding)]
-        outer = {weights for layer in [*model.outer_layers(), *embeddings] for weights in layer.parameters()}
+        ends = [layer for each in model.modules() if isinstance(each, Denoiser) for layer in each.outer_layers()]
+        outer = {weights for layer in [*ends, *embeddings] for weights in layer.parameters()}
         named = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
         self._trained = list(named.values())
         self._matrices = {

@@ -44,6 +44,8 @@ class Resumable:
     save_every_seconds: float = 30
     on_step: Callable[[int, dict[str, float]], None] | None = None
     """Gets each step's figures, at most a few seconds late."""
+    preview: Callable[[int, nn.Module], None] | None = None
+    """Gets the model every few seconds."""
     earlier_seconds: float = 0
     """The time that interrupted attempts spent on the steps that this one did not have to repeat."""
     resumed_at: int = 0
@@ -73,6 +75,8 @@ class Resumable:
                     if self.on_step:
                         for recorded in range(checked, done):
                             self.on_step(recorded + 1, history.row(recorded))
+                    if self.preview:
+                        self.preview(done, model)
                     checked, last_check = done, now
                 if save:
                     states = {f"{each.name}/{k}": v for each in stateful for k, v in each.state().items()}

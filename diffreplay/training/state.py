@@ -11,15 +11,16 @@ from torch import Tensor
 from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Use
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import PROCESSES, Model, Sampler
+from diffreplay.config.learning import PROCESSES, Model, Network, Sampler
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError, caveat
 from diffreplay.fingerprint import file_syntax
 from diffreplay.learners.diffusion.backbones import new_denoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
-from diffreplay.model_header import describe_model, named_code
+from diffreplay.model_header import describe_model, named_code, shared_base
 from diffreplay.plugins import source_file
 from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.training.shared_base import with_base, without_base
 
 BLANKS_PER_CLASS = 8
 
@@ -32,7 +33,9 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "added_bytes": model.added_bytes,
         "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
         "frozen_by": model.frozen_by,
-        "process": None if model.settings.objective else PROCESSES[model.settings.prediction],
+        "process": None
+        if model.settings.objective or model.settings.pretrained
+        else PROCESSES[model.settings.prediction],
     }
     description = {
         "model": model.settings.model_dump(exclude_none=True) | {"class_maps": model.settings.class_maps},
@@ -44,7 +47,10 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
     }
     if code := {reference: file_syntax(source_file(reference)) for reference in named_code(description)}:
         description["code"] = code
-    save_checkpoint(path, DIFFUSION_MODEL, model.state_dict(), description)
+    weights = model.state_dict()
+    if model.routes and model.base_file:
+        weights, description["shared_base"] = without_base(weights, model.base_file, path)
+    save_checkpoint(path, DIFFUSION_MODEL, weights, description)
 
 
 def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[LoadedMethod] = ()) -> Denoiser:
@@ -59,10 +65,13 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
         Extension(each["name"], Use(**each["method"]), each["task"], tuple(map(tuple, each["classes"])))
         for each in description.get("extensions", ())
     ]
-    model = built(Model(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
+    model = built(Network(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
     for reference, then in description.get("code", {}).items():
         if file_syntax(source_file(reference)) != then:
             caveat(f"{reference} has been edited since {path} was trained, so the model may not draw what it did.")
+    if base := shared_base(path, description):
+        weights = with_base(weights, base, model.state_dict())
+    model.base_file = base or path
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

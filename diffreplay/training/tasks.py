@@ -28,7 +28,7 @@ def take_over(
 ) -> tuple[Denoiser | None, list[LoadedMethod]]:
     """The model and the settings' methods, as the task before left them."""
     torch.manual_seed(derive_seed(settings.seed, "methods"))
-    methods = [LoadedMethod(name, use) for name, use in settings.methods.items()]
+    methods = [LoadedMethod(name, use) for name, use in settings.carried_methods.items()]
     model = load_denoiser(start, settings.references_with(()), methods) if start else None
     states = load_states(kept) if kept else {}
     for method in methods:
@@ -56,6 +56,8 @@ def train_task(
 ) -> tuple[Denoiser, History]:
     """Train `start` in place, or a new model if there is none."""
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
+    if settings.model.pretrained and not start:
+        raise DiffreplayError("With model.pretrained, --start must be given: the checkpoint that fetch_model writes.")
     model, everyone = (start or new_denoiser(settings.model, own.shape)).place(hardware), [*built_in, *methods]
     previous = frozen_copy(model) if start and everyone else None
     if not any(method.name in model.frozen_by for method in methods):
@@ -79,7 +81,9 @@ def train_task(
     # A user's code may call the model again within a step, which a CUDA graph does not allow.
     model.place(hardware, calls=0 if methods or settings.penalty else settings.train.steps)
     batches = TaskBatches(own, task.replay, settings.train, settings.replay_share, hardware.device, new_shares)
-    optimizer = ScheduledOptimizer(model, settings.train, suspects=[*(m.use.use for m in methods), settings.penalty])
+    optimizer = ScheduledOptimizer(
+        model, settings.train, suspects=[*(use.use for use in settings.methods.values()), settings.penalty]
+    )
     history = train(model, batches, optimizer, resumable, settings.seed, task.number, everyone, previous, methods)
 
     torch.manual_seed(derive_seed(settings.seed, "end", settings.number))

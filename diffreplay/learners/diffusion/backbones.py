@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 
 import torch
-from diffusers import UNet2DModel
+from diffusers import DDPMScheduler, UNet2DModel
 from torch import Tensor, nn
 from torch.nn import functional
 
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import HEAD_SIZE, Model
+from diffreplay.config.learning import HEAD_SIZE, NOISE_LEVELS, Model, Network
 from diffreplay.errors import DiffreplayError
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.plugins import Plugin
 
 
 def new_denoiser(settings: Model, shape: ImageShape) -> Denoiser:
+    if isinstance(settings, Network) and settings.base:
+        return PretrainedDenoiser(settings, shape)
     if settings.backbone:
         return OwnDenoiser(settings, shape)
     return (TransformerDenoiser if settings.transformer else UNetDenoiser)(settings, shape)
@@ -25,17 +27,21 @@ class UNetDenoiser(Denoiser):
 
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(settings, shape)
-        channels = shape.channels * settings.patch_size**2
-        attention = [level < settings.attention_levels for level in reversed(range(len(settings.widths)))]
         embeddings = settings.max_classes + 1
         self.class_channels = nn.Embedding(embeddings, settings.class_channels) if settings.class_channels else None
-        side = shape.size // settings.patch_size
-        self.class_maps = nn.Embedding(embeddings, settings.maps * side**2) if settings.maps else None
+        maps = settings.maps * (shape.size // settings.patch_size) ** 2
+        self.class_maps = nn.Embedding(embeddings, maps) if maps else None
         if self.class_maps is not None:
             nn.init.zeros_(self.class_maps.weight)
-        self.unet = UNet2DModel(
+        self.unet = self._new_unet(None if settings.class_channels else embeddings)
+
+    def _new_unet(self, embeddings: int | None) -> UNet2DModel:
+        settings, shape = self.settings, self.shape
+        channels = shape.channels * settings.patch_size**2
+        attention = [level < settings.attention_levels for level in reversed(range(len(settings.widths)))]
+        return UNet2DModel(
             **({"mid_block_type": None, "resnet_time_scale_shift": "scale_shift"} if settings.maps else {}),
-            sample_size=side,
+            sample_size=shape.size // settings.patch_size,
             in_channels=channels + settings.class_channels + settings.maps,
             out_channels=channels,
             block_out_channels=settings.widths,
@@ -44,7 +50,7 @@ class UNetDenoiser(Denoiser):
             down_block_types=["AttnDownBlock2D" if attends else "DownBlock2D" for attends in attention],
             up_block_types=["AttnUpBlock2D" if attends else "UpBlock2D" for attends in reversed(attention)],
             add_attention=any(attention),
-            num_class_embeds=None if settings.class_channels else embeddings,
+            num_class_embeds=embeddings,
         )
 
     @property
@@ -62,7 +68,30 @@ class UNetDenoiser(Denoiser):
         if self.class_maps is not None:
             patches = torch.cat([patches, self.class_maps(labels).unflatten(1, (-1, *patches.shape[2:]))], dim=1)
         answer = self.unet(patches.contiguous(), timesteps, labels if self.class_channels is None else None).sample
-        return functional.pixel_shuffle(answer, self.settings.patch_size)
+        # Further channels are a learned variance, which no sampler here uses.
+        return functional.pixel_shuffle(answer, self.settings.patch_size)[:, : self.shape.channels]
+
+
+class PretrainedDenoiser(UNetDenoiser):
+    """A published U-Net under its own schedule, whose timesteps are spread over our 1,000."""
+
+    def __init__(self, settings: Network, shape: ImageShape) -> None:
+        assert settings.base
+        self.base = settings.base
+        super().__init__(settings, shape)
+        shares = DDPMScheduler(**self.base.process).alphas_cumprod
+        self.levels = len(shares)
+        # A schedule may end at no signal at all, whose logarithm the sampler takes.
+        self.shares = shares[self._own(torch.arange(NOISE_LEVELS))].clamp(min=1e-12)
+
+    def _new_unet(self, embeddings: int | None) -> UNet2DModel:
+        return UNet2DModel.from_config(self.base.unet | {"class_embed_type": None, "num_class_embeds": embeddings})
+
+    def _own(self, timesteps: Tensor) -> Tensor:
+        return ((timesteps + 1) * self.levels - 1) // NOISE_LEVELS
+
+    def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        return super().predict(noisy, self._own(timesteps), labels)
 
 
 class TransformerDenoiser(Denoiser):

@@ -1,6 +1,7 @@
 """The diffusion learner, whatever its backbone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import torch
@@ -11,9 +12,13 @@ from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import NOISE_LEVELS, Model, Sampler, Train
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
+from diffreplay.learners.augmenting import augmented
 from diffreplay.learners.base import Learner, TrainingStep
 from diffreplay.learners.diffusion.objective import OBJECTIVES, Objective
 from diffreplay.plugins import Plugin
+
+Route = Callable[["Denoiser", Tensor, Tensor, Tensor], Tensor]
+"""Answers as `Denoiser.predict` does, by a part that only some classes use."""
 
 
 class Extension(NamedTuple):
@@ -46,6 +51,12 @@ class Denoiser(Learner):
         """Of the tensors that those added."""
         self.frozen_by: tuple[str, ...] = ()
         """The methods that froze parameters. Without any of them, a task trains all."""
+        self.routes: dict[int, Route] = {}
+        """By label, for the classes that do not take the network as it is."""
+        self.parts = nn.ModuleDict()
+        """Whole networks that routes lead to."""
+        self.base_file: Path | None = None
+        """The checkpoint that holds the network as it was before any route."""
         self._graphed = False
 
     @property
@@ -69,20 +80,34 @@ class Denoiser(Learner):
         self.shares, on_cuda = self.shares.to(hardware.device), hardware.device.type == "cuda"
         # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
         if on_cuda:
-            self.network.to(memory_format=torch.channels_last)
-        if calls and hardware.compiles(calls):
+            self.to(memory_format=torch.channels_last)
+        if calls and not self.routes and hardware.compiles(calls):
             self._graphed = on_cuda
             self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)
         return self
 
-    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
-        """[batch, channels, side, side], [batch] and [batch] give [batch, channels, side, side] in fp32."""
+    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, classes: Tensor | None = None) -> Tensor:
+        """[batch, channels, side, side], [batch] and [batch] give [batch, channels, side, side] in fp32.
+
+        Where a label is withheld, `classes` still picks the route.
+        """
         if self._graphed:
             torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(noisy.device.type, torch.bfloat16, enabled=self.hardware.bf16):
-            prediction = self.predict(noisy, timesteps, labels)
+            if self.routes:
+                owners = labels if classes is None else labels.where(labels != self.no_class, classes)
+                prediction = self._routed(noisy, timesteps.expand(len(noisy)), labels, owners)
+            else:
+                prediction = self.predict(noisy, timesteps, labels)
         # A copy, because a CUDA graph writes its next result into the same memory.
         return prediction.to(torch.float32, copy=True)
+
+    def _routed(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, owners: Tensor) -> Tensor:
+        routes, prediction = [self.routes.get(owner) for owner in owners.tolist()], torch.empty_like(noisy)
+        for route in dict.fromkeys(routes):
+            rows = [row for row, each in enumerate(routes) if each == route]
+            prediction[rows] = (route or type(self).predict)(self, noisy[rows], timesteps[rows], labels[rows]).float()
+        return prediction
 
     def scales(self, timesteps: Tensor) -> tuple[Tensor, Tensor]:
         """The signal and the spread, each [batch, 1, 1, 1]."""
@@ -98,7 +123,7 @@ class Denoiser(Learner):
         self.recipe, self.guidable, self.sampler = recipe, recipe.label_dropout > 0, Sampler()
 
     def draw_conditions(self, step: TrainingStep) -> None:
-        count = len(step.labels)
+        count, step.classes, step.images = len(step.labels), step.labels, augmented(step.images, self.recipe)
         step.labels = step.labels.masked_fill(
             torch.rand(count, device=self.device) < self.recipe.label_dropout, self.no_class
         )
@@ -109,7 +134,7 @@ class Denoiser(Learner):
         step.noisy, step.target = self.add_noise(step.images, step.timesteps, torch.randn_like(step.images))
 
     def loss(self, step: TrainingStep) -> Tensor:
-        step.prediction = self(step.noisy, step.timesteps, step.labels)
+        step.prediction = self(step.noisy, step.timesteps, step.labels, step.classes if len(step.classes) else None)
         return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
 
 

@@ -58,4 +58,17 @@ class RectifiedFlow(Objective):
         return (noisy - spread * prediction) / (signal + spread)
 
 
-OBJECTIVES: dict[Prediction, type[Objective]] = {"velocity": Objective, "noise": NoisePrediction, "flow": RectifiedFlow}
+class CleanPrediction(Objective):
+    def target(self, clean: Tensor, noise: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return clean
+
+    def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        return prediction
+
+
+OBJECTIVES: dict[Prediction, type[Objective]] = {
+    "velocity": Objective,
+    "noise": NoisePrediction,
+    "flow": RectifiedFlow,
+    "clean": CleanPrediction,
+}

@@ -1,7 +1,8 @@
 """The reverse process: DDIM (Song et al. 2021), as a chain of Gaussian steps, and its second-order form."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from diffreplay.learners.pixels import to_bytes
 from diffreplay.progress import Progress
 
 SEED_STRIDE = 1_000_003
+# Three steps. From much more noise, a finisher draws its own classes in place of the model's.
+FINISHING, FINISHING_LEVELS = Sampler(steps=25, order=1), 120
 MOST_IMAGES, MOST_BYTES = 10_000_000, 16_000_000_000
 
 
@@ -66,13 +69,18 @@ def _guided(model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor, g
     if not model.guidable:
         raise DiffreplayError("Guidance needs a model that was trained with train.label_dropout above 0.")
     both_labels = torch.cat([labels, torch.full_like(labels, model.no_class)])
-    with_class, without = model(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), both_labels).chunk(2)
+    with_class, without = model(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), both_labels, labels.repeat(2)).chunk(2)
     return without + guidance * (with_class - without)
 
 
 @torch.no_grad()
-def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler: Sampler) -> Tensor:
-    """Images in [-1, 1]. Each has its own seed, so it does not depend on the others in its batch."""
+def sample(
+    model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler: Sampler, rough: Tensor | None = None
+) -> Tensor:
+    """Images in [-1, 1]. Each has its own seed, so it does not depend on the others in its batch.
+
+    Given `rough` images, it noises them a little and takes only the last steps.
+    """
     device = model.hardware.device
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
@@ -81,10 +89,14 @@ def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler
         return drawn.to(device, non_blocking=device.type == "cuda")
 
     images, classes = noise(), torch.tensor(labels, device=device)
+    steps = sampler_steps(model, sampler.steps, sampler.eta)
+    if rough is not None:
+        steps = [step for step in steps if step.timestep < FINISHING_LEVELS]
+        images = math.sqrt(steps[0].share) * rough + math.sqrt(1 - steps[0].share) * images
     last: tuple[Tensor, Step] | None = None
-    for step in sampler_steps(model, sampler.steps, sampler.eta):
+    for step in steps:
         aim = clean = _clean(model, images, classes, step, sampler.guidance)
-        if sampler.order == 2 and last and step.next_share < 1:
+        if sampler.order == 2 and last and last[1].length and step.next_share < 1:
             # Algorithm 2 of Lu et al. 2022: the clean image's trend, carried to the middle of this step.
             aim = clean + step.length / last[1].length / 2 * (clean - last[0])
         images, last = _towards(aim, images, step), (clean, step)
@@ -93,7 +105,9 @@ def sample(model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler
     return images
 
 
-def generate(model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:
+def generate(
+    model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int, finisher: Denoiser | None = None
+) -> ImageSet:
     """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
     total = sum(counts.values())
     if total > MOST_IMAGES or total * math.prod(model.shape.dimensions) > MOST_BYTES:
@@ -109,14 +123,24 @@ def generate(model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed:
     ]
     pixels = np.empty((len(labels), *model.shape.dimensions), np.uint8)
     batch_size, progress = model.hardware.batch_size(model.shape.size), Progress("image", len(labels))
-    for start in range(0, len(labels), batch_size):
-        batch = slice(start, min(start + batch_size, len(labels)))
+    for batch in _batches([model.routes.get(label) for label in labels], batch_size):
         images = sample(model, labels[batch], seeds[batch], sampler)
+        if finisher:
+            others = [seed ^ 2**31 for seed in seeds[batch]]
+            images = sample(finisher, [finisher.no_class] * len(images), others, FINISHING, rough=images)
         if not images.isfinite().all():
             raise DiffreplayError("The model generates NaN: its weights have diverged. Lower its learning rate.")
         pixels[batch] = to_bytes(images).numpy(force=True)
         progress.report(batch.stop)
     return ImageSet(pixels, np.array(labels, np.int64), {label: model.classes[label] for label in counts})
+
+
+def _batches(routes: Sequence[object], size: int) -> Iterator[slice]:
+    """Rounding can depend on a batch's size, so no batch mixes routes: a later task then moves no bit of these."""
+    end = 0
+    for _, alike in groupby(routes):
+        start, end = end, end + len(list(alike))
+        yield from (slice(first, min(first + size, end)) for first in range(start, end, size))
 
 
 def place_for_sampling(model: Denoiser, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler) -> None:

@@ -7,6 +7,7 @@ from diffreplay import stages
 from diffreplay.config.study import Study
 from diffreplay.data.tasks import form_tasks
 from diffreplay.lesson_folder import FEATURES, YARDSTICK, Manifest
+from diffreplay.model_header import BASE, describe_model, shared_base
 from diffreplay.pipeline.plan.caveats import caveats_of
 from diffreplay.pipeline.plan.checks import check_capacity, check_extras
 from diffreplay.pipeline.plan.groundwork import Groundwork
@@ -44,19 +45,21 @@ class LessonJobs:
         }
         classes = {*(start.classes if start else ()), *(each.label for each in tasks[0].classes)}
         self.classes, self.new_classes = len(classes), len(tasks[0].classes)
-        passes = len(classes) * settings.samples * settings.sampler.steps
+        passes = len(classes) * settings.samples * settings.sampler.passes
         self.scoring = Job(settings, inputs, str(folder), self.name, "scoring", passes=passes)
         self.jobs = [groundwork.check, *groundwork.prepared, *fetching, *learning, self.scoring]
         """In an order in which they can run."""
 
     def kept_files(self) -> Iterator[tuple[str, Path]]:
         """What goes into the model folder, under the names at which `start_from` looks."""
-        yield "model.safetensors", Path(self.scoring.inputs["model"][0])
+        yield "model.safetensors", (model := Path(self.scoring.inputs["model"][0]))
+        if base := shared_base(model, describe_model(model)):
+            yield BASE, base
         yield YARDSTICK, Path(self.scoring.outputs["yardstick"])
         yield FEATURES, Path(self.scoring.outputs["features"])
         for job in self.jobs:
             match job.settings:
                 case stages.EstimateFisher() | stages.StoreMoments() | stages.StoreReplay():
                     yield Path(job.output).name, Path(job.output)
-                case stages.TrainTask() if job.settings.methods and "state" in job.outputs:
+                case stages.TrainTask() if job.settings.carried_methods and "state" in job.outputs:
                     yield "model.state.safetensors", Path(job.outputs["state"])

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
@@ -20,7 +21,7 @@ from diffreplay.data.tables import read_table, write_table
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_text, writing
 from diffreplay.fingerprint import digest, file_digest
-from diffreplay.lesson_folder import MANIFEST, SCORES, Manifest, read_manifest, write_manifest
+from diffreplay.lesson_folder import MANIFEST, SCORES, Manifest, Recipe, read_manifest, write_manifest
 from diffreplay.pipeline.gpus import visible_gpus
 from diffreplay.pipeline.lessons.choosing import lesson_study
 from diffreplay.pipeline.lessons.jobs import LessonJobs
@@ -32,6 +33,7 @@ from diffreplay.report.lesson import Lesson, write_lesson
 
 __all__ = ["Lesson", "learn"]
 
+PRETRAINED_HINT = "A pretrained one goes into a --configfile, as model: {pretrained: ...}."
 _DOING = {
     "check_data": "Reading the pictures",
     "generate_replay": "Drawing the earlier classes, to rehearse them",
@@ -59,12 +61,12 @@ def learn(
     _check_arguments(pictures, out, began, minutes)
     earlier = read_manifest(began.model.parent) if began else None
     settings = read_config(config)
-    study = lesson_study(pictures, began, earlier, strategy, settings)
+    study, recipe = lesson_study(pictures, began, earlier, strategy, settings, minutes)
 
     with writing(out), _working_folder(out) as folder:
         lesson = _planned(study, folder, earlier, minutes, may_lengthen="steps" not in settings.get("train", {}))
         _run(lesson)
-        _assemble(lesson, folder / "model", earlier)
+        _assemble(lesson, folder / "model", earlier, recipe)
         (folder / "model").rename(out)
     return Lesson(out.resolve())
 
@@ -73,7 +75,7 @@ def _start(start: str | Path | None) -> Start | None:
     if start is None:
         return None
     if not (path := Path(start).expanduser()).exists():
-        raise DiffreplayError(f"The model to start from, {path}, does not exist.")
+        raise DiffreplayError(f"The model to start from, {path}, does not exist. {PRETRAINED_HINT}")
     return Start(path)
 
 
@@ -123,7 +125,7 @@ def _planned(
     from_outside = [path for job in lesson.jobs for paths in job.inputs.values() for path in paths]
     inherited = [file_digest(Path(path)) for path in from_outside if not Path(path).is_relative_to(work)]
     key = digest([minutes, inherited, *(job.fingerprint for job in lesson.jobs)])
-    per_pass, known = seconds_per_pass(study), json.loads(plan.read_bytes()) if plan.exists() else {}
+    per_pass, known = seconds_per_pass(study, lesson.start), json.loads(plan.read_bytes()) if plan.exists() else {}
     if known.get("key") == key:
         logger.info("Going on with the unfinished lesson in %s", folder)
         steps = known["steps"]
@@ -162,7 +164,7 @@ def _run(lesson: LessonJobs) -> None:
             )
 
 
-def _assemble(lesson: LessonJobs, folder: Path, earlier: Manifest | None) -> None:
+def _assemble(lesson: LessonJobs, folder: Path, earlier: Manifest | None, recipe: Recipe) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for name, path in lesson.kept_files():
@@ -174,7 +176,8 @@ def _assemble(lesson: LessonJobs, folder: Path, earlier: Manifest | None) -> Non
     said = [text for record in records if record["stage"] != "try_plugins" for text in record["warnings"]]
     if (folder / "replay.parquet").exists():
         said.append(f"{lesson.name} stores real pictures: they are in the model folder's replay.parquet.")
-    used = {"seeds", "model", "sampler", "train", "compute"}
+    used: dict[str, Any] = dict.fromkeys(("seeds", "model", "sampler", "train", "compute"), True) | {"data": {"fit"}}
     config = lesson.study.as_seen_by(lesson.name).model_dump(mode="json", include=used)
-    write_manifest(folder, lesson.number, lesson.name, config, list(dict.fromkeys([*lesson.caveats, *said])))
+    warnings = tuple(dict.fromkeys([*lesson.caveats, *said]))
+    write_manifest(folder, lesson=lesson.number, strategy=lesson.name, recipe=recipe, config=config, warnings=warnings)
     write_lesson(folder, lesson.study, read_images(Path(lesson.scoring.outputs["shown"])))

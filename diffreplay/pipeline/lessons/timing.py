@@ -5,10 +5,14 @@ import time
 
 import torch
 
+from diffreplay.config.learning import Network
 from diffreplay.config.study import Study
 from diffreplay.hardware import select_hardware
 from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
 from diffreplay.pipeline.lessons.jobs import LessonJobs
+from diffreplay.pipeline.plan.start import Start
 from diffreplay.progress import duration
 from diffreplay.stages import TrainTask
 
@@ -22,13 +26,13 @@ SECONDS_PER_LESSON, SECONDS_PER_CLASS = 15, 4
 logger = logging.getLogger(__name__)
 
 
-def seconds_per_pass(study: Study) -> float:
+def seconds_per_pass(study: Study, start: Start | None) -> float:
     """Measured on the network itself. A pass is one image going forward; going back counts twice."""
     own, threads = study.as_seen_by(study.strategies[0]), torch.get_num_threads()
     torch.set_num_threads(study.compute.threads)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            model = new_denoiser(own.model, own.data.shape).place(select_hardware(own.compute))
+            model = _network(own, start).place(select_hardware(own.compute))
             noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
             zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
             # The first is a warm-up.
@@ -40,6 +44,14 @@ def seconds_per_pass(study: Study) -> float:
     finally:
         torch.set_num_threads(threads)
     return OVERHEAD * sum(times[1:]) / len(times[1:]) / (3 * len(noisy))
+
+
+def _network(study: Study, start: Start | None) -> Denoiser:
+    if not study.model.pretrained:
+        return new_denoiser(study.model, study.data.shape)
+    if start:
+        return new_denoiser(Network(**start.description["model"]), study.data.shape)
+    return pretrained_denoiser(study.model, study.data.shape)
 
 
 def seconds_of(lesson: LessonJobs, per_pass: float) -> float:

@@ -22,7 +22,7 @@ OVERHEAD_PASSES = 2000
 
 class Plan:
     def __init__(self, study: Study) -> None:
-        study = with_network_of_start(study)
+        asked, study = study.model, with_network_of_start(study)
         self.study, self.folder = study, f"results/{study.run}"
         self._tasks: dict[tuple[Data, str | None], list[TaskData]] = {}
         jobs = PointJobs(study, self._groundwork)
@@ -36,6 +36,9 @@ class Plan:
         """By stem, each after all that it reads from. A job that strategies share appears once."""
         self.caveats: dict[str, tuple[str, ...]] = {}
         """Each with the strategies that it concerns."""
+        if taken := [f"model.{key}" for key in ("widths", "prediction") if dict(asked)[key] != dict(study.model)[key]]:
+            text = f"{' and '.join(taken)}: taken from start_from. Another network needs training from scratch."
+            self.caveats[text] = study.strategies
         for point in points:
             for text in jobs.caveats(point):
                 self.caveats[text] = (*self.caveats.get(text, ()), point.name)

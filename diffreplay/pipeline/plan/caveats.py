@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from diffreplay.config.methods import MOST_COEFFICIENTS
 from diffreplay.pipeline.plan.tasks import StrategyJobs
 
+GENTLEST_FROM_SCRATCH = 0.005
 _LOST = {"replay": "stored images", "fisher": "Fisher terms", "moments": "moments"}
 
 
@@ -17,7 +18,7 @@ def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
                 "Raise replay.generated_per_class."
             )
         changers = {
-            "guidance": study.sampler.guidance != 1,
+            "guidance": study.replay_sampler.guidance != 1,
             "the filter": parts.selection == "filter",
             "the RL teacher": parts.refinement == "teacher",
         }
@@ -26,6 +27,13 @@ def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
                 f"The moments are compared with a replay set that {name} has changed, so they do not measure the "
                 "error of the model that is distilled, and cannot correct it."
             )
+    if parts.adapter in ("per_task", "whole_model") and parts.replay in ("stored", "generated"):
+        yield "Replayed images go through their own tasks' frozen parts, so they teach nothing. Try adapter: merged."
+    if study.model.pretrained and not parts.has_lora and study.train.learning_rate > GENTLEST_FROM_SCRATCH:
+        yield (
+            f"train.learning_rate is {study.train.learning_rate}, a rate for training from scratch, which will undo "
+            "the pretrained weights. Start from the preset pretrained.yaml."
+        )
     if jobs.start:
         lost = [_LOST[name] for name, paths in jobs.inherited.items() if name in _LOST and not paths]
         kept = jobs.start.methods_state(jobs.name)[1]

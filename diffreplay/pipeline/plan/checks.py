@@ -1,10 +1,12 @@
 """Faults that only show once the config meets the machine, refused before any job starts."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError, suggest
+from diffreplay.lesson_folder import MANIFEST
 from diffreplay.stages import TaskData
 
 
@@ -22,7 +24,18 @@ def check_rare_classes(study: Study, tasks: list[TaskData]) -> None:
             raise DiffreplayError(f"stream.rare_classes: the study has no class '{name}'. {suggest(name, names)}")
 
 
+def check_pretrained(study: Study) -> None:
+    name = study.model.pretrained
+    if not name or study.start_from:
+        return
+    if (folder := Path(name).expanduser()).is_file() or (folder / MANIFEST).exists():
+        raise DiffreplayError(f"model.pretrained: {name} is no diffusers folder. Give our own to --from or start_from.")
+    if not (folder.is_dir() or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", name)):
+        raise DiffreplayError(f"model.pretrained: {name} is neither a folder nor a hub id such as owner/model.")
+
+
 def check_extras(study: Study) -> None:
+    check_pretrained(study)
     evaluation = study.evaluation
     needs = {
         "evaluation.extra_metrics: fd_dino": ("fd_dino" in evaluation.extra_metrics, "transformers"),

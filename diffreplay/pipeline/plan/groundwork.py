@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from diffreplay import stages
+from diffreplay.config.learning import Model
 from diffreplay.config.metrics import BUILT_IN_MEASURES, downstream
 from diffreplay.config.study import Study
 from diffreplay.data.digest import files_digest
@@ -82,6 +83,12 @@ class Groundwork:
             "dino": weights.get("fd_dino", []),
         }
 
+    def fetch_model(self, model: Model, owner: str) -> Job:
+        settings = stages.FetchModel(
+            model=Model(pretrained=model.pretrained, max_classes=model.max_classes), shape=self.study.data.shape
+        )
+        return Job(settings, {}, self.folder, owner, "base", outside=partial(self._pipeline_digest, model.pretrained))
+
     def _check(self) -> Job:
         data = self.study.data
         settings = stages.CheckData(
@@ -146,4 +153,12 @@ class Groundwork:
     def _weights_digest(self, folder: str | None) -> str:
         """Snakemake does not notice a change inside a folder."""
         paths = sorted(Path(folder).expanduser().glob("*.safetensors")) if folder else []
+        return files_digest([(path.name, path) for path in paths], self._digests, None)
+
+    def _pipeline_digest(self, name: str | None) -> str:
+        """A hub id has no files here. Its revision stays the one that was first fetched."""
+        folder = Path(str(name)).expanduser()
+        paths = sorted(
+            path for kind in ("safetensors", "json") for at in ("", "*/") for path in folder.glob(f"{at}*.{kind}")
+        )
         return files_digest([(path.name, path) for path in paths], self._digests, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import METHODS_STATE, STATE_KINDS, describe_checkpoint
-from diffreplay.config.learning import Model, Sampler
+from diffreplay.config.learning import Model, Network, Sampler
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import read_manifest
@@ -37,7 +37,8 @@ class Start:
     def description(self) -> dict[str, Any]:
         if (self.given / "model_index.json").exists():
             raise DiffreplayError(
-                f"{self.given} is an export, which is for diffusers alone. Give the model that it came from."
+                f"{self.given} is an export or another diffusers pipeline. Give the model that it came from, or start "
+                "afresh from its weights by a config with model: {pretrained: ...}."
             )
         read_manifest(self.model.parent)
         return describe_model(self.model)
@@ -93,7 +94,7 @@ def with_network_of_start(study: Study) -> Study:
     """Where the config leaves a default that releases differ in, the checkpoint has the say."""
     if study.start_from is None:
         return study
-    saved, usual = Model(**Start(Path(study.start_from).expanduser()).description["model"]), Model()
+    saved, usual = Network(**Start(Path(study.start_from).expanduser()).description["model"]), Model()
     taken = {key: getattr(saved, key) for key in _CHANGED_DEFAULTS if getattr(study.model, key) == getattr(usual, key)}
     return study.model_copy(update={"model": study.model.model_copy(update=taken)})
 
@@ -108,12 +109,14 @@ def start_of(study: Study, folder: Path) -> Start | None:
             f"start_from: {start.given} belongs to this run, which would overwrite it. Give run a new name."
         )
     saved = start.description
-    needed = _flat(Model(**saved["model"]), saved["shape"])
+    needed = _flat(Network(**saved["model"]), saved["shape"])
     for name in study.strategies:
         actual = _flat(study.as_seen_by(name).model, study.data.shape.model_dump())
-        if differences := [f"{key}: {json.dumps(value)}" for key, value in needed.items() if actual[key] != value]:
+        if differences := [
+            f"{key}: {json.dumps(value)}" for key, value in needed.items() if actual.get(key, value) != value
+        ]:
             raise DiffreplayError(
-                f"start_from: {start.given} is another network. To continue it, set {'; '.join(differences)}"
+                f"start_from: {start.given} does not fit this config. To continue it, set {'; '.join(differences)}"
             )
     for reference in (each for each in named_code(saved) if each not in study.references):
         raise DiffreplayError(
@@ -126,4 +129,5 @@ def start_of(study: Study, folder: Path) -> Start | None:
 def _flat(model: Model, shape: dict[str, int]) -> dict[str, object]:
     keys = model.model_dump(mode="json") | {"class_maps": model.maps}
     image = {"data.image_size": shape["size"], "data.channels": shape["channels"]}
-    return {f"model.{key}": value for key, value in keys.items()} | image
+    counts = ("pretrained", "max_classes") if model.pretrained else Model.model_fields
+    return {f"model.{key}": keys[key] for key in counts} | image

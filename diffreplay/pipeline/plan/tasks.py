@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from diffreplay import stages
-from diffreplay.config.methods import REWARDS, SELECTIONS
+from diffreplay.config.learning import Sampler
+from diffreplay.config.methods import ADAPTERS, REWARDS, SELECTIONS
 from diffreplay.config.study import Study
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.groundwork import Groundwork
@@ -24,22 +25,28 @@ class StrategyJobs:
         self.groundwork, self.name, self.seed, self.study = groundwork, name, seed, study
         self.parts, self.start = study.strategy(name), groundwork.start
         self.leak_free = self.study.protocol.leak_free and self.parts.uses_reward_model
+        self.fetched = self._fetch() if study.model.pretrained and not self.start else None
         self.inherited = self._inherited()
 
     def __iter__(self) -> Iterator[Job]:
+        yield from filter(None, [self.fetched])
         yield from self._trial()
         yield from self._from_scratch() if self.parts.replay == "all" else self._task_after_task()
+
+    def _fetch(self) -> Job:
+        own, usual = (self.groundwork.fetch_model(each.model, "shared") for each in (self.study, self.groundwork.study))
+        return own if own.settings == usual.settings else replace(own, owner=self.name)
 
     def _inherited(self) -> State:
         start, parts = self.start, self.parts
         if start is None:
-            return {}
+            return {"start": [self.fetched.output]} if self.fetched else {}
         return {
             "start": [str(start.model)],
             **({"replay": start.stored_images(self.name)} if parts.replay == "stored" else {}),
             **({"fisher": start.state("fisher", self.name)} if parts.consolidates else {}),
             **({"moments": start.state("moments", self.name)} if parts.correction == "moments" else {}),
-            **({"kept": start.methods_state(self.name)[0]} if parts.methods else {}),
+            **({"kept": start.methods_state(self.name)[0]} if parts.carries_state else {}),
         }
 
     def _from_scratch(self) -> Iterator[Job]:
@@ -64,7 +71,7 @@ class StrategyJobs:
             state = {"start": [goes_on.output]} | {name: [job.output] for name, job in keeping.items()}
             if replaying:
                 state["replay"] = [replaying[-1].output]
-            if self.parts.methods:
+            if self.parts.carries_state:
                 state["kept"] = [job.outputs["state"] for job in learning if isinstance(job.settings, stages.TrainTask)]
             yield self._evaluate(task, goes_on, state.get("replay", []) if has_next else [])
 
@@ -76,7 +83,8 @@ class StrategyJobs:
         direct = self.parts.refinement == "direct"
         shared_name = f"model_with_replay_{self.parts.replay_loss}" if state.get("replay") else "model"
         takes_over = any(paths for name, paths in self.inherited.items() if name != "start")
-        is_own = self.parts.own_penalty or self.parts.methods or takes_over
+        adapts = self.parts.adapter != "none" and state.get("start")
+        is_own = self.parts.own_penalty or self.parts.methods or takes_over or adapts
         train = partial(self._train, task, images, state)
         yield (trained := self._place(train, task, "trained" if direct else "model", None if is_own else shared_name))
         if direct:
@@ -181,13 +189,17 @@ class StrategyJobs:
             inputs["images"] = self.groundwork.unshuffled.files("train")[
                 : 1 if self.parts.replay == "all" else TRIAL_TASKS
             ]
-            settings = stages.TryPlugins.of(study, self.parts, (), **common, **own)
+            settings = stages.TryPlugins.of(
+                study, self.parts, [name for name in ("start",) if inputs[name]], **common, **own
+            )
             yield Job(settings, inputs, self.groundwork.folder, self.name, "trial")
 
     def _train(self, task: int, images: list[str], state: State, study: Study) -> Job:
         # Training from scratch gets the steps that the others have had in all.
         train = study.train.model_copy(update={"steps": study.train.steps * len(images)})
         given = [name for name, paths in state.items() if paths]
+        if self.parts.has_lora and "start" in given and study.adapters.learning_rate:
+            train = train.model_copy(update={"learning_rate": study.adapters.learning_rate})
         settings = stages.TrainTask.of(study, self.parts, given, train=train, **self._common(study, task))
         inputs = {name: state.get(name, []) for name in settings.inputs} | {"images": images}
         # Distilling asks the previous model about half of each batch, or so.
@@ -213,10 +225,10 @@ class StrategyJobs:
         settings = stages.GenerateReplay(
             per_class=study.replay.generated_per_class,
             candidates=study.replay.filter_candidates if picker else 1,
-            sampler=study.sampler,
+            sampler=study.replay_sampler,
             **self._common(study, task),
         )
-        passes = self._sampling(task, settings.per_class * settings.candidates)
+        passes = self._sampling(task, settings.per_class * settings.candidates, settings.sampler)
         return Job(settings, {"model": [model], "classifier": picker}, passes=passes)
 
     def _evaluate(self, task: int, model: Job, replay: list[str]) -> Job:
@@ -228,7 +240,7 @@ class StrategyJobs:
             sampler=study.sampler,
             draw=study.evaluation.draw,
             measures=groundwork.measures,
-            trusted=self._trusted(study),
+            trusted=(*self._trusted(study), *filter(None, [ADAPTERS.get(self.parts.adapter)])),
             compute=study.compute,
         )
         inputs = {
@@ -239,12 +251,12 @@ class StrategyJobs:
             **groundwork.scorers,
             "classifier": self._classifier(task),
         }
-        passes = self._sampling(task, study.evaluation.samples_per_class)
+        passes = self._sampling(task, study.evaluation.samples_per_class, study.sampler)
         return self._at(Job(settings, inputs, passes=passes), self.name, task, "samples")
 
-    def _sampling(self, task: int, per_class: int) -> int:
+    def _sampling(self, task: int, per_class: int, sampler: Sampler) -> int:
         classes = sum(len(each.classes) for each in self.groundwork.tasks[:task])
-        return (classes + (len(self.start.classes) if self.start else 0)) * per_class * self.study.sampler.steps
+        return (classes + (len(self.start.classes) if self.start else 0)) * per_class * sampler.passes
 
 
 def _last_part(job: Job) -> str:

@@ -32,6 +32,7 @@ def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str
         "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
         "judge": digest(file_digest(Path(path)) for path in [checkpoint, *judge["inputs"].get("pretrained", ())]),
         "judge_network": describe_checkpoint(Path(checkpoint), "judge").get("network", "small"),
+        "pretrained": dict(_pretrained(record) for record in records if record["stage"] == "fetch_model"),
         "orders": _orders(records),
         "keep_pictures": _keeping_pictures(records),
         "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
@@ -47,6 +48,12 @@ def _warnings(records: list[Record], planned: Mapping[str, Sequence[str]]) -> di
         for text in () if record["stage"] == "try_plugins" else record.get("warnings", ()):
             concerned.setdefault(text, []).append(name)
     return {text: list(dict.fromkeys(names)) for text, names in concerned.items()}
+
+
+def _pretrained(record: Record) -> tuple[str, str]:
+    """Its name, and its revision on the hub or else the digest of its weights."""
+    saved = describe_checkpoint(Path(record["outputs"]["model"]), DIFFUSION_MODEL)
+    return saved["model"]["pretrained"], saved["model"]["base"].get("revision", saved["sha256"])
 
 
 def _orders(records: list[Record]) -> dict[str, list[list[str]]]:

@@ -1,0 +1,31 @@
+"""A whole network for each task. Nothing is forgotten, and nothing is shared."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.training.method import Method, Task
+
+
+class SeparateModels(Method):
+    def begin_task(self, task: Task) -> None:
+        """The new network starts as the pretrained one, if there is any, and at random otherwise."""
+        model, name = task.model.requires_grad_(False), f"task{task.number}"
+        own = new_denoiser(model.settings, model.shape).to(task.device)
+        if model.settings.pretrained:
+            weights = {key.replace(".base_layer", ""): value for key, value in model.state_dict().items()}
+            own.load_state_dict({key: weights[key] for key in own.state_dict()})
+        model.parts[name] = own
+        model.routes |= dict.fromkeys(task.images.names, ThroughNetwork(name))
+
+
+@dataclass(frozen=True)
+class ThroughNetwork:
+    name: str
+
+    def __call__(self, model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+        own = model.parts[self.name]
+        assert isinstance(own, Denoiser)
+        return own.predict(noisy, timesteps, labels)

@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch.nn import functional
+from toys import digits, tiny_model
+
+from diffreplay import api
+from diffreplay.config.loading import load_study
+from diffreplay.errors import DiffreplayError
+from diffreplay.export.model import export_model
+from diffreplay.hardware import Hardware
+from diffreplay.methods.adapters import CLora, Merged
+from diffreplay.stages import TrainTask
+from diffreplay.training.method import Task
+from diffreplay.training.resuming import Resumable
+from diffreplay.training.state import load_denoiser, save_denoiser, save_states
+from diffreplay.training.tasks import take_over, train_task
+
+CONFIG = {
+    "model": {"widths": [16], "max_classes": 6},
+    "train": {"steps": 4, "batch_size": 8, "label_dropout": 0.3, "weight_decay": 0.1, "average": 0.5},
+    "adapters": {"rank": 2},
+}
+
+
+def three_tasks(folder, strategy):
+    study, start, kept = load_study(CONFIG), None, None
+    for task in (1, 2, 3):
+        settings = TrainTask.of(study, study.strategy(strategy), ["start"] * bool(start), train=study.train, task=task)
+        model, methods = take_over(settings, start, kept, torch.device("cpu"))
+        model, _ = train_task(digits([task], 8), None, model, settings, Hardware(), Resumable(), methods=methods)
+        save_denoiser(start := folder / f"task{task}", model)
+        save_states(kept := folder / f"state{task}", methods)
+    return start
+
+
+@pytest.mark.parametrize("strategy", ["adapters", "separate_models"])
+def test_later_tasks_move_no_bit_of_earlier_ones_and_an_export_needs_no_diffreplay(tmp_path, strategy):
+    last = three_tasks(tmp_path, strategy)
+    drawn = [api.load(tmp_path / f"task{task}").sample(3, guidance=2).pixels for task in (1, 2, 3)]
+    np.testing.assert_array_equal(drawn[2][:3], drawn[0])
+    np.testing.assert_array_equal(drawn[2][:6], drawn[1])
+    assert all(each.any() for name, each in load_file(last).items() if "lora_B" in name)
+
+    export_model(last, tmp_path / "export")
+    script = (
+        "import sys; sys.modules['diffreplay'] = None\nfrom diffusers import DiffusionPipeline\n"
+        "pipeline = DiffusionPipeline.from_pretrained('export', trust_remote_code=True)\n"
+        "pipeline(per_class=3, guidance_scale=2, output_type='pt').images.numpy().tofile('pixels')"
+    )
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, env=environment)
+    assert np.abs(np.fromfile(tmp_path / "pixels", np.uint8).astype(int) - drawn[2].ravel()).max() <= 1
+
+
+def test_a_checkpoint_leaves_the_base_where_it_is_and_counts_what_it_adds(tmp_path):
+    own = load_file(last := three_tasks(tmp_path, "adapters"))
+    adapters = [each for name, each in own.items() if ".lora_" in name]
+    assert len(own) == len(adapters) + 2  # the two tables of classes
+    assert load_denoiser(last).added_bytes == sum(each.nbytes for each in adapters)
+    (tmp_path / "task1").rename(tmp_path / "elsewhere")
+    with pytest.raises(DiffreplayError, match=r"only what was added to .*task1, which is missing"):
+        load_denoiser(last)
+    (tmp_path / "elsewhere").rename(tmp_path / "base.safetensors")
+    assert load_denoiser(last).classes == {1: "1", 2: "2", 3: "3"}
+
+
+def begun(method, model):
+    """Returns each adapted layer's change, as a sum of outer products."""
+    method.begin_task(task := Task(1, model, digits([0], 2)))
+    changes = {}
+    for name, layer in model.named_modules():
+        if hasattr(layer, "lora_A"):
+            down, up = (each["merging"].weight.data.normal_(std=0.1).double() for each in (layer.lora_A, layer.lora_B))
+            changes[name] = sum(
+                np.multiply.outer(u.numpy().ravel(), d.numpy()) for u, d in zip(up.unbind(1), down, strict=True)
+            )
+    return task, changes
+
+
+def test_a_merge_adds_the_product_of_the_factors_and_keeps_the_answers():
+    model, method = tiny_model(), Merged(rank=3)
+    before = {name: each.clone() for name, each in model.state_dict().items()}
+    task, changes = begun(method, model)
+    question = torch.randn(2, 1, 28, 28), torch.tensor([100, 900]), torch.tensor([0, 1])
+    adapted = model(*question)
+    method.end_task(task)
+    assert len(changes) > 30 and model.state_dict().keys() == before.keys()
+    for name, weights in model.state_dict().items():
+        np.testing.assert_allclose(
+            weights, before[name].numpy() + changes.get(name.removesuffix(".weight"), 0), atol=1e-6
+        )
+    assert functional.mse_loss(model(*question), adapted) < 1e-10
+
+
+def test_c_lora_pays_for_the_overlap_with_the_sum_of_earlier_changes():
+    model, state, earlier = tiny_model(), {}, []
+    for _ in range(3):
+        method = CLora(rank=2, weight=7)
+        method.load_state_dict(state)
+        task, changes = begun(method, model)
+        expected = 7 * sum(
+            ((abs(sum(each[name] for each in earlier)) * new) ** 2).sum() for name, new in changes.items()
+        )
+        assert torch.as_tensor(method.loss(None)).item() == pytest.approx(expected, rel=1e-4)
+        method.end_task(task)
+        state, earlier = method.state_dict(), [*earlier, changes]
+    assert expected > 0

@@ -1,0 +1,21 @@
+# Photographs from a pretrained model: see docs/photographs.md. Set data.source and data.path for your own.
+# That model has seen all of CIFAR-10, so a study of CIFAR-10 from it is no continual learning.
+run: pretrained
+strategies: [finetune, adapters, faithful_replay]
+data:
+  source: svhn
+model:
+  pretrained: google/ddpm-cifar10-32
+train:
+  steps: 100
+  batch_size: 8
+  learning_rate: 0.001
+  flip: true
+adapters:
+  learning_rate: 0.006
+replay:
+  generated_per_class: 128
+joint:
+  every_task: false
+evaluation:
+  samples_per_class: 32
