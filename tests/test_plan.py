@@ -32,7 +32,9 @@ def inputs(job):
 def test_a_strategy_is_given_no_real_image_that_it_may_not_have(strategy):
     planned = jobs(strategy)
     learning = {name: job for name, job in planned.items() if job.stage in LEARNING}
-    made_by_learning = {job.output.removeprefix("results/default/") for job in learning.values()}
+    made_by_learning = {
+        path.removeprefix("results/default/") for job in learning.values() for path in job.outputs.values()
+    }
     for name, job in learning.items():
         task = int(re.search(r"task(\d)", name)[1])
         allowed = {

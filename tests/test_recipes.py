@@ -24,7 +24,9 @@ from diffreplay.training.tasks import train_task
 def levels(kind, count):
     model = tiny_model()
     model.train_by(Train(noise_levels=kind))
-    model.draw_conditions(step := TrainingStep(model, None, None, torch.zeros(count, dtype=torch.long), None))
+    model.draw_conditions(
+        step := TrainingStep(model, None, torch.zeros(count, 1, 1, 1), torch.zeros(count, dtype=torch.long), None)
+    )
     return step.timesteps.numpy()
 
 

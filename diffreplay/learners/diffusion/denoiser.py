@@ -86,7 +86,7 @@ class Denoiser(Learner):
             self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)
         return self
 
-    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, classes: Tensor | None = None) -> Tensor:
+    def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, *, classes: Tensor | None = None) -> Tensor:
         """[batch, channels, side, side], [batch] and [batch] give [batch, channels, side, side] in fp32.
 
         Where a label is withheld, `classes` still picks the route.
@@ -134,7 +134,9 @@ class Denoiser(Learner):
         step.noisy, step.target = self.add_noise(step.images, step.timesteps, torch.randn_like(step.images))
 
     def loss(self, step: TrainingStep) -> Tensor:
-        step.prediction = self(step.noisy, step.timesteps, step.labels, step.classes if len(step.classes) else None)
+        step.prediction = self(
+            step.noisy, step.timesteps, step.labels, classes=step.classes if len(step.classes) else None
+        )
         return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
 
 

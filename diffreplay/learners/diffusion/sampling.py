@@ -69,7 +69,9 @@ def _guided(model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor, g
     if not model.guidable:
         raise DiffreplayError("Guidance needs a model that was trained with train.label_dropout above 0.")
     both_labels = torch.cat([labels, torch.full_like(labels, model.no_class)])
-    with_class, without = model(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), both_labels, labels.repeat(2)).chunk(2)
+    with_class, without = model(
+        noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), both_labels, classes=labels.repeat(2)
+    ).chunk(2)
     return without + guidance * (with_class - without)
 
 
