@@ -40,11 +40,13 @@ def _prepare(side: str, network: str, job: str, threads: int, steps: int | None)
 def _time_once() -> tuple[float, float]:
     import torch
 
-    started = time.perf_counter()
+    # On one thread of a CPU, this leaves out what other programs take.
+    clock = time.process_time if _worker["device"].type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
+    started = clock()
     _worker["run"]()
     if _worker["device"].type != "cpu":
         torch.accelerator.synchronize()
-    seconds = time.perf_counter() - started
+    seconds = clock() - started
     return seconds, torch.cuda.max_memory_allocated() / 2**20 if _worker["device"].type == "cuda" else peak_memory_mb()
 
 

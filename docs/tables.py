@@ -144,6 +144,11 @@ def trials(*files: str) -> Table:
     return by_strategy(rows.index.unique("strategy"), columns)
 
 
+def beyond_memory() -> Table:
+    peaks = json.loads((REFERENCE / "bench_beyond_memory.json").read_bytes())
+    return Table("", ["MB"], {stage: [Cell(str(peak))] for stage, peak in peaks.items()})
+
+
 def memories() -> Table:
     fills = pd.read_parquet(REFERENCE / "bench_memories.parquet").itertuples()
     rows = {str(fill.kind): [Cell(f"{fill.seconds:.1f}"), Cell(str(fill.stored))] for fill in fills}
@@ -169,6 +174,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "speed": partial(speed, "bench.json"),
     "recipes": partial(trials, "recipes"),
     "quality": partial(trials, "quality_mnist", "quality_fashion"),
+    "beyond memory": beyond_memory,
     "scale": scale,
     "memories": memories,
 }

@@ -1,4 +1,5 @@
-# The figures of docs/photographs.md. Lay it over presets/pretrained.yaml, with data.path at CIFAR-100 as parquet.
+# Two new classes from pretrained weights, beside training from scratch: about half an hour of one core.
+# Lay it over presets/pretrained.yaml, with data.path at CIFAR-100 as parquet.
 strategies: [finetune, adapters, faithful_replay, from_scratch]
 custom_strategies:
   # presets/photos.yaml, for about as long as the others.
