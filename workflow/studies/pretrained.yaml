@@ -1,5 +1,5 @@
-# Two new classes from pretrained weights, beside training from scratch: about half an hour of one core.
-# Lay it over presets/pretrained.yaml, with data.path at CIFAR-100 as parquet.
+# Two new classes from pretrained weights, beside training from scratch: about 25 minutes of one core.
+# Lay it over presets/pretrained.yaml, with data.path at CIFAR-100 as parquet. The figures are in docs/photographs.md.
 strategies: [finetune, adapters, faithful_replay, from_scratch]
 custom_strategies:
   # presets/photos.yaml, for about as long as the others.

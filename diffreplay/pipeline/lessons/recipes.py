@@ -18,8 +18,8 @@ LOOKS_PER_CLASS = 20
 GREY_TOLERANCE = 8
 # Digits, icons and products have a background in which a pixel equals its neighbour. Photographs have next to none.
 MOST_PLAIN_IN_A_PHOTOGRAPH = 0.25
-# On a CPU, the pretrained model takes this long to draw what a lesson needs and to learn a little.
-PRETRAINED_MINUTES_PER_CLASS = 15
+# On a CPU, the pretrained model learns from some thousands of pictures in this time. In four, it loses to a new one.
+PRETRAINED_MINUTES_PER_CLASS = 60
 
 
 class Look(NamedTuple):
