@@ -271,7 +271,7 @@ stream:
 
 # What is kept of a stream.
 memory:
-  # Images in a reservoir or spread memory: up to 10 million, or dcm_se or dcm_js for as many as that one holds.
+  # Images in any other memory than DCM: up to 10 million, or dcm_se or dcm_js for as many as that one holds.
   budget: dcm_se
   # Dynamic Cluster Memory.
   dcm:
@@ -286,20 +286,40 @@ memory:
     # A full cluster: keep_first, or drop the image nearest to (evict_nearest) or farthest from its prototype.
     when_full: keep_first
 
-# Learning from a stream.
+# Learning from a stream, and the learners other than diffusion.
 learners:
-  # Optimiser steps for each batch that arrives; 0.5 is one for every second batch. Lower them for a long stream.
+  # Optimiser steps for each batch that arrives. By default, all generators take about equally long on a CPU.
   steps_per_batch:
     # Its batch size and optimiser are under train.
     diffusion: 24
-    # It has train.batch_size images in a step.
-    vae: 24
-    # So has this.
-    gan: 32
+    # Every other generator has train.batch_size images in a step too.
+    vae: 96
+    # A step moves both players.
+    gan: 62
+    # A step is one of the critic's.
+    wgan: 50
+    # The Wasserstein autoencoder.
+    wae: 100
+    # A WGAN and its student.
+    lts: 38
+    # A VAE and its frozen copy.
+    lgm: 60
+    # A WGAN and its frozen generator.
+    mergan_stream: 42
+    # Half of its time goes on showing each arriving image to every expert.
+    cndpm: 32
+    # A WGAN and a student.
+    cgkd_gan: 36
+    # A WAE and a student.
+    cgkd_wae: 62
+    # A VAE and a student.
+    cgkd_vae: 64
     # With 10 images in a step, 6.4 steps make one pass over a batch of 64.
     classifier: 25.6
     # The same.
     experts: 25.6
+  # Multiplies all of those. Lower it for a long stream; a step then may serve several batches.
+  steps_scale: 1
   # Adam's rate for all learners but diffusion.
   learning_rate: 0.002
   # New images in a step of either classifier. As many again come from its memory.
@@ -312,6 +332,34 @@ learners:
     settling_steps: 120
     # The most components.
     max_components: 12
+  # When each rival of DCM copies itself or grows: see docs/streams.md.
+  thresholds:
+    # The frozen copy is renewed when the memory has turned over this many times.
+    lts: 4
+    # The same.
+    lgm: 8
+    # The same.
+    mergan_stream: 8
+    # Sets alpha: an image is new if it costs this many times the nats that the first expert's own images did.
+    cndpm: 1.4
+    # An expert is added when the memory's Fréchet distance to every frozen one is over this share of its variance.
+    cgkd_gan: 0.2
+    # The same.
+    cgkd_wae: 0.2
+    # The same.
+    cgkd_vae: 0.2
+  # Of a WGAN's critic, for each of its generator.
+  critic_steps: 5
+  # The most experts of cndpm and CGKD, and the most categories of lgm.
+  max_components: 16
+  # Whether the samples of lts and CGKD come from their student VAE, and not from their generators.
+  draw_from_student: false
+  # The conditional WGAN that learns tasks.
+  mergan:
+    # Its steps for each of train.steps. The default takes about as long as the default diffusion model, on a CPU.
+    steps_ratio: 2
+    # Lambda of mergan_aligned.
+    alignment_weight: 0.001
 
 # The network that scores images. No strategy sees it.
 judge:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field
 from torch.backends import cudnn
 
+from diffreplay.checkpoints import LEARNER_KINDS, learner_in
 from diffreplay.config.base import Settings
 from diffreplay.config.learning import Network, Sampler
 from diffreplay.config.loading import validate
@@ -14,10 +15,12 @@ from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.blueprint import load_learner
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.objective import Objective
 from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
 from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.learners.networks import LatentGenerator
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.lessons.teaching import Lesson, learn
@@ -50,15 +53,15 @@ class _Request(Settings):
 
 
 class Model:
-    """A trained diffusion model. Get one from `load`."""
+    """A trained generator. Get one from `load`."""
 
-    def __init__(self, denoiser: Denoiser, hardware: Hardware) -> None:
-        self._denoiser = denoiser.place(hardware)
+    def __init__(self, learner: Denoiser | LatentGenerator, hardware: Hardware) -> None:
+        self._learner = learner.place(hardware)
 
     @property
     def classes(self) -> Mapping[int, str]:
         """The name of each label that the model has been taught, in order of arrival."""
-        return dict(self._denoiser.classes)
+        return dict(self._learner.classes)
 
     def sample(
         self,
@@ -79,7 +82,6 @@ class Model:
         """
         asked = {"steps": steps, "eta": eta, "guidance": guidance, "order": order}
         given = {name: value for name, value in asked.items() if value is not None}
-        sampler = validate(Sampler, dict(self._denoiser.sampler) | given, "The request")
         names = [classes] if isinstance(classes, str | int) else classes
         request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
         labels = {name: label for label, name in self.classes.items()}
@@ -89,7 +91,12 @@ class Model:
         for name in names:
             if name not in labels:
                 raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, labels)}")
-        model, counts = self._denoiser, {labels[name]: request.per_class for name in names}
+        model, counts = self._learner, {labels[name]: request.per_class for name in names}
+        if isinstance(model, LatentGenerator):
+            if unused := [*given, *["finish"][: bool(finish)]]:
+                raise DiffreplayError(f"This model draws an image in one pass, so it takes no {' or '.join(unused)}.")
+            return model.generate(counts, request.seed)
+        sampler = validate(Sampler, dict(model.sampler) | given, "The request")
         finisher = (
             pretrained_denoiser(Network(pretrained=str(finish)), model.shape).place(model.hardware) if finish else None
         )
@@ -103,6 +110,10 @@ def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32
     A checkpoint with a user's backbone, objective or added layers names their code, which runs only if `trust_code`.
     """
     compute, start = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint))
+    if not (start.given / "model_index.json").exists() and (name := learner_in(start.model)) != "diffusion":
+        if not isinstance(learner := load_learner(start.model, name), LatentGenerator):
+            raise DiffreplayError(f"{start.model} holds a {LEARNER_KINDS[name]}, which draws no images.")
+        return Model(learner, select_hardware(compute))
     named = named_code(start.description)
     denoiser = load_denoiser(start.model, named if trust_code else ())
     denoiser.sampler = start.sampler

@@ -19,6 +19,14 @@ _BLANK_DIGEST = "?" * 64
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
 PRETRAINED, YARDSTICK = "pretrained network", "yardstick"
 STATE_KINDS = {"fisher": "Fisher information", "moments": "class moments"}
+LEARNER_KINDS = {
+    **{name: name.upper() for name in ("vae", "gan", "wae", "wgan", "lts", "lgm", "cgkd_gan", "cgkd_wae", "cgkd_vae")},
+    "cndpm": "CN-DPM",
+    "mergan": "MeRGAN",
+    "mergan_stream": "MeRGAN without classes",
+    "classifier": "stream classifier",
+    "experts": "set of experts",
+}
 
 
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
@@ -67,7 +75,13 @@ def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, A
         raise DiffreplayError(f"{path} is no whole {kind}: {error!r}") from None
 
 
-def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
+def learner_in(path: Path) -> str:
+    """Anything else counts as a diffusion model, whose loading says what is wrong with it."""
+    kind = describe_checkpoint(path, None)["kind"]
+    return next((name for name, each in LEARNER_KINDS.items() if each == kind), "diffusion")
+
+
+def describe_checkpoint(path: Path, kind: str | None) -> dict[str, Any]:
     """The description alone, without importing torch."""
     with _open(path, "numpy") as file:
         header = (file.metadata() or {}).get(_KEY)
@@ -77,7 +91,7 @@ def describe_checkpoint(path: Path, kind: str) -> dict[str, Any]:
         description = json.loads(header)
         if description["format_version"] > FORMAT_VERSION:
             raise DiffreplayError(f"{path} has format version {description['format_version']}; upgrade diffreplay.")
-        if description["kind"] != kind:
+        if kind not in (description["kind"], None):
             raise DiffreplayError(f"{path} holds a {description['kind']}, not a {kind}.")
     except (ValueError, KeyError, TypeError) as error:
         raise DiffreplayError(f"{path} is damaged: cannot read its header: {error!r}") from None

@@ -9,7 +9,7 @@ from diffreplay.files import write_text
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.records import read_record
 from diffreplay.report.gathering.examples import examples_table
-from diffreplay.report.gathering.memories import memories_table, trials_table
+from diffreplay.report.gathering.memories import growth_table, memories_table, trials_table
 from diffreplay.report.gathering.provenance import provenance
 from diffreplay.report.gathering.results import costs_table, ddpo_table, metrics_table
 from diffreplay.stages import Aggregate
@@ -23,6 +23,7 @@ with stage.running() as (files, settings):
     write_table(files.ddpo, ddpo_table(records))
     write_table(files.memories, memories_table(records))
     write_table(files.trials, trials_table(records))
+    write_table(files.growth, growth_table(records))
     write_table(files.examples, examples_table(records, study))
     resolved = study.model_dump(mode="json", exclude={"execution"})
     write_text(files.config, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))

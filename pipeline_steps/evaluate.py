@@ -6,21 +6,20 @@ from diffreplay.evaluation.measuring import Measurer
 from diffreplay.evaluation.observing import Observer
 from diffreplay.evaluation.reference import Reference
 from diffreplay.evaluation.scoring import score_sets, scores_table
-from diffreplay.learners.diffusion.sampling import generate, place_for_sampling
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import Evaluate
-from diffreplay.training.state import load_denoiser
+from diffreplay.training.generators import draw_with, load_any
 
 stage = Runtime(Evaluate, __doc__)
 
 with stage.running() as (files, settings):
     hardware = stage.hardware()
-    model, reference = load_denoiser(files.model, settings.trusted), Reference.load(files.reference)
+    model, reference = load_any(files.model, settings.trusted), Reference.load(files.reference)
     counts = reference.counts_until(len(files.train))
-    place_for_sampling(model, hardware, counts, settings.sampler)
     # The same noise for every strategy and task, so that what differs between two sets of samples is the model.
-    samples = generate(model, counts, settings.sampler, derive_seed(settings.seed, "evaluation", settings.draw))
+    seed = derive_seed(settings.seed, "evaluation", settings.draw)
+    samples = draw_with(model, hardware, counts, settings.sampler, seed)
 
     sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
     observer = Observer(files, hardware)

@@ -15,7 +15,7 @@ with stage.running() as (files, settings):
     stream, timeline = read_images(files.stream), Timeline.load(files.timeline)
     if files.labels:
         stream = labelled(stream, read_table(files.labels))
-    learner = starting_learner(files.start, stream, settings)
+    learner = starting_learner(files.start, stream, timeline, settings)
     history = train_stream(learner, stream, timeline, settings, hardware, stage.resumable())
-    save_stream_learner(files.model, learner, settings)
-    write_table(files.history, history.table())
+    save_stream_learner(files.model, learner, timeline, settings)
+    write_table(files.history, history)

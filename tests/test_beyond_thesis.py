@@ -8,7 +8,12 @@ from project import Project
 from safetensors.numpy import load_file
 from toys import write_class
 
+from diffreplay import api
+from diffreplay.data.image_set import read_images
+from diffreplay.seeds import derive_seed
+
 BUILT_IN = ["distillation_ewc", "distillation_rank1_ewc", "faithful_replay", "cl_rl_ts_kl", "filtered_replay", "joint"]
+BUILT_IN += ["mergan", "mergan_aligned"]
 LEAK_FREE = {"base": "cl_rl", "reward": "variety", "selection": "filter", "settings": {"protocol": {"leak_free": True}}}
 BUDGET = {"base": "experience_replay", "settings": {"replay": {"stored_total": 1, "stored_selection": "reservoir"}}}
 
@@ -40,6 +45,8 @@ def test_the_bytes_carried_match_a_count_by_hand(study):
     carried = study.metrics().query("metric == 'memory_bytes' and after_task == 3").set_index("strategy")["value"]
     assert carried.to_dict() == {
         "budget": 784,
+        "mergan": 0,
+        "mergan_aligned": 0,
         "joint": 3 * 150 * 784,
         "faithful_replay": 3 * 2 * (121 + 121 * 122 // 2),
         "distillation_ewc": weights,
@@ -78,3 +85,10 @@ def test_a_stages_warning_reaches_its_log_and_the_report(study):
     warning = "The moments correct nothing"
     assert warning in study.result("logs/faithful_replay/seed0/task2/model.log").read_text()
     assert study.result("report.html").read_text().count(f"faithful_replay: {warning}") == 1
+
+
+def test_a_gans_folder_draws_the_images_that_were_scored(study):
+    folder = study.result("mergan_aligned/seed0/task3")
+    scored, model = read_images(folder / "samples.parquet"), api.load(folder, device="cpu")
+    drawn = model.sample(len(scored) // 4, seed=derive_seed(0, "evaluation", 0))
+    assert model.classes == dict(enumerate("0123")) and (drawn.pixels.astype(int) - scored.pixels).std() < 0.1

@@ -15,15 +15,20 @@ from project import ROOT
 from scipy import stats
 
 from diffreplay.config.base import merged
+from diffreplay.config.loading import load_study
+from diffreplay.config.metrics import METRICS
 from diffreplay.config.strategies import BUILT_IN
 from diffreplay.data.tables import write_table
 from diffreplay.errors import DiffreplayError
+from diffreplay.report import suspicions
 from diffreplay.report.cells import Cell, Table
 from diffreplay.report.comparison import Comparison
+from diffreplay.report.entries import entry_of
 from diffreplay.report.page import write_report
 from diffreplay.report.pairing import paired
 from diffreplay.report.paper import as_csv, as_latex
 from diffreplay.report.run import Run
+from diffreplay.report.scores import Scores
 from diffreplay.report.styles import style_of
 from diffreplay.report.verdict import verdicts
 
@@ -178,3 +183,21 @@ def test_the_compare_command(tmp_path):
     assert "would be lost" in subprocess.run([*command, tmp_path / "a"], capture_output=True, text=True).stderr
     with pytest.raises(DiffreplayError, match="not the folder of a finished run"):
         Run(tmp_path)
+
+
+def test_learners_on_a_stream_are_held_to_equal_time_and_not_to_equal_steps():
+    study = load_study({"strategies": ["reservoir", "reservoir_gan", "lts"]})
+    entries = {name: entry_of(study, name, False) for name in study.strategies}
+
+    def warnings(*seconds):
+        rows = [
+            {"strategy": name, "seed": 0, "after_task": 1, "task": None, "metric": metric, "value": each, "images": 999}
+            for name, each in zip([*entries, "real"], [*seconds, 0], strict=True)
+            for metric in ("fd", "train_seconds")
+        ]
+        scores = Scores(pd.DataFrame(rows), entries, True, METRICS)
+        return [*suspicions.unequal_terms(scores), *suspicions.unequal_time(scores)]
+
+    assert warnings(60, 70, 55) == []
+    (warning,) = warnings(60, 90, 55)
+    assert "about 60 s, but reservoir_gan 90 s, so" in warning

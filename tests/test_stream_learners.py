@@ -26,8 +26,6 @@ from diffreplay.training.resuming import Resumable
 from diffreplay.training.stream_batches import StreamBatches
 from diffreplay.training.streams import train_stream
 
-CPU = torch.device("cpu")
-
 
 def learn(learner, name, tasks, budget, steps_per_batch, batch_size):
     stream = labelled(*order_stream([digits(task, 320) for task in tasks], Stream(), seed=0))
@@ -64,7 +62,7 @@ def test_a_step_sees_only_what_arrives_and_what_is_held(count, size, points, ste
     timeline, arrived = follow(Reservoir(budget, 0), stream.pixels, size)[0], []
     for point in range(1, points + 1):
         settings = TrainStream(task=point, points=points, steps_per_batch=steps_per_batch)
-        batches = StreamBatches(stream, timeline, settings, CPU)
+        batches = StreamBatches(stream, timeline, settings, Vae(ImageShape()))
         for fresh, remembered in map(batches.available, range(batches.steps)):
             assert set(remembered) == held[fresh[-1] // size] - set(fresh)
             assert len(fresh) <= size * math.ceil(2 / steps_per_batch)

@@ -9,21 +9,27 @@ import pandas as pd
 import pytest
 import yaml
 from project import ROOT, Project, wait_for
+from safetensors.numpy import load_file
 
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.base import merged
 from diffreplay.config.loading import load_study
+from diffreplay.config.stream import StepsPerBatch
 from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.training.resuming import KIND
 
 PRESET = yaml.safe_load((ROOT / "workflow/presets/stream.yaml").read_text())
+PRESET["strategies"] += ["lts", "lgm", "cndpm", "cgkd_wae"]
 TINY = {
     "run": "smoke",
     "data": {"class_order": [0, 1, 2, 3], "classes_per_task": 2},
     "model": {"widths": [8, 16]},
     "stream": {"images_per_class": 100, "points": 2, "rare_classes": [1], "blur": 0.1},
     "memory": {"dcm": {"cluster_size": 8}},
-    "learners": {"steps_per_batch": {"diffusion": 0.5, "vae": 20, "gan": 2, "classifier": 2, "experts": 2}},
+    "learners": {
+        "steps_per_batch": dict.fromkeys(StepsPerBatch.model_fields, 2) | {"diffusion": 0.5, "vae": 20},
+        "thresholds": {"cgkd_wae": 0.01},
+    },
 }
 
 
@@ -65,6 +71,19 @@ def test_the_report_has_the_appendixs_studies(stream):
     final = stream.metrics().query("metric == 'accuracy' and after_task == 2 and task.isna()")
     table = pd.read_csv(stream.result("paper/classifier_ranking.csv"), index_col="name")
     assert table["accuracy"].to_dict() == pytest.approx(final.set_index("strategy")["value"].to_dict())
+
+
+def test_the_report_shows_each_learners_size_and_growth(stream):
+    final = stream.metrics().query("after_task == 2 and task.isna()").set_index(["metric", "strategy"])["value"]
+    for name in ("reservoir_vae", "lgm"):
+        weights = load_file(stream.result(f"{name}/seed0/task2/model.safetensors")).values()
+        assert final["parameters", name] == sum(each.size for each in weights if each.ndim)
+    growth = pd.read_parquet(stream.result("growth.parquet")).groupby("strategy")["components"].last()
+    assert growth.to_dict() == final["components"][["cndpm", "cgkd_wae", "mmd_experts"]].to_dict()
+    assert growth["cgkd_wae"] > 1 and "growth_cgkd_wae" in stream.result("report.html").read_text()
+    assert {"images stored", "components", "parameters, thousands", "minutes"} <= set(
+        pd.read_csv(stream.result("paper/ranking.csv"))
+    )
 
 
 def test_a_killed_stream_resumes_exactly(stream):

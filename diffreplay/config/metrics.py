@@ -126,7 +126,10 @@ _MEASURED = {
         "Pixel distance to the nearest training image. Far below real's suggests copying.",
         _by("neighbours:train_distance", "nearest", fewest=1),
     ),
-    "components": Metric("components", None, 0, "Pairs of a VAE and a classifier.", has_curve=False),
+    "components": Metric("components", None, 0, "The experts of a mixture that grows.", has_curve=False),
+    "parameters": Metric(
+        "parameters, thousands", None, 0, "Of all its networks, frozen ones too.", unit=1000, has_curve=False
+    ),
     "stored_images": Metric("images stored", None, 0, "In the memory at that point.", has_curve=False),
     "train_seconds": Metric(
         "minutes",

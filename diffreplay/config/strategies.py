@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from diffreplay.config.base import Count, Settings, distinct, merged
 from diffreplay.config.methods import RewardName, built_in_or_own
-from diffreplay.config.stream import LearnerName, MemoryName
+from diffreplay.config.stream import RIVALS, LearnerName, MemoryName
 from diffreplay.errors import suggest
 
 PENALTIES = ("ewc", "rank1_ewc")
@@ -29,6 +29,7 @@ OVERRIDABLE = (
     "methods",
 )
 _TASK_PARTS = ("replay", "refinement", "penalty", "adapter", "methods")
+_OFF = ("none", "all", None, ())
 
 PenaltyName = Annotated[str, built_in_or_own("penalty", PENALTIES)]
 
@@ -66,9 +67,9 @@ class Strategy(Settings):
     methods: Annotated[tuple[str, ...], AfterValidator(distinct)] = ()
     """Your own methods, by their names under the top-level key methods. Their hooks run in this order."""
     memory: MemoryName | None = None
-    """Makes it learn from a stream, in place of the parts above: none, reservoir, dcm_se, dcm_js or spread."""
+    """Makes it learn from a stream, in place of the parts above: none, reservoir, dcm_se, dcm_js, spread or fifo."""
     learner: LearnerName = "diffusion"
-    """What learns from the stream: diffusion, vae, gan, classifier, or experts (components added by MMD)."""
+    """diffusion; mergan on tasks; on a stream vae, gan, wgan, wae, classifier, experts, or a rival such as lts."""
     settings: dict[str, dict[str, Any]] = {}
     """Settings for this strategy alone, such as {replay: {stored_per_class: 5}}. Not for data, judge or scoring."""
 
@@ -98,8 +99,6 @@ class Strategy(Settings):
             raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
         if self.consolidates and self.adapter != "none":
             raise ValueError("an adapter freezes the weights that EWC would hold; keep one")
-        if self.memory is None and self.learner != "diffusion":
-            raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
         if self.memory and any(getattr(self, part) not in ("none", None, ()) for part in _TASK_PARTS):
             raise ValueError(
                 f"a memory is for streams, which lack the task boundaries that {', '.join(_TASK_PARTS)} need"
@@ -107,6 +106,18 @@ class Strategy(Settings):
         for key in self.settings:
             if key not in OVERRIDABLE:
                 raise ValueError(f"settings.{key} cannot differ between strategies. {suggest(key, OVERRIDABLE)}")
+        return self
+
+    @model_validator(mode="after")
+    def _learner_fits(self) -> Self:
+        if self.learner == "mergan":
+            others = [part for part in (*_TASK_PARTS[1:], "selection", "correction") if getattr(self, part) not in _OFF]
+            if self.memory or self.replay == "stored" or others:
+                raise ValueError("learner: mergan learns tasks, with replay: generated, none or all, and no other part")
+        elif self.learner in RIVALS and self.memory != "fifo":
+            raise ValueError(f"learner: {self.learner} needs memory: fifo")
+        elif self.memory is None and self.learner != "diffusion":
+            raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
         return self
 
     @property
@@ -145,7 +156,7 @@ _MEMORIES: dict[str, MemoryName] = {
 }
 _GENERATORS: dict[str, LearnerName] = {"": "diffusion", "_vae": "vae", "_gan": "gan"}
 
-BUILT_IN = {
+BUILT_IN: dict[str, Strategy] = {
     "finetune": Strategy(),
     "experience_replay": Strategy(replay="stored"),
     "generative_replay": Strategy(replay="generated"),
@@ -176,4 +187,9 @@ BUILT_IN = {
     },
     "reservoir_classifier": Strategy(memory="reservoir", learner="classifier"),
     "mmd_experts": Strategy(memory="none", learner="experts"),
+    **{rival: Strategy(memory="fifo", learner=rival) for rival in RIVALS},
+    "no_memory_wgan": Strategy(memory="none", learner="wgan"),
+    "no_memory_wae": Strategy(memory="none", learner="wae"),
+    "mergan": Strategy(learner="mergan", replay="generated"),
+    "mergan_aligned": Strategy(learner="mergan", replay="generated", replay_loss="distil"),
 }

@@ -1,17 +1,22 @@
 """Learning from a stream that has no task boundaries."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, WrapValidator
 
 from diffreplay.config.base import BatchSize, ClassNames, Count, Settings, Share
 
 ClusterMemory = Literal["dcm_se", "dcm_js"]
-MemoryName = Literal["none", "reservoir", "dcm_se", "dcm_js", "spread"]
-LearnerName = Literal["diffusion", "vae", "gan", "classifier", "experts"]
+MemoryName = Literal["none", "reservoir", "dcm_se", "dcm_js", "spread", "fifo"]
+Rival = Literal["lts", "lgm", "mergan_stream", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae"]
+LearnerName = Literal["diffusion", "vae", "gan", "wgan", "wae", "classifier", "experts", "mergan", Rival]
 StepRate = Annotated[float, Field(gt=0, le=10_000)]
 CLASSIFIERS = ("classifier", "experts")
+RIVALS: tuple[Rival, ...] = get_args(Rival)
+WASSERSTEIN = ("wgan", "mergan", "mergan_stream", "lts", "cgkd_gan")
+_WITH_STUDENT = ("lts", "cgkd_gan", "cgkd_wae", "cgkd_vae")
+_GROWING = ("lgm", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae")
 
 
 class Stream(Settings):
@@ -54,7 +59,7 @@ def _one_complaint(budget: object, validate: Callable[[object], object]) -> obje
 
 class Memory(Settings):
     budget: Annotated[Count | ClusterMemory, WrapValidator(_one_complaint)] = "dcm_se"
-    """Images in a reservoir or spread memory: up to 10 million, or dcm_se or dcm_js for as many as that one holds."""
+    """Images in any other memory than DCM: up to 10 million, or dcm_se or dcm_js for as many as that one holds."""
     dcm: Dcm = Dcm()
     """Dynamic Cluster Memory."""
 
@@ -62,10 +67,28 @@ class Memory(Settings):
 class StepsPerBatch(Settings):
     diffusion: StepRate = 24
     """Its batch size and optimiser are under train."""
-    vae: StepRate = 24
-    """It has train.batch_size images in a step."""
-    gan: StepRate = 32
-    """So has this."""
+    vae: StepRate = 96
+    """Every other generator has train.batch_size images in a step too."""
+    gan: StepRate = 62
+    """A step moves both players."""
+    wgan: StepRate = 50
+    """A step is one of the critic's."""
+    wae: StepRate = 100
+    """The Wasserstein autoencoder."""
+    lts: StepRate = 38
+    """A WGAN and its student."""
+    lgm: StepRate = 60
+    """A VAE and its frozen copy."""
+    mergan_stream: StepRate = 42
+    """A WGAN and its frozen generator."""
+    cndpm: StepRate = 32
+    """Half of its time goes on showing each arriving image to every expert."""
+    cgkd_gan: StepRate = 36
+    """A WGAN and a student."""
+    cgkd_wae: StepRate = 62
+    """A WAE and a student."""
+    cgkd_vae: StepRate = 64
+    """A VAE and a student."""
     classifier: StepRate = 25.6
     """With 10 images in a step, 6.4 steps make one pass over a batch of 64."""
     experts: StepRate = 25.6
@@ -81,12 +104,66 @@ class Experts(Settings):
     """The most components."""
 
 
+class Thresholds(Settings):
+    lts: PositiveFloat = 4
+    """The frozen copy is renewed when the memory has turned over this many times."""
+    lgm: PositiveFloat = 8
+    """The same."""
+    mergan_stream: PositiveFloat = 8
+    """The same."""
+    cndpm: PositiveFloat = 1.4
+    """Sets alpha: an image is new if it costs this many times the nats that the first expert's own images did."""
+    cgkd_gan: PositiveFloat = 0.2
+    """An expert is added when the memory's Fréchet distance to every frozen one is over this share of its variance."""
+    cgkd_wae: PositiveFloat = 0.2
+    """The same."""
+    cgkd_vae: PositiveFloat = 0.2
+    """The same."""
+
+
+class Mergan(Settings):
+    steps_ratio: PositiveFloat = Field(default=2, le=1000)
+    """Its steps for each of train.steps. The default takes about as long as the default diffusion model, on a CPU."""
+    alignment_weight: PositiveFloat = 1e-3
+    """Lambda of mergan_aligned."""
+
+
+class Design(Settings):
+    """What one learner takes from Learners."""
+
+    threshold: PositiveFloat = 1
+    critic_steps: PositiveInt = 5
+    max_components: int = Field(default=16, ge=2, le=1000)
+    draw_from_student: bool = False
+
+
 class Learners(Settings):
     steps_per_batch: StepsPerBatch = StepsPerBatch()
-    """Optimiser steps for each batch that arrives; 0.5 is one for every second batch. Lower them for a long stream."""
+    """Optimiser steps for each batch that arrives. By default, all generators take about equally long on a CPU."""
+    steps_scale: PositiveFloat = Field(default=1, le=100)
+    """Multiplies all of those. Lower it for a long stream; a step then may serve several batches."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's rate for all learners but diffusion."""
     classifier_batch_size: BatchSize = Field(default=10, ge=2)
     """New images in a step of either classifier. As many again come from its memory."""
     experts: Experts = Experts()
     """The classifier that grows: pairs of a VAE and a classifier."""
+    thresholds: Thresholds = Thresholds()
+    """When each rival of DCM copies itself or grows: see docs/streams.md."""
+    critic_steps: PositiveInt = 5
+    """Of a WGAN's critic, for each of its generator."""
+    max_components: int = Field(default=16, ge=2, le=1000)
+    """The most experts of cndpm and CGKD, and the most categories of lgm."""
+    draw_from_student: bool = False
+    """Whether the samples of lts and CGKD come from their student VAE, and not from their generators."""
+    mergan: Mergan = Mergan()
+    """The conditional WGAN that learns tasks."""
+
+    def design_of(self, learner: LearnerName) -> Design:
+        own = {key: getattr(self, key) for key in design_keys(learner)}
+        return Design(**own, threshold=getattr(self.thresholds, learner, 1))
+
+
+def design_keys(learner: LearnerName) -> list[str]:
+    readers = {"critic_steps": WASSERSTEIN, "max_components": _GROWING, "draw_from_student": _WITH_STUDENT}
+    return [key for key, learners in readers.items() if learner in learners]

@@ -73,7 +73,7 @@ class Study(Settings):
     memory: Memory = Memory()
     """What is kept of a stream."""
     learners: Learners = Learners()
-    """Learning from a stream."""
+    """Learning from a stream, and the learners other than diffusion."""
     judge: Judge = Judge()
     """The network that scores images. No strategy sees it."""
     evaluation: Evaluation = Evaluation()
@@ -120,6 +120,8 @@ class Study(Settings):
         if self.is_stream and (self.start_from or self.model.pretrained):
             key = "start_from" if self.start_from else "model.pretrained"
             raise ValueError(f"{key}: a stream always starts with a new model")
+        for name in (name for name in self.strategies if self.strategy(name).learner == "mergan" and self.start_from):
+            raise ValueError(f"start_from: {name} is a GAN, and cannot go on from a checkpoint")
         return self
 
     @model_validator(mode="after")

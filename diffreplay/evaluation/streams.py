@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.data.stream import UNLABELLED, batches_until, labelled, tasks_so_far
+from diffreplay.data.stream import batches_until, labelled, tasks_so_far
 from diffreplay.data.tables import read_table
 from diffreplay.data.timeline import Timeline
 from diffreplay.evaluation.measuring import Measurer
@@ -19,13 +19,10 @@ from diffreplay.evaluation.observed import Observed
 from diffreplay.evaluation.observing import Observer
 from diffreplay.evaluation.reference import Reference
 from diffreplay.evaluation.scoring import Score
-from diffreplay.learners.base import Learner
-from diffreplay.learners.blueprint import load_learner
-from diffreplay.learners.diffusion.sampling import generate, place_for_sampling
-from diffreplay.learners.networks import Guesser, LatentGenerator
+from diffreplay.learners.networks import Guesser
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import EvaluateStream
-from diffreplay.training.state import load_denoiser
+from diffreplay.training.generators import draw_with, load_any
 
 
 @dataclass(frozen=True)
@@ -83,19 +80,19 @@ class StreamScorer:
 
     def score_learner(self, model: Path, timeline: Path, held_out: Sequence[Path]) -> tuple[ImageSet, list[Score]]:
         settings, hardware = self._settings, self._observer.hardware
-        stored = len(Timeline.load(timeline).held_after(self._batches - 1))
-        upkeep = {"stored_images": stored, "memory_bytes": stored * self._arrived.pixels[0].nbytes}
-        learner = None if settings.learner == "diffusion" else load_learner(model, settings.learner).place(hardware)
+        learner = load_any(model, settings.trusted).place(hardware)
+        stored, size = len(learner.remembers(Timeline.load(timeline).held_after(self._batches - 1))), learner.size()
+        upkeep = {"stored_images": stored, "components": size.components, "parameters": size.parameters}
+        upkeep["memory_bytes"] = stored * self._arrived.pixels[0].nbytes + size.extra_bytes
         if isinstance(learner, Guesser):
             real = self._reference_images(held_out)
             # In order of class, the first images under each guess would be the mistakes.
             real = real.take(np.random.default_rng(0).permutation(len(real)))
             images = ImageSet(real.pixels, learner.guess(torch.from_numpy(real.pixels)).numpy(), real.names)
-            upkeep["components"], extra_bytes = learner.size()
-            upkeep["memory_bytes"] += extra_bytes
             scores = self._point.score_guesses(torch.from_numpy(images.labels), torch.from_numpy(real.labels))
         else:
-            drawn = self._draw(learner or model)
+            seed = derive_seed(settings.seed, "evaluation", settings.draw)
+            drawn = draw_with(learner, hardware, {0: sum(self._counts.values())}, settings.sampler, seed)
             images, scores = self._score(drawn, unseen=drawn, is_guessed=True)
         return self._named(images), scores + self._point.pooled(upkeep, len(images))
 
@@ -104,16 +101,6 @@ class StreamScorer:
         unseen = self._reference_images(held_out).first(self._counts)
         images, scores = self._score(read_images(floor).first(self._counts), unseen, is_guessed=False)
         return self._named(images), scores
-
-    def _draw(self, learner: Learner | Path) -> ImageSet:
-        settings, count = self._settings, sum(self._counts.values())
-        seed = derive_seed(settings.seed, "evaluation", settings.draw)
-        if isinstance(learner, Path):
-            denoiser = load_denoiser(learner, settings.trusted)
-            place_for_sampling(denoiser, self._observer.hardware, {0: count}, settings.sampler)
-            return generate(denoiser, {0: count}, settings.sampler, seed)
-        assert isinstance(learner, LatentGenerator)
-        return ImageSet(learner.draw(count, seed).numpy(), np.zeros(count, np.int64), UNLABELLED)
 
     def _score(self, images: ImageSet, unseen: ImageSet, is_guessed: bool) -> tuple[ImageSet, list[Score]]:
         observed, device = self._observer.observe(images), self._observer.hardware.device

@@ -16,7 +16,7 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.files import writing
 from diffreplay.learners.diffusion.backbones import PretrainedDenoiser, UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.sampling import SEED_STRIDE
+from diffreplay.learners.requests import SEED_STRIDE
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.report.embedding import plain_markdown

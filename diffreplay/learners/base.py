@@ -1,11 +1,15 @@
 """What the training loop asks of anything that learns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from diffreplay.config.data import ImageShape
+from diffreplay.data.image_set import Indices
 from diffreplay.hardware import Hardware
 
 
@@ -40,6 +44,33 @@ class TrainingStep:
     """So many images are the task's own, and the rest are replay. Unlike a mask, a slice does not wait for a GPU."""
 
 
+class Moment(NamedTuple):
+    """What a stream offers at one step. An image is named by its place in the stream."""
+
+    fresh: Indices
+    """Those that are arriving. Several steps may have the same."""
+    held: Indices
+    """Those in the memory."""
+    images_at: Callable[[Indices], Tensor]
+
+    @property
+    def arrived(self) -> int:
+        return int(self.fresh[-1]) + 1
+
+
+class Size(NamedTuple):
+    components: int
+    parameters: int
+    extra_bytes: int
+    """Of all networks but the first."""
+
+    @classmethod
+    def of(cls, components: int, first: nn.Module, *others: nn.Module) -> "Size":
+        extra = [each for network in others for each in network.parameters()]
+        parameters = sum(each.numel() for each in [*first.parameters(), *extra])
+        return cls(components, parameters, sum(each.nbytes for each in extra))
+
+
 class Learner(nn.Module):
     def __init__(self, shape: ImageShape) -> None:
         super().__init__()
@@ -52,10 +83,25 @@ class Learner(nn.Module):
     def device(self) -> torch.device:
         return self.hardware.device
 
-    def place(self, hardware: Hardware, calls: int = 0) -> "Learner":
+    def place(self, hardware: Hardware, calls: int = 0) -> Self:
         """Move to the device, set up for about this many calls, each one's gradient taken before the next."""
         self.hardware = hardware
         return self.to(hardware.device)
+
+    def size(self) -> Size:
+        return Size.of(1, self)
+
+    def figures(self) -> dict[str, Tensor]:
+        """What the history notes of it after each step."""
+        return {}
+
+    def meet(self, moment: Moment) -> list[Indices]:
+        """Before each step on a stream: the images to draw a batch from, and any to replay as many from."""
+        return [np.concatenate([moment.fresh, moment.held])]
+
+    def remembers(self, held: Indices) -> Indices:
+        """The images of a stream that it may still learn from, when its memory holds these."""
+        return held
 
     def draw_conditions(self, step: TrainingStep) -> None:
         """Choose at random what each image is trained at."""
@@ -68,3 +114,7 @@ class Learner(nn.Module):
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
+
+    def _no_loss(self) -> Tensor:
+        """For a step in which nothing learns."""
+        return torch.zeros((), device=self.device, requires_grad=True)

@@ -2,17 +2,25 @@
 
 from pathlib import Path
 
-from diffreplay.checkpoints import reading, save_checkpoint
+from pydantic import NonNegativeInt
+
+from diffreplay.checkpoints import LEARNER_KINDS, reading, save_checkpoint
 from diffreplay.config.base import Settings
 from diffreplay.config.data import ImageShape
-from diffreplay.config.stream import Experts, LearnerName
+from diffreplay.config.stream import Design, Experts, LearnerName
 from diffreplay.learners.base import Learner
 from diffreplay.learners.classifier import Classifier
 from diffreplay.learners.experts import GrowingExperts
 from diffreplay.learners.gan import Gan
+from diffreplay.learners.networks import Decoding
+from diffreplay.learners.rivals.cgkd import Cgkd
+from diffreplay.learners.rivals.cndpm import Cndpm
+from diffreplay.learners.rivals.lgm import Lgm
+from diffreplay.learners.rivals.rehearsing import Mergan
+from diffreplay.learners.rivals.student import Student
 from diffreplay.learners.vae import Vae
-
-KINDS = {"vae": "VAE", "gan": "GAN", "classifier": "stream classifier", "experts": "set of experts"}
+from diffreplay.learners.wae import Wae
+from diffreplay.learners.wgan import Wgan
 
 
 class Blueprint(Settings):
@@ -21,26 +29,49 @@ class Blueprint(Settings):
     learner: LearnerName
     shape: ImageShape
     max_classes: int
-    experts: Experts
+    experts: Experts = Experts()
+    design: Design = Design()
+    budget: NonNegativeInt = 0
+    """The most images that its memory holds."""
 
     def build(self) -> Learner:
+        shape, design = self.shape, self.design
+        period = max(round(design.threshold * self.budget), min(self.budget, 1))
         match self.learner:
-            case "vae":
-                return Vae(self.shape)
             case "gan":
-                return Gan(self.shape)
+                return Gan(shape)
             case "classifier":
-                return Classifier(self.shape, self.max_classes)
-        return GrowingExperts(self.shape, self.max_classes, self.experts)
+                return Classifier(shape, self.max_classes)
+            case "experts":
+                return GrowingExperts(shape, self.max_classes, self.experts)
+            case "mergan":
+                return Wgan(shape, design.critic_steps, self.max_classes)
+            case "mergan_stream":
+                return Mergan(self._part(), period)
+            case "lts":
+                return Mergan(self._part(), period, Student(shape, design.draw_from_student))
+            case "lgm":
+                return Lgm(shape, period, design.max_components)
+            case "cndpm":
+                return Cndpm(shape, self.budget, design.threshold, design.max_components)
+            case "cgkd_gan" | "cgkd_wae" | "cgkd_vae":
+                newest, student = self._part(), Student(shape, design.draw_from_student)
+                return Cgkd(newest, student, self.budget, design.threshold, design.max_components)
+        return self._part()
+
+    def _part(self) -> Decoding:
+        if self.learner.endswith("vae"):
+            return Vae(self.shape)
+        return Wae(self.shape) if self.learner.endswith("wae") else Wgan(self.shape, self.design.critic_steps)
 
 
 def save_learner(path: Path, learner: Learner, blueprint: Blueprint) -> None:
     description = {"blueprint": blueprint.model_dump(), "classes": list(learner.classes.items())}
-    save_checkpoint(path, KINDS[blueprint.learner], learner.state_dict(), description)
+    save_checkpoint(path, LEARNER_KINDS[blueprint.learner], learner.state_dict(), description)
 
 
-def load_learner(path: Path, name: LearnerName) -> Learner:
-    with reading(path, KINDS[name]) as (weights, description):
+def load_learner(path: Path, name: str) -> Learner:
+    with reading(path, LEARNER_KINDS[name]) as (weights, description):
         learner = Blueprint(**description["blueprint"]).build()
         learner.load_state_dict(weights)
         learner.classes = dict(description["classes"])

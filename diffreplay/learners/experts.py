@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from diffreplay.config.data import ImageShape
 from diffreplay.config.stream import Experts
-from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.base import Size, TrainingStep
 from diffreplay.learners.classifier import Classifier
 from diffreplay.learners.networks import Guesser
 from diffreplay.learners.vae import Vae
@@ -36,10 +36,13 @@ class GrowingExperts(Guesser):
         self.register_buffer("recent", torch.zeros(settings.max_components, RECENT_LATENTS, Vae.latents))
         self.register_buffer("signal", torch.tensor(0.0))
 
-    def size(self) -> tuple[int, int]:
-        later = self.networks[2 : 2 * int(self.components)]
-        weights = sum(each.nbytes for each in later.parameters())
-        return int(self.components), weights + self.recent[: self.components].nbytes
+    def size(self) -> Size:
+        count = int(self.components)
+        size = Size.of(count, self.networks[:2], self.networks[2 : 2 * count])
+        return size._replace(extra_bytes=size.extra_bytes + self.recent[:count].nbytes)
+
+    def figures(self) -> dict[str, Tensor]:
+        return {"components": self.components}
 
     def classify(self, images: Tensor) -> Tensor:
         """By the component whose VAE explains each image best."""
@@ -59,7 +62,7 @@ class GrowingExperts(Guesser):
                 self.signal.zero_()
             elif novelty > settings.threshold:
                 # A few steps on new classes would undo the newest classifier, so it waits until the signal is clear.
-                return novelty.new_zeros((), requires_grad=True)
+                return self._no_loss()
         self.age += 1
         newest = int(self.components) - 1
         vae, classifier = self._pairs[newest]

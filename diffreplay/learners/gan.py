@@ -1,6 +1,5 @@
 """The generative adversarial network (Goodfellow et al. 2014)."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,13 +17,13 @@ class Gan(LatentGenerator):
         super().__init__(shape)
         self.generator, self.discriminator = decoder(shape, self.latents), encoder(shape, 1)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, labels: Tensor | None = None) -> Tensor:
         return self.generator(latents).tanh()
 
     def loss(self, step: TrainingStep) -> Tensor:
         """The generator's. The discriminator takes its gradient here, from the same pass."""
         images = step.images
-        fake = self.discriminator(self.decode(torch.randn(len(images), self.latents, device=images.device)))
+        fake = self.discriminator(self.dream(len(images)))
         detecting = (functional.softplus(-self.discriminator(images)) + functional.softplus(fake)).mean()
         detecting.backward(inputs=list(self.discriminator.parameters()), retain_graph=True)
         return functional.softplus(-fake).mean()

@@ -6,10 +6,10 @@ from torch.nn import functional
 
 from diffreplay.config.data import ImageShape
 from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.networks import LatentGenerator, decoder, encoder
+from diffreplay.learners.networks import Decoding, decoder, encoder
 
 
-class Vae(LatentGenerator):
+class Vae(Decoding):
     latents = 12
 
     def __init__(self, shape: ImageShape) -> None:
@@ -20,15 +20,20 @@ class Vae(LatentGenerator):
         """The mean of each image's latents."""
         return self.encoder(images)[:, : self.latents]
 
-    def decode(self, latents: Tensor) -> Tensor:
-        return 2 * self.decoder(latents).sigmoid() - 1
-
     def negative_elbo(self, images: Tensor) -> Tensor:
         """In nats for each image, with Bernoulli pixels. Out of training, the latents are their mean."""
         mean, log_variance = self.encoder(images).chunk(2, dim=1)
         latents = mean + (log_variance / 2).exp() * torch.randn_like(mean) if self.training else mean
-        error = functional.binary_cross_entropy_with_logits(self.decoder(latents), (images + 1) / 2, reduction="none")
-        return error.flatten(1).sum(1) + (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
+        return reconstruction_error(self.decoder(latents), images) + gaussian_kl(mean, log_variance)
 
     def loss(self, step: TrainingStep) -> Tensor:
         return self.negative_elbo(step.images).mean()
+
+
+def reconstruction_error(logits: Tensor, images: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, (images + 1) / 2, reduction="none").flatten(1).sum(1)
+
+
+def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """From the standard normal, for each row."""
+    return (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from diffreplay.config.base import flattened
 from diffreplay.config.data import OWN_FILES
 from diffreplay.config.strategies import Strategy
-from diffreplay.config.stream import CLASSIFIERS
+from diffreplay.config.stream import CLASSIFIERS, RIVALS, design_keys
 from diffreplay.config.study import Study
 
 _REPLAY = {
@@ -32,18 +32,30 @@ _MEMORIES = {
     "dcm_se": "clusters of images by squared error (DCM)",
     "dcm_js": "clusters of images by Jensen-Shannon divergence (DCM)",
     "spread": "a memory that drops one of its two most alike images",
+    "fifo": "a memory of the latest images",
 }
+_BUDGETED = ("reservoir", "spread", "fifo")
 _LEARNERS = {
     "diffusion": "A diffusion model",
     "vae": "A VAE",
     "gan": "A GAN",
     "classifier": "A classifier",
     "experts": "A growing set of classifiers",
+    "wgan": "A Wasserstein GAN",
+    "wae": "A Wasserstein autoencoder",
+    "lts": "A Wasserstein GAN that rehearses a frozen copy's images, and teaches a VAE,",
+    "lgm": "A VAE that rehearses a frozen copy's images and keeps to its posteriors",
+    "mergan_stream": "A Wasserstein GAN that rehearses a frozen copy's images",
+    "cndpm": "A growing mixture of VAEs",
+    "cgkd_gan": "The newest of a growing set of Wasserstein GANs",
+    "cgkd_wae": "The newest of a growing set of Wasserstein autoencoders",
+    "cgkd_vae": "The newest of a growing set of VAEs",
 }
 
 
 class Entry(NamedTuple):
     does: str
+    learner: str
     stores_images: bool
     is_upper_bound: bool
     settings: Mapping[str, str]
@@ -68,11 +80,16 @@ def entry_of(study: Study, name: str, keeps_pictures: bool) -> Entry:
     protocol = "no future" if own.protocol.leak_free else "all classes"
     terms: dict[str, object] = {"steps": (own.train.steps, own.train.batch_size)}
     if parts.memory:
-        terms["steps"] = (getattr(own.learners.steps_per_batch, parts.learner), own.train.batch_size)
+        learners = own.learners
+        terms["steps"] = (getattr(learners.steps_per_batch, parts.learner) * learners.steps_scale, own.train.batch_size)
+    # One that takes its budget from a cluster memory is as large as a strategy that it is meant to meet.
+    if parts.memory in _BUDGETED and isinstance(own.memory.budget, int):
+        terms["memory budget"] = own.memory.budget
     if parts.learner == "diffusion":
         terms |= {"network": own.model, "sampler": own.sampler}
     return Entry(
         does="; ".join(_clauses(parts)) + ".",
+        learner=parts.learner,
         stores_images=keeps_pictures or parts.replay in ("stored", "all") or parts.memory not in (None, "none"),
         is_upper_bound=parts.replay == "all",
         settings=settings,
@@ -101,14 +118,17 @@ def as_text(value: object) -> str:
 
 
 def _rehearses(parts: Strategy) -> bool:
-    return parts.replay in ("stored", "generated")
+    return parts.replay in ("stored", "generated") and parts.learner == "diffusion"
 
 
 def _clauses(parts: Strategy) -> Iterator[str]:
     if parts.memory:
-        yield f"{_LEARNERS[parts.learner]} learns from the stream, with {_MEMORIES[parts.memory]}"
+        memory = "a memory of what no expert explains" if parts.learner == "cndpm" else _MEMORIES[parts.memory]
+        yield f"{_LEARNERS[parts.learner]} learns from the stream, with {memory}"
         return
     yield _REPLAY[parts.replay]
+    if parts.learner == "mergan":
+        yield "it is a conditional Wasserstein GAN"
     clauses = {
         _REFINEMENT.get(parts.refinement, "") + f" (reward: {parts.reward})": parts.refinement != "none",
         "a KL term holds DDPO near the unrefined model": parts.anchored,
@@ -124,13 +144,14 @@ def _clauses(parts: Strategy) -> Iterator[str]:
 
 def _used(parts: Strategy, study: Study) -> Iterator[str]:
     is_dcm, replay = parts.memory in ("dcm_se", "dcm_js"), study.replay
+    generates = _rehearses(parts) and parts.replay == "generated"
     keys = {
         "replay.batch_share": _rehearses(parts),
-        **dict.fromkeys(("replay.generated_per_class", "replay.guidance"), parts.replay == "generated"),
+        **dict.fromkeys(("replay.generated_per_class", "replay.guidance"), generates),
         "replay.stored_total" if replay.stored_total else "replay.stored_per_class": parts.replay == "stored",
         "replay.stored_selection": parts.replay == "stored",
         "replay.filter_candidates": parts.selection == "filter",
-        "distillation": parts.replay_loss == "distil",
+        "distillation": parts.replay_loss == "distil" and parts.learner == "diffusion",
         **dict.fromkeys(parts.penalty_keys, True),
         **dict.fromkeys(("adapters.rank", "adapters.learning_rate"), parts.has_lora),
         "adapters.c_lora_weight": parts.adapter == "c_lora",
@@ -138,10 +159,15 @@ def _used(parts: Strategy, study: Study) -> Iterator[str]:
         f"rewards.{parts.reward}": parts.refinement != "none",
         "anchor": parts.anchored,
         **{f"methods.{name}": True for name in parts.methods},
-        "memory.budget": parts.memory in ("reservoir", "spread"),
+        "memory.budget": parts.memory in _BUDGETED,
         f"memory.dcm.{str(parts.memory).removeprefix('dcm_')}_threshold": is_dcm,
         **dict.fromkeys(("memory.dcm.cluster_size", "memory.dcm.max_clusters", "memory.dcm.when_full"), is_dcm),
         f"learners.steps_per_batch.{parts.learner}": parts.memory,
+        "learners.steps_scale": parts.memory and study.learners.steps_scale != 1,
+        f"learners.thresholds.{parts.learner}": parts.learner in RIVALS,
+        **{f"learners.{key}": True for key in design_keys(parts.learner)},
+        "learners.mergan.steps_ratio": parts.learner == "mergan",
+        "learners.mergan.alignment_weight": parts.learner == "mergan" and parts.replay_loss == "distil",
         "learners.learning_rate": parts.learner != "diffusion",
         "learners.classifier_batch_size": parts.learner in CLASSIFIERS,
         "learners.experts": parts.learner == "experts",

@@ -1,4 +1,4 @@
-"""The tables and plots of a stream's memories: the studies of Ye and Bors's appendix."""
+"""The tables and plots of a stream's memories and growing learners: the studies of Ye and Bors's appendix."""
 
 import pandas as pd
 
@@ -26,6 +26,17 @@ class Memories:
         self._first_seed = self._traces[self._traces["seed"] == run.study.all_seeds[0]]
         self.names: list[str] = list(self._first_seed["memory"].unique())
         self.clustered: list[str] = list(self._first_seed.dropna(subset="signal")["memory"].unique())
+        self._growth = run.table("growth") if run.has("growth") else pd.DataFrame()
+        self._changes = {seed: _changes(rows) for seed, rows in traces.groupby("seed")}
+        self.growing = [name for name in run.scores.names if name in set(self._growth.get("strategy", ()))]
+
+    def growth(self, name: str) -> Chart:
+        """Of its first seed."""
+        own = self._growth[self._growth["strategy"] == name]
+        own = own[own["seed"] == own["seed"].iloc[0]]
+        rows = pd.DataFrame({"line": name, "x": own["images"], "value": own["components"]})
+        changes = self._changes[own["seed"].iloc[0]]
+        return lines(rows, {"title": "images so far"}, plain(f"components of {name}"), changes, dots=False)
 
     def overview(self) -> Table:
         traces = self._traces.rename(columns={"memory": "strategy"}).groupby(["strategy", "seed"])
@@ -42,8 +53,8 @@ class Memories:
         traces = self._first_seed[self._first_seed["memory"].isin(names)].dropna(subset=column)
         shown = traces[traces.groupby("memory").cumcount() % (1 + len(traces) // (MOST_POINTS * len(names))) == 0]
         rows = pd.DataFrame({"line": shown["memory"], "x": shown["images"], "value": shown[column]})
-        changes = _changes(self._first_seed[self._first_seed["memory"] == names[0]])
-        return lines(rows, {"title": "images so far"}, plain(TRACES[column]), list(changes), dots=False)
+        changes = self._changes[traces["seed"].iloc[0]]
+        return lines(rows, {"title": "images so far"}, plain(TRACES[column]), changes, dots=False)
 
     def trials(self) -> list[Table]:
         """For each of DCM's two distances, its memory at each lambda, and then at each pi."""
@@ -66,6 +77,7 @@ def _trial_table(memory: str, varied: str, trials: pd.DataFrame) -> Table:
     return Table(f"{memory} by {symbol}", [*decimals, "choice"], rows, _TRIAL_HINTS, "trial")
 
 
-def _changes(trace: pd.DataFrame) -> pd.Series:
+def _changes(traces: pd.DataFrame) -> list[int]:
     """How many images had arrived when each later task first made up most of a batch."""
-    return trace["images"][trace["task"].round().cummax().diff() > 0]
+    trace = traces[traces["memory"] == traces["memory"].iloc[0]]
+    return list(trace["images"][trace["task"].round().cummax().diff() > 0])

@@ -89,11 +89,12 @@ class Run:
         """A run that is kept for comparison may have only its scores, and then says less."""
         found = [*suspicions.nothing_learned(self.scores)]
         found += [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
-        if self._has("real/classifiers") and self._has("shared/data/classes"):
+        if self.has("real/classifiers") and self.has("shared/data/classes"):
             accuracy = self.table("real/classifiers").query("model == 'judge' and metric == 'accuracy'")["value"].item()
             found += suspicions.weak_judge(accuracy, len(self.classes))
         found += [*suspicions.better_than_real(self.scores), *suspicions.unequal_terms(self.scores)]
-        return [*found, *(suspicions.collapsed_rewards(self.table("ddpo")) if self._has("ddpo") else ())]
+        found += suspicions.unequal_time(self.scores)
+        return [*found, *(suspicions.collapsed_rewards(self.table("ddpo")) if self.has("ddpo") else ())]
 
-    def _has(self, table: str) -> bool:
+    def has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()

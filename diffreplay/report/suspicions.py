@@ -15,6 +15,8 @@ LEAST_RECALL = 0.02
 LEAST_SKILL = 0.25
 # A reward has collapsed if it falls by this share of its start, by this many standard deviations, and by this much.
 DROP_SHARE, DROP_SPREADS, LEAST_DROP = 0.1, 0.5, 0.05
+# Times are unequal if one is off the median by this share of it, and by this much.
+TIME_MARGIN, LEAST_SECONDS = 0.33, 10
 
 
 def better_than_real(scores: Scores) -> Iterator[str]:
@@ -64,11 +66,26 @@ def collapsed_rewards(ddpo: pd.DataFrame) -> Iterator[str]:
 
 
 def unequal_terms(scores: Scores) -> Iterator[str]:
-    for term in ("steps", "network", "sampler"):
-        camps = defaultdict(list)
-        for name in (name for name in scores.entries if name in scores.ranked and term in scores.entries[name].terms):
-            camps[repr(scores.entries[name].terms[term])].append(name)
-        if len(camps) > 1:
-            _, *others = sorted(camps.values(), key=len, reverse=True)
+    """Steps are compared within a learner, since those of two cost different times."""
+    for term in ("steps", "network", "sampler", "memory budget"):
+        camps: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for name, entry in scores.entries.items():
+            if name in scores.ranked and term in entry.terms:
+                camps[entry.learner if term == "steps" else ""][repr(entry.terms[term])].append(name)
+        others = [camp for each in camps.values() for camp in sorted(each.values(), key=len, reverse=True)[1:]]
+        if others:
             odd = ", ".join(name for camp in others for name in camp)
             yield f"The strategies differ in their {term}, so the terms are not equal: {odd} against the rest."
+
+
+def unequal_time(scores: Scores) -> Iterator[str]:
+    """Between different learners on a stream, where time is what is held equal."""
+    seconds = scores.final("train_seconds").groupby("strategy").mean().filter(scores.ranked)
+    if scores.is_stream and len({scores.entries[name].learner for name in scores.ranked}) > 1:
+        usual = seconds.median()
+        odd = seconds[(seconds - usual).abs() > max(TIME_MARGIN * usual, LEAST_SECONDS)]
+        if listed := ", ".join(f"{name} {each:.0f} s" for name, each in odd.items()):
+            yield (
+                f"Most learners took about {usual:.0f} s, but {listed}, so the terms are not equal. "
+                "Set learners.steps_per_batch for this machine."
+            )

@@ -42,7 +42,8 @@ def ranking_in_parts(scores: Scores, whole: Table) -> Iterator[tuple[str, Table]
     """The first is what a choice rests on. Precision never stands without recall."""
     distance = scores.distance
     first = [distance, f"old_{distance}", f"new_{distance}", "accuracy", "downstream_accuracy", "precision", "recall"]
-    first += ["rare_recall", "effective_classes", "stored_images", "train_seconds", "memory_bytes"]
+    first += ["rare_recall", "effective_classes", "stored_images", "components", "parameters"]
+    first += ["train_seconds", "memory_bytes"]
     by_age = [name for name in scores.catalogue if name.startswith(("old_", "new_"))]
     forgetting = [name for name in scores.catalogue if name.startswith(("forgetting_", "backward_"))]
     parts = {"": first, "Old tasks and the newest": by_age, "Forgetting": forgetting}

@@ -31,6 +31,7 @@ from diffreplay.stages.tasks import (
     GenerateReplay,
     StoreMoments,
     StoreReplay,
+    TrainGan,
     TrainTask,
     TryPlugins,
 )
@@ -62,6 +63,7 @@ __all__ = [
     "TaskData",
     "TorchStage",
     "TrainClassifier",
+    "TrainGan",
     "TrainJudge",
     "TrainStream",
     "TrainTask",

@@ -142,6 +142,7 @@ class Aggregate(Stage):
         "ddpo": Output("ddpo.parquet", "parquet of each DDPO epoch"),
         "memories": Output("memories.parquet", "parquet of each stream memory after each batch"),
         "trials": Output("trials.parquet", "parquet of DCM's memory at other settings"),
+        "growth": Output("growth.parquet", "parquet of when learners on a stream added components", required=False),
         "examples": Output("examples.parquet", "parquet of small grids of images"),
         "config": Output("config.yaml", "YAML of every setting"),
         "provenance": Output("provenance.json", "JSON of code, versions, devices, data fingerprints and warnings"),

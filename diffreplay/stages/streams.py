@@ -6,7 +6,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Seed
 from diffreplay.config.learning import Model, Train
-from diffreplay.config.stream import Dcm, Experts, LearnerName, MemoryName, Stream
+from diffreplay.config.stream import Dcm, Design, Experts, LearnerName, MemoryName, Stream
 from diffreplay.stages.declaration import Input, Output, Stage, TorchStage
 
 
@@ -67,7 +67,7 @@ class TrainStream(TorchStage):
     }
     outputs = {
         "model": Output(".safetensors", "checkpoint"),
-        "history": Output(".history.parquet", "parquet of each step's loss"),
+        "history": Output(".history.parquet", "parquet of each step's loss, components and images so far"),
     }
     purpose = "training"
 
@@ -81,6 +81,7 @@ class TrainStream(TorchStage):
     train: Train = Train()
     learning_rate: PositiveFloat = 2e-3
     experts: Experts = Experts()
+    design: Design = Design()
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         return self.model.references

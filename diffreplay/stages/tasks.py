@@ -3,14 +3,15 @@
 from collections.abc import Collection
 from typing import Any
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from diffreplay.config.base import Reference, Seed, Share, Use
+from diffreplay.config.base import Count, Reference, Seed, Share, Use
 from diffreplay.config.learning import Model, Sampler, Train
 from diffreplay.config.methods import ADAPTERS, REWARDS, SELECTIONS, Ddpo, Distillation, RewardName, SelectionName
 from diffreplay.config.strategies import Strategy
+from diffreplay.config.stream import Design
 from diffreplay.config.study import Study
-from diffreplay.stages.declaration import Input, ModelStage, Output, Stage
+from diffreplay.stages.declaration import Input, ModelStage, Output, Stage, TorchStage
 
 MOMENTS = "diffreplay.methods.moments:CorrectedDistillation"
 
@@ -117,6 +118,26 @@ class TryPlugins(TrainTask):
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         return (*super().references_with(given), SELECTIONS.get(self.selection, self.selection))
+
+
+class TrainGan(TorchStage):
+    """One task of a conditional GAN."""
+
+    inputs = {name: TrainTask.inputs[name] for name in ("images", "start")}
+    outputs = {name: TrainTask.outputs[name] for name in ("model", "history")}
+    purpose = "training"
+
+    seed: Seed = 0
+    task: PositiveInt = 1
+    steps: Count = 600
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 2e-3
+    max_classes: PositiveInt = 100
+    design: Design = Design()
+    method: Use | None = None
+
+    def references_with(self, given: Collection[str]) -> tuple[str, ...]:
+        return (self.method.use,) if self.method else ()
 
 
 class EstimateFisher(ModelStage):

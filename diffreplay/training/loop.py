@@ -25,7 +25,8 @@ def train(
     stateful: Sequence[LoadedMethod] = (),
 ) -> History:
     """Train `model` in place. `stateful` are those of the methods whose state may change from step to step."""
-    history = History("step", batches.steps, ["loss", "penalty", "gradient_norm"], model.device, optimizer.advice)
+    columns = ["loss", "penalty", "gradient_norm", *model.figures()]
+    history = History("step", batches.steps, columns, model.device, optimizer.advice)
     model.train()
     for index in resumable.steps(history, model, optimizer.adam, stateful, **optimizer.momenta):
         torch.manual_seed(derive_seed(seed, "train", task, index))
@@ -50,6 +51,6 @@ def train(
             method.call("after_update", step)
 
         model.zero_grad()
-        history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm)
+        history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm, **model.figures())
     model.eval()
     return history

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from diffreplay.config.learning import Train
+from diffreplay.config.stream import WASSERSTEIN
 from diffreplay.learners.diffusion.denoiser import Denoiser
 
 MOMENTUM = 0.9
@@ -29,16 +30,21 @@ class Optimizer:
 
     def clip(self) -> Tensor:
         """Returns the gradients' norm as it was."""
-        return nn.utils.get_total_norm([each.grad for each in self._trained if each.grad is not None])
+        return nn.utils.get_total_norm([each.grad for each in self._trained if each.grad is not None]).to(
+            self._trained[0].device
+        )
 
     def step(self, index: int) -> None:
         self.adam.step()
 
 
 class SteadyAdam(Optimizer):
-    def __init__(self, model: nn.Module, rate: float, momentum: float) -> None:
-        self._trained, self.momenta, self.advice = list(model.parameters()), {}, "Lower learners.learning_rate."
-        self.adam = torch.optim.Adam(self._trained, rate, (momentum, 0.999), fused=True)
+    def __init__(self, model: nn.Module, rate: float, learner: str) -> None:
+        self._trained = [weights for weights in model.parameters() if weights.requires_grad]
+        self.momenta, self.advice = {}, "Lower learners.learning_rate."
+        # With Adam's usual momentum, a GAN's two players overshoot each other.
+        betas = (0.5, 0.9) if learner in WASSERSTEIN else (0.5 if learner == "gan" else 0.9, 0.999)
+        self.adam = torch.optim.Adam(self._trained, rate, betas, fused=True)
 
 
 class ScheduledOptimizer(Optimizer):

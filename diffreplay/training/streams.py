@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import torch
 
 from diffreplay.data.image_set import ImageSet
@@ -13,21 +14,17 @@ from diffreplay.learners.diffusion.backbones import new_denoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import TrainStream
-from diffreplay.training.history import History
 from diffreplay.training.loop import train
 from diffreplay.training.optimizer import Optimizer, ScheduledOptimizer, SteadyAdam
 from diffreplay.training.resuming import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser
 from diffreplay.training.stream_batches import StreamBatches
 
-# With Adam's usual 0.9, a GAN's two players overshoot each other.
-MOMENTUM = {"gan": 0.5}
 
-
-def starting_learner(start: Path | None, stream: ImageSet, settings: TrainStream) -> Learner:
+def starting_learner(start: Path | None, stream: ImageSet, timeline: Timeline, settings: TrainStream) -> Learner:
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     if settings.learner != "diffusion":
-        return load_learner(start, settings.learner) if start else _blueprint(settings, stream).build()
+        return load_learner(start, settings.learner) if start else _blueprint(settings, stream, timeline).build()
     return load_denoiser(start, settings.model.references) if start else new_denoiser(settings.model, stream.shape)
 
 
@@ -38,8 +35,9 @@ def train_stream(
     settings: TrainStream,
     hardware: Hardware,
     resumable: Resumable,
-) -> History:
-    batches = StreamBatches(stream, timeline, settings, hardware.device)
+) -> pa.Table:
+    """Returns each step's figures, and how many images had arrived."""
+    batches = StreamBatches(stream, timeline, settings, learner)
     learner.classes |= stream.names
     learner.place(hardware, calls=batches.steps)
     optimizer: Optimizer
@@ -47,17 +45,24 @@ def train_stream(
         learner.train_by(settings.train)
         optimizer = ScheduledOptimizer(learner, settings.train.model_copy(update={"steps": batches.steps}))
     else:
-        optimizer = SteadyAdam(learner, settings.learning_rate, MOMENTUM.get(settings.learner, 0.9))
-    return train(learner, batches, optimizer, resumable, settings.seed, settings.task)
+        optimizer = SteadyAdam(learner, settings.learning_rate, settings.learner)
+    history = train(learner, batches, optimizer, resumable, settings.seed, settings.task)
+    return history.table().append_column("images", [list(map(batches.arrived, range(batches.steps)))])
 
 
-def save_stream_learner(path: Path, learner: Learner, settings: TrainStream) -> None:
+def save_stream_learner(path: Path, learner: Learner, timeline: Timeline, settings: TrainStream) -> None:
     if isinstance(learner, Denoiser):
         save_denoiser(path, learner)
     else:
-        save_learner(path, learner, _blueprint(settings, learner))
+        save_learner(path, learner, _blueprint(settings, learner, timeline))
 
 
-def _blueprint(settings: TrainStream, sized: ImageSet | Learner) -> Blueprint:
-    classes = settings.model.max_classes
-    return Blueprint(learner=settings.learner, shape=sized.shape, max_classes=classes, experts=settings.experts)
+def _blueprint(settings: TrainStream, sized: ImageSet | Learner, timeline: Timeline) -> Blueprint:
+    return Blueprint(
+        learner=settings.learner,
+        shape=sized.shape,
+        max_classes=settings.model.max_classes,
+        experts=settings.experts,
+        design=settings.design,
+        budget=timeline.most_held(),
+    )

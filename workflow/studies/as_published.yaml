@@ -13,3 +13,5 @@ train:
 ddpo:
   epochs: 15
   learning_rate: 0.0001
+learners:
+  steps_per_batch: {vae: 24, gan: 32}

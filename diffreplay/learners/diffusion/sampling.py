@@ -15,12 +15,11 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.pixels import to_bytes
+from diffreplay.learners.requests import labels_and_seeds
 from diffreplay.progress import Progress
 
-SEED_STRIDE = 1_000_003
 # Three steps. From much more noise, a finisher draws its own classes in place of the model's.
 FINISHING, FINISHING_LEVELS = Sampler(steps=25, order=1), 120
-MOST_IMAGES, MOST_BYTES = 10_000_000, 16_000_000_000
 
 
 class Step(NamedTuple):
@@ -111,18 +110,7 @@ def generate(
     model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int, finisher: Denoiser | None = None
 ) -> ImageSet:
     """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
-    total = sum(counts.values())
-    if total > MOST_IMAGES or total * math.prod(model.shape.dimensions) > MOST_BYTES:
-        raise DiffreplayError(
-            f"{total:,} images are past the limit of {MOST_IMAGES:,} images or {MOST_BYTES:,} bytes at a time. "
-            "Ask for fewer of each class."
-        )
-    labels = [label for label, count in counts.items() for _ in range(count)]
-    seeds = [
-        ((seed * SEED_STRIDE + label) * SEED_STRIDE + index) % 2**32
-        for label, count in counts.items()
-        for index in range(count)
-    ]
+    labels, seeds = labels_and_seeds(counts, seed, model.shape)
     pixels = np.empty((len(labels), *model.shape.dimensions), np.uint8)
     batch_size, progress = model.hardware.batch_size(model.shape.size), Progress("image", len(labels))
     for batch in _batches([model.routes.get(label) for label in labels], batch_size):

@@ -10,6 +10,7 @@ from diffreplay.data.image_set import Indices, Pixels
 from diffreplay.data.timeline import NEVER, Timeline
 from diffreplay.errors import DiffreplayError
 from diffreplay.methods.memories.dcm import DynamicClusters
+from diffreplay.methods.memories.fifo import Fifo
 from diffreplay.methods.memories.reservoir import Reservoir
 from diffreplay.methods.memories.spread import Spread
 from diffreplay.seeds import derive_seed
@@ -40,6 +41,8 @@ def make_memory(settings: FillMemory, as_large_as: Timeline | None, study: pa.Ta
     budget = 0 if kind == "none" else as_large_as.most_held() if as_large_as else settings.budget
     if budget is None:
         raise DiffreplayError(f"{kind} needs a budget, or another memory to be as large as.")
+    if kind == "fifo":
+        return Fifo(budget)
     return Spread(budget) if kind == "spread" else Reservoir(budget, derive_seed(settings.seed, "reservoir"))
 
 

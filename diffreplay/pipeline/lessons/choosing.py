@@ -112,6 +112,7 @@ def _check_strategy(study: Study) -> None:
     parts = study.strategy(name)
     reasons = {
         "learns from a stream": parts.memory,
+        "is no diffusion model": parts.learner != "diffusion",
         "needs every earlier picture": parts.replay == "all",
         "needs a reward model that knows the earlier classes": parts.refinement == "teacher"
         or parts.selection == "filter",

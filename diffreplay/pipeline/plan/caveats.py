@@ -29,7 +29,9 @@ def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
             )
     if parts.adapter in ("per_task", "whole_model") and parts.replay in ("stored", "generated"):
         yield "Replayed images go through their own tasks' frozen parts, so they teach nothing. Try adapter: merged."
-    if study.model.pretrained and not parts.has_lora and study.train.learning_rate > GENTLEST_FROM_SCRATCH:
+    if study.model.pretrained and parts.learner == "mergan":
+        yield "A GAN cannot start from model.pretrained, so it learns from scratch."
+    elif study.model.pretrained and not parts.has_lora and study.train.learning_rate > GENTLEST_FROM_SCRATCH:
         yield (
             f"train.learning_rate is {study.train.learning_rate}, a rate for training from scratch, which will undo "
             "the pretrained weights. Start from the preset pretrained.yaml."

@@ -63,7 +63,7 @@ class StreamJobs:
 
     def _train(self, point: int, timeline: list[str], start: list[str]) -> Job:
         study, learner, learners = self.study, self.parts.learner, self.study.learners
-        own: dict[str, object] = {"learning_rate": learners.learning_rate}
+        own: dict[str, object] = {"learning_rate": learners.learning_rate, "design": learners.design_of(learner)}
         if learner == "diffusion":
             own = {"model": study.model, "train": study.train.model_copy(update={"steps": 1})}
         elif learner in CLASSIFIERS:
@@ -75,7 +75,7 @@ class StreamJobs:
                 "task": point,
                 "points": study.stream.points,
                 "learner": learner,
-                "steps_per_batch": getattr(learners.steps_per_batch, learner),
+                "steps_per_batch": getattr(learners.steps_per_batch, learner) * learners.steps_scale,
                 "batch_size": learners.classifier_batch_size if learner in CLASSIFIERS else study.train.batch_size,
                 "compute": study.compute,
                 **own,
@@ -84,7 +84,7 @@ class StreamJobs:
         labels = [self.truth] if learner in CLASSIFIERS else []
         inputs = {"stream": [self.order.output], "timeline": timeline, "labels": labels, "start": start}
         images = int(settings.steps_per_batch * settings.batch_size * USUAL_BATCHES / settings.points)
-        passes = 3 * images if learner == "diffusion" else images
+        passes = 3 * images if learner == "diffusion" else images // 2
         return Job(settings, inputs, self.groundwork.folder, self.name, self._place(point, "model"), passes=passes)
 
     def _evaluate(self, point: int, model: list[str], timeline: list[str]) -> Job:

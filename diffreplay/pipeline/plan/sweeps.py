@@ -15,6 +15,7 @@ from diffreplay.config.study import Study
 from diffreplay.config.sweeps import Point
 from diffreplay.errors import DiffreplayError
 from diffreplay.pipeline.plan.caveats import caveats_of
+from diffreplay.pipeline.plan.gans import GanJobs
 from diffreplay.pipeline.plan.groundwork import Groundwork
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.plan.streams import StreamJobs
@@ -72,7 +73,8 @@ class PointJobs:
         if point.suffix not in self._groundworks:
             self._groundworks[point.suffix] = self._groundwork_of(self._study.at(point))
         groundwork, own = self._groundworks[point.suffix], self._as_seen_by(point.strategy)
-        jobs_of = StreamJobs if own.is_stream else StrategyJobs
+        on_tasks = StrategyJobs if own.strategy(point.strategy).learner == "diffusion" else GanJobs
+        jobs_of = StreamJobs if own.is_stream else on_tasks
         return jobs_of(groundwork.for_seed(seed), point.strategy, seed, own.at(point) if point.changes else own)
 
     def _renamed(self, job: Job, suffix: str) -> Job:

@@ -27,10 +27,13 @@ def upkeep(records: list[Record]) -> pd.DataFrame:
 
 def _carried(jobs: list[Record], lineage: Lineage) -> Iterator[int]:
     """Generated images and teachers are free, since they can be made again from the model and the reward model."""
-    last = [job for job in jobs if job["stage"] == "train_task"][-1]
+    last = [job for job in jobs if job["stage"] in ("train_task", "train_gan")][-1]
+    yield from (pixel_bytes(Path(path)) for path in last["inputs"]["images"][:-1])
+    if last["stage"] == "train_gan":
+        return
     inputs, classifiers = last["inputs"], [path for job in jobs for path in job["inputs"].get("classifier", [])]
     stored = [path for path in inputs["replay"] if lineage.makers.get(path, {}).get("stage") != "generate_replay"]
-    for path in [*inputs["images"][:-1], *stored]:
+    for path in stored:
         yield pixel_bytes(Path(path))
     for path in [*inputs["fisher"], *inputs["moments"], *inputs.get("kept", ()), *classifiers[-1:]]:
         yield tensor_bytes(Path(path))

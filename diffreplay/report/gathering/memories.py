@@ -1,4 +1,4 @@
-"""The tables of a stream's memories. Both are empty for a run of tasks."""
+"""The tables of a stream's memories, and of the learners that grow. All are empty for a run of tasks."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from diffreplay.records import Record
-from diffreplay.report.gathering.lineage import output_table, owner
+from diffreplay.report.gathering.lineage import Lineage, output_table, owner
 
 
 def memory_name(record: Record) -> str:
@@ -38,6 +38,18 @@ def trials_table(records: list[Record]) -> pa.Table:
     return _stacked(
         [output_table(r, "study").to_pandas().assign(study=memory_name(r), seed=r["settings"]["seed"]) for r in studies]
     )
+
+
+def growth_table(records: list[Record]) -> pa.Table:
+    """How many components each learner has had, at its first and last step and wherever that changes."""
+    growths = []
+    for (strategy, seed), jobs in Lineage(records).by_strategy().items():
+        histories = [output_table(job, "history").to_pandas() for job in jobs if job["stage"] == "train_stream"]
+        if histories and "components" in histories[0]:
+            steps = pd.concat(histories)[["images", "components"]].astype(int)
+            shown = (steps["components"].diff() != 0) | (steps["components"].diff(-1) != 0)
+            growths.append(steps[shown].assign(strategy=strategy, seed=seed))
+    return _stacked(growths)
 
 
 def _stacked(frames: list[pd.DataFrame]) -> pa.Table:

@@ -1,0 +1,29 @@
+"""Drawing images from the checkpoint of any learner."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from diffreplay.checkpoints import learner_in
+from diffreplay.config.learning import Sampler
+from diffreplay.data.image_set import ImageSet
+from diffreplay.hardware import Hardware
+from diffreplay.learners.base import Learner
+from diffreplay.learners.blueprint import load_learner
+from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.learners.diffusion.sampling import generate, place_for_sampling
+from diffreplay.learners.networks import LatentGenerator
+from diffreplay.training.state import load_denoiser
+
+
+def load_any(path: Path, trusted: Collection[str] = ()) -> Learner:
+    name = learner_in(path)
+    return load_denoiser(path, trusted) if name == "diffusion" else load_learner(path, name)
+
+
+def draw_with(learner: Learner, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:
+    """Only a diffusion model has a use for the sampler."""
+    if isinstance(learner, Denoiser):
+        place_for_sampling(learner, hardware, counts, sampler)
+        return generate(learner, counts, sampler, seed)
+    assert isinstance(learner, LatentGenerator)
+    return learner.place(hardware).generate(counts, seed)
