@@ -33,13 +33,15 @@ class DynamicClusters:
     def __init__(self, kind: ClusterMemory, threshold: float, settings: Dcm) -> None:
         self._kind, self._threshold, self._settings = kind, threshold, settings
         self._clusters: list[Cluster] = []
+        self._between = np.zeros((1, 1))
+        """Between the prototypes. Where most images start a cluster, working these out anew would be all the cost."""
 
     def offer(self, batch: Pixels, positions: Indices) -> float | None:
         rows = batch.reshape(len(batch), -1) / 127.5 - 1
         if not self._clusters:
             self._start(rows, positions)
             return None
-        to_prototypes = self._to_prototypes(rows)
+        to_prototypes = distances(self._kind, rows, np.stack([cluster.prototype for cluster in self._clusters]))
         signal = float(to_prototypes.min(1).max())
         for index, position in enumerate(positions.tolist()):
             nearest = to_prototypes[index].argmin()
@@ -47,9 +49,11 @@ class DynamicClusters:
                 self._join(self._clusters[nearest], position, to_prototypes[index, nearest])
             else:
                 self._clusters.append(Cluster(rows[index].copy(), {position: 0}))
+                to_prototypes = np.hstack([to_prototypes, distances(self._kind, rows, rows[index, None])])
+                self._between = np.pad(self._between, (0, 1))
+                self._between[-1] = self._between[:, -1] = to_prototypes[index]
                 if len(self._clusters) > self._settings.max_clusters:
-                    self._prune()
-                to_prototypes = self._to_prototypes(rows)
+                    to_prototypes = np.delete(to_prototypes, self._prune(), 1)
         return signal
 
     def clusters(self) -> list[list[int]]:
@@ -69,13 +73,10 @@ class DynamicClusters:
             pick = {"evict_nearest": min, "evict_farthest": max}.get(self._settings.when_full)
             del members[pick(list(members)[1:], key=members.__getitem__) if pick else position]
 
-    def _prune(self) -> None:
-        """Of the two nearest prototypes, drop the one that is nearer to all the others."""
-        between = self._to_prototypes(np.stack([cluster.prototype for cluster in self._clusters]))
-        totals = between.sum(1)
-        np.fill_diagonal(between, np.inf)
-        pair = divmod(int(between.argmin()), len(between))
-        del self._clusters[min(pair, key=totals.__getitem__)]
-
-    def _to_prototypes(self, rows: np.ndarray) -> np.ndarray:
-        return distances(self._kind, rows, np.stack([cluster.prototype for cluster in self._clusters]))
+    def _prune(self) -> int:
+        """Of the two nearest prototypes, drop the one that is nearer to all the others. Returns its place."""
+        apart = self._between + np.diag([np.inf] * len(self._between))
+        dropped = min(divmod(int(apart.argmin()), len(apart)), key=self._between.sum(1).__getitem__)
+        del self._clusters[dropped]
+        self._between = np.delete(np.delete(self._between, dropped, 0), dropped, 1)
+        return dropped
