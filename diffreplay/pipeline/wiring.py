@@ -148,6 +148,9 @@ class Wiring:
             end_waits_on_dead_jobs()
             os.environ.pop(SOCKET_VARIABLE, None)
         else:
+            # The limit is there to spare a cluster. With it, each job that ends leaves a timer that wakes the
+            # scheduler every second for the rest of the run: a fifth of a core in a study of 230 jobs.
+            workflow.scheduler.job_rate_limiter = None
             gpus = visible_gpus()
             if gpus and self.study.compute.device != "cpu":
                 offer_seats(gpus, execution.jobs_per_gpu)
