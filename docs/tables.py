@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -29,6 +29,12 @@ REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl_ts_kl", "cl_r
 ABLATIONS = ("faithful_without_moments", "faithful_at_all_timesteps", "faithful_with_usual_share")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
 QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
+STREAM_COST = ("stored_images", "components", "parameters", "train_seconds")
+OWN_LEARNERS = {
+    **dict.fromkeys(("lts", "mergan_stream", "cgkd_gan"), "wgan"),
+    **dict.fromkeys(("lgm", "cndpm", "cgkd_vae"), "vae"),
+    "cgkd_wae": "wae",
+}
 # Wang et al. 2025, Table 1: FID on MNIST and on FashionMNIST.
 WANG = {
     "joint": (2.6, 5.7),
@@ -103,6 +109,32 @@ def beside_wang() -> Table:
     return by_strategy([*list(WANG)[1:], "faithful_replay"], columns)
 
 
+def rivals() -> Table:
+    table = ranking("rivals", ("fd", "recall", "effective_classes", *STREAM_COST))
+    pairs = {name: (name, "dcm_se") for name in scores_of("rivals").ranked if name != "dcm_se"}
+    return table.with_column("fd less dcm_se's", _paired_distances("rivals", pairs))
+
+
+def rivals_and_their_learners() -> Table:
+    pairs = {name: (name, f"no_memory_{learner}") for name, learner in OWN_LEARNERS.items()}
+    leads = _paired_distances("rivals", pairs)
+    return Table("", ["against", "Δ fd"], {name: [Cell(f"`{b}`"), Cell(leads[name])] for name, (_, b) in pairs.items()})
+
+
+def _paired_distances(run: str, pairs: Mapping[str, tuple[str, str]]) -> dict[str, str]:
+    cells = differences(scores_of(run), list(pairs.values())).rows.values()
+    return {name: f"{cell.text} {cell.note}" for name, (cell, *_) in zip(pairs, cells, strict=True)}
+
+
+def other_streams() -> Table:
+    columns = {}
+    for run, stream in (("rivals_fashion", "Fashion"), ("domains", "colour")):
+        every = final_columns(scores_of(run))
+        titles = [METRICS[name].title for name in ("fd", "stored_images", "components", "train_seconds")]
+        columns |= {f"{stream}: {title}": every[title] for title in titles}
+    return by_strategy([*scores_of("rivals_fashion").ranked, "real"], columns)
+
+
 def stream_classifiers() -> Table:
     scores = scores_of("stream")
     return table_of(scores, scores.classifiers, ("accuracy", "components", "stored_images", *COST))
@@ -165,7 +197,9 @@ TABLES: dict[str, Callable[[], Table]] = {
     "ablation": ablation,
     "weight search": weight_search,
     "wang": beside_wang,
-    "stream": partial(ranking, "stream", ("fd", "precision", "recall", "effective_classes", "stored_images")),
+    "rivals": rivals,
+    "rivals and their learners": rivals_and_their_learners,
+    "other streams": other_streams,
     "stream classifiers": stream_classifiers,
     "rare classes": partial(
         ranking, "rare_classes", ("fd", "rare_recall", "recall", "effective_classes", "stored_images")

@@ -11,11 +11,14 @@ from docs import tables
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STUDIES = {
-    "mnist": ("presets/mnist", "studies/mnist"),
-    "fashion_mnist": ("presets/fashion_mnist", "studies/fashion_mnist"),
-    "weight_search": ("presets/mnist", "studies/weight_search"),
-    "stream": ("presets/stream",),
-    "rare_classes": ("presets/stream", "studies/rare_classes"),
+    "mnist": ("presets/mnist", "studies/mnist", "studies/as_published"),
+    "fashion_mnist": ("presets/fashion_mnist", "studies/fashion_mnist", "studies/as_published"),
+    "weight_search": ("presets/mnist", "studies/weight_search", "studies/as_published"),
+    "stream": ("presets/stream", "studies/as_published"),
+    "rare_classes": ("presets/stream", "studies/rare_classes", "studies/as_published"),
+    "rivals": ("presets/rivals", "studies/rivals"),
+    "rivals_fashion": ("presets/rivals", "studies/rivals_fashion"),
+    "domains": ("presets/rivals", "presets/domains", "studies/domains"),
 }
 
 
@@ -27,7 +30,7 @@ def test_the_tables_are_those_of_the_committed_results(page):
 
 @pytest.mark.parametrize("run", STUDIES)
 def test_the_documented_command_has_the_settings_of_the_committed_results(run):
-    config, files = {}, [f"workflow/{name}.yaml" for name in (*STUDIES[run], "studies/as_published")]
+    config, files = {}, [f"workflow/{name}.yaml" for name in STUDIES[run]]
     assert f"--configfile {' '.join(files)}" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
     for file in files:
         config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))

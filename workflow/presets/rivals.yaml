@@ -14,7 +14,7 @@ memory:
   budget: 1920
   dcm: {se_threshold: 1700, js_threshold: 50}
 learners:
-  # About a minute of one core each, for 54,000 images.
+  # One to two minutes of one core each, for 54,000 images.
   steps_scale: 0.05
 judge:
   steps: 2000
