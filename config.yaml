@@ -318,7 +318,7 @@ learners:
     classifier: 25.6
     # The same.
     experts: 25.6
-  # Multiplies all of those. Lower it for a long stream; a step then may serve several batches.
+  # Multiplies every steps_per_batch. Lower it for a long stream; a step then may serve several batches.
   steps_scale: 1
   # Adam's rate for all learners but diffusion.
   learning_rate: 0.002

@@ -201,3 +201,20 @@ def test_learners_on_a_stream_are_held_to_equal_time_and_not_to_equal_steps():
     assert warnings(60, 70, 55) == []
     (warning,) = warnings(60, 90, 55)
     assert "about 60 s, but reservoir_gan 90 s, so" in warning
+
+
+def test_a_cluster_memory_above_the_others_budget_is_warned_of():
+    study = load_study({"strategies": ["dcm_se", "lts"], "memory": {"budget": 40}})
+    entries = {name: entry_of(study, name, False) for name in study.strategies}
+
+    def warnings(*stored):
+        rows = [
+            {"strategy": name, "seed": 0, "after_task": 1, "task": None, "metric": metric, "value": each, "images": 999}
+            for name, each in zip([*entries, "real"], [*stored, 0], strict=True)
+            for metric in ("fd", "stored_images")
+        ]
+        return list(suspicions.unequal_memory(Scores(pd.DataFrame(rows), entries, True, METRICS)))
+
+    assert warnings(40, 39) == []
+    (warning,) = warnings(234, 39)
+    assert "is 40 images, but some store more (dcm_se 234)" in warning

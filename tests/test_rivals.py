@@ -67,6 +67,15 @@ def at(place):
     return Moment(np.arange(place, place + 8), np.arange(0), None)
 
 
+@pytest.mark.parametrize("name", ["lts", "lgm", "cndpm", "cgkd_vae"])
+def test_a_rival_that_never_used_its_remedy_says_so(name, caplog):
+    stream = stream_of(1, 0, each=288)
+    learned(name, stream, steps_per_batch=1, threshold=0.2)
+    assert "It never" not in caplog.text
+    learned(name, stream, steps_per_batch=1, threshold=1000)
+    assert "It never" in caplog.text and f"learners.thresholds.{name}" in caplog.text
+
+
 def test_fifo_holds_the_latest():
     timeline, _ = follow(Fifo(5), np.zeros((11, 1, 1, 1), np.uint8), 3)
     assert [timeline.held_after(batch).tolist() for batch in (0, 1, 3)] == [

@@ -67,7 +67,8 @@ def test_rivals_store_as_many_images_as_dcm(stream):
 
 def test_the_report_has_the_appendixs_studies(stream):
     page = stream.result("report.html").read_text()
-    assert all(text in page for text in ("signal_dcm_se", "memory_clusters", "dcm_js by λ", "dcm_se by π", "picked"))
+    assert all(text in page for text in ("signal_dcm_se", "memory_clusters", "dcm_js by λ", "dcm_se by π"))
+    assert ">least mismatch<" in page
     final = stream.metrics().query("metric == 'accuracy' and after_task == 2 and task.isna()")
     table = pd.read_csv(stream.result("paper/classifier_ranking.csv"), index_col="name")
     assert table["accuracy"].to_dict() == pytest.approx(final.set_index("strategy")["value"].to_dict())

@@ -141,7 +141,7 @@ class Learners(Settings):
     steps_per_batch: StepsPerBatch = StepsPerBatch()
     """Optimiser steps for each batch that arrives. By default, all generators take about equally long on a CPU."""
     steps_scale: PositiveFloat = Field(default=1, le=100)
-    """Multiplies all of those. Lower it for a long stream; a step then may serve several batches."""
+    """Multiplies every steps_per_batch. Lower it for a long stream; a step then may serve several batches."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's rate for all learners but diffusion."""
     classifier_batch_size: BatchSize = Field(default=10, ge=2)

@@ -95,6 +95,10 @@ class Learner(nn.Module):
         """What the history notes of it after each step."""
         return {}
 
+    def unused_remedy(self) -> str | None:
+        """What it does against forgetting, if it has not yet done so."""
+        return None
+
     def meet(self, moment: Moment) -> list[Indices]:
         """Before each step on a stream: the images to draw a batch from, and any to replay as many from."""
         return [np.concatenate([moment.fresh, moment.held])]

@@ -14,8 +14,8 @@ _TRIAL_HINTS = {
     "clusters": "How many it has at the end.",
     "stored": "Images in it at the end. Fewer is cheaper.",
     "seconds": "To pass the stream through it. Fewer is cheaper.",
-    "mismatch": "The energy distance between the memory and 200 validation images. Lower is better.",
-    "choice": "Where the config leaves λ null, the one of least mismatch is picked.",
+    "mismatch": "The energy distance between the memory and up to 200 validation images. Lower is better.",
+    "choice": "Where the config leaves λ null, the one of least mismatch is used.",
 }
 
 
@@ -72,7 +72,7 @@ def _trial_table(memory: str, varied: str, trials: pd.DataFrame) -> Table:
     decimals = {"clusters": 0, "stored": 0, "seconds": 2, "mismatch": 4}
     rows = {}
     for value, seeds in trials.groupby(varied):
-        picked = Cell("picked" * bool(seeds["picked"].any()))
+        picked = Cell("least mismatch" * bool(seeds["picked"].any()))
         rows[f"{symbol} = {value}"] = [*(summary(seeds[name], places) for name, places in decimals.items()), picked]
     return Table(f"{memory} by {symbol}", [*decimals, "choice"], rows, _TRIAL_HINTS, "trial")
 

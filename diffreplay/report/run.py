@@ -93,6 +93,7 @@ class Run:
             accuracy = self.table("real/classifiers").query("model == 'judge' and metric == 'accuracy'")["value"].item()
             found += suspicions.weak_judge(accuracy, len(self.classes))
         found += [*suspicions.better_than_real(self.scores), *suspicions.unequal_terms(self.scores)]
+        found += suspicions.unequal_memory(self.scores)
         found += suspicions.unequal_time(self.scores)
         return [*found, *(suspicions.collapsed_rewards(self.table("ddpo")) if self.has("ddpo") else ())]
 

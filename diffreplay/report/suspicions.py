@@ -78,6 +78,18 @@ def unequal_terms(scores: Scores) -> Iterator[str]:
             yield f"The strategies differ in their {term}, so the terms are not equal: {odd} against the rest."
 
 
+def unequal_memory(scores: Scores) -> Iterator[str]:
+    """DCM sets its own size, which a budget in images does not bind."""
+    entries = {name: scores.entries[name].terms for name in scores.ranked}
+    if budgets := [budget for terms in entries.values() if isinstance(budget := terms.get("memory budget"), int)]:
+        stored = scores.final("stored_images").groupby("strategy").max().filter(scores.ranked)
+        if listed := ", ".join(f"{name} {each:.0f}" for name, each in stored[stored > max(budgets)].items()):
+            yield (
+                f"memory.budget is {max(budgets)} images, but some store more ({listed}), so the terms are not equal. "
+                "Raise it, or lower memory.dcm.max_clusters."
+            )
+
+
 def unequal_time(scores: Scores) -> Iterator[str]:
     """Between different learners on a stream, where time is what is held equal."""
     seconds = scores.final("train_seconds").groupby("strategy").mean().filter(scores.ranked)

@@ -7,6 +7,7 @@ import torch
 
 from diffreplay.data.image_set import ImageSet
 from diffreplay.data.timeline import Timeline
+from diffreplay.errors import caveat
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import Learner
 from diffreplay.learners.blueprint import Blueprint, load_learner, save_learner
@@ -47,6 +48,11 @@ def train_stream(
     else:
         optimizer = SteadyAdam(learner, settings.learning_rate, settings.learner)
     history = train(learner, batches, optimizer, resumable, settings.seed, settings.task)
+    if batches.arrived(batches.steps - 1) == len(stream) and (remedy := learner.unused_remedy()):
+        caveat(
+            f"It never {remedy}, so its scores are not those of its method. "
+            f"Lower memory.budget or learners.thresholds.{settings.learner}."
+        )
     return history.table().append_column("images", [list(map(batches.arrived, range(batches.steps)))])
 
 

@@ -45,6 +45,9 @@ class Cgkd(LatentGenerator):
     def figures(self) -> dict[str, Tensor]:
         return {"components": self.added + 1}
 
+    def unused_remedy(self) -> str | None:
+        return None if self.added else "froze an expert"
+
     def remembers(self, held: Indices) -> Indices:
         return held[held >= int(self.emptied_at)]
 

@@ -50,6 +50,9 @@ class Cndpm(LatentGenerator):
     def figures(self) -> dict[str, Tensor]:
         return {"components": self.components}
 
+    def unused_remedy(self) -> str | None:
+        return None if self.components > 1 else "added a second expert"
+
     def remembers(self, held: Indices) -> Indices:
         return self.short_term[self.short_term >= 0].numpy(force=True)
 

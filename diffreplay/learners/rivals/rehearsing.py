@@ -32,6 +32,9 @@ class Rehearsing(LatentGenerator):
     def size(self) -> Size:
         return Size.of(1, *self.children())
 
+    def unused_remedy(self) -> str | None:
+        return "took a copy of itself" if self._period and not self.copies else None
+
     def meet(self, moment: Moment) -> list[Indices]:
         if self._period and (due := int(moment.fresh[0]) // self._period) > self.copies:
             self.copies.fill_(due)
