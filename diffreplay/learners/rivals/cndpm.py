@@ -17,7 +17,7 @@ DRAWS = 256
 
 
 class Cndpm(LatentGenerator):
-    """All experts are allocated at the start, so that the saved state keeps its shape. Of a memory it takes the size."""
+    """All experts are allocated at the start, so that the saved state keeps its shape. It takes its memory's size."""
 
     latents = Vae.latents + 1
     components: Tensor
