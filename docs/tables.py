@@ -127,7 +127,7 @@ def _paired_distances(run: str, pairs: Mapping[str, tuple[str, str]]) -> dict[st
 
 
 def other_streams() -> Table:
-    columns = {}
+    columns: dict[str, Column] = {}
     for run, stream in (("rivals_fashion", "Fashion"), ("domains", "colour")):
         every = final_columns(scores_of(run))
         titles = [METRICS[name].title for name in ("fd", "stored_images", "components", "train_seconds")]

@@ -82,3 +82,11 @@ def test_a_packages_own_imports_are_followed(tmp_path):
         path.relative_to(tmp_path).as_posix() for path, _ in fingerprint._module(tmp_path / "pack/sub/mine.py")[1]
     }
     assert reached == {"pack/__init__.py", "pack/a.py", "pack/b.py"}
+
+
+@pytest.mark.parametrize("strategy", ["mergan", "lts"])
+def test_scoring_another_learner_counts_its_code(strategy):
+    jobs = Plan(load_study({"strategies": [strategy], "data": {"tasks": [[0], [1]]}})).jobs.values()
+    scoring = [each for each in jobs if each.name.startswith(strategy) and each.stage.startswith("evaluate")]
+    assert scoring
+    assert all("diffreplay.learners.blueprint:load_learner" in each.settings.references_with(()) for each in scoring)

@@ -14,6 +14,8 @@ LearnerName = Literal["diffusion", "vae", "gan", "wgan", "wae", "classifier", "e
 StepRate = Annotated[float, Field(gt=0, le=10_000)]
 CLASSIFIERS = ("classifier", "experts")
 RIVALS: tuple[Rival, ...] = get_args(Rival)
+# Loaded by name, so that a change to those learners does not rerun the scoring of diffusion models.
+LEARNER_LOADER = "diffreplay.learners.blueprint:load_learner"
 WASSERSTEIN = ("wgan", "mergan", "mergan_stream", "lts", "cgkd_gan")
 _WITH_STUDENT = ("lts", "cgkd_gan", "cgkd_wae", "cgkd_vae")
 _GROWING = ("lgm", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae")

@@ -8,7 +8,7 @@ from diffreplay.config.base import Seed
 from diffreplay.config.learning import Sampler
 from diffreplay.config.metrics import BUILT_IN_MEASURES, Measure
 from diffreplay.config.running import Evaluation
-from diffreplay.config.stream import LearnerName, Stream
+from diffreplay.config.stream import LEARNER_LOADER, LearnerName, Stream
 from diffreplay.config.study import Study
 from diffreplay.stages.declaration import Input, ModelStage, Output, Stage
 
@@ -85,6 +85,10 @@ class Evaluate(Scoring):
     task: PositiveInt = 1
     sampler: Sampler = Sampler()
     draw: NonNegativeInt = 0
+    learner: LearnerName = "diffusion"
+
+    def references_with(self, given: Collection[str]) -> tuple[str, ...]:
+        return (*super().references_with(given), *([] if self.learner == "diffusion" else [LEARNER_LOADER]))
 
 
 class EvaluateStream(Evaluate):
@@ -106,7 +110,6 @@ class EvaluateStream(Evaluate):
     }
 
     stream: Stream = Stream()
-    learner: LearnerName = "diffusion"
 
 
 class ScoreLesson(ModelStage):

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 
 from diffreplay.checkpoints import learner_in
 from diffreplay.config.learning import Sampler
+from diffreplay.config.stream import LEARNER_LOADER
 from diffreplay.data.image_set import ImageSet
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import Learner
-from diffreplay.learners.blueprint import load_learner
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.diffusion.sampling import generate, place_for_sampling
 from diffreplay.learners.networks import LatentGenerator
@@ -17,7 +18,7 @@ from diffreplay.training.state import load_denoiser
 
 def load_any(path: Path, trusted: Collection[str] = ()) -> Learner:
     name = learner_in(path)
-    return load_denoiser(path, trusted) if name == "diffusion" else load_learner(path, name)
+    return load_denoiser(path, trusted) if name == "diffusion" else resolve_name(LEARNER_LOADER)(path, name)
 
 
 def draw_with(learner: Learner, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:

@@ -239,6 +239,7 @@ class StrategyJobs:
             task=task,
             sampler=study.sampler,
             draw=study.evaluation.draw,
+            learner=self.parts.learner,
             measures=groundwork.measures,
             trusted=(*self._trusted(study), *filter(None, [ADAPTERS.get(self.parts.adapter)])),
             compute=study.compute,
