@@ -90,6 +90,11 @@ def weight_search() -> Table:
     return table_of(scores, list(scores.entries), ("fd", "accuracy", "recall"))
 
 
+def family_search() -> Table:
+    scores = scores_of("family_search")
+    return table_of(scores, list(scores.entries), (*DISTANCES, "accuracy", "recall"))
+
+
 def beside_thesis(run: str) -> Table:
     theirs, columns = published_figures().query("after_task == 5 and dataset == @run"), {}
     for their_title, their_metric, metric in (("accuracy", "reward_accuracy", "reward_accuracy"), ("FID", "fid", "fd")):
@@ -196,6 +201,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "against stored": against_stored,
     "ablation": ablation,
     "weight search": weight_search,
+    "family search": family_search,
     "wang": beside_wang,
     "rivals": rivals,
     "rivals and their learners": rivals_and_their_learners,

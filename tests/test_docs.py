@@ -14,6 +14,7 @@ STUDIES = {
     "mnist": ("presets/mnist", "studies/mnist", "studies/as_published"),
     "fashion_mnist": ("presets/fashion_mnist", "studies/fashion_mnist", "studies/as_published"),
     "weight_search": ("presets/mnist", "studies/weight_search", "studies/as_published"),
+    "family_search": ("presets/mnist", "studies/family_search"),
     "stream": ("presets/stream", "studies/as_published"),
     "rare_classes": ("presets/stream", "studies/rare_classes", "studies/as_published"),
     "rivals": ("presets/rivals", "studies/rivals"),
