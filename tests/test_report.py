@@ -185,17 +185,21 @@ def test_the_compare_command(tmp_path):
         Run(tmp_path)
 
 
+def stream_scores(study, metric, values):
+    entries = {name: entry_of(study, name, False) for name in study.strategies}
+    rows = [
+        {"strategy": name, "seed": 0, "after_task": 1, "task": None, "metric": each, "value": value, "images": 999}
+        for name, value in zip([*entries, "real"], [*values, 0], strict=True)
+        for each in ("fd", metric)
+    ]
+    return Scores(pd.DataFrame(rows), entries, True, METRICS)
+
+
 def test_learners_on_a_stream_are_held_to_equal_time_and_not_to_equal_steps():
     study = load_study({"strategies": ["reservoir", "reservoir_gan", "lts"]})
-    entries = {name: entry_of(study, name, False) for name in study.strategies}
 
     def warnings(*seconds):
-        rows = [
-            {"strategy": name, "seed": 0, "after_task": 1, "task": None, "metric": metric, "value": each, "images": 999}
-            for name, each in zip([*entries, "real"], [*seconds, 0], strict=True)
-            for metric in ("fd", "train_seconds")
-        ]
-        scores = Scores(pd.DataFrame(rows), entries, True, METRICS)
+        scores = stream_scores(study, "train_seconds", seconds)
         return [*suspicions.unequal_terms(scores), *suspicions.unequal_time(scores)]
 
     assert warnings(60, 70, 55) == []
@@ -205,15 +209,9 @@ def test_learners_on_a_stream_are_held_to_equal_time_and_not_to_equal_steps():
 
 def test_a_cluster_memory_above_the_others_budget_is_warned_of():
     study = load_study({"strategies": ["dcm_se", "lts"], "memory": {"budget": 40}})
-    entries = {name: entry_of(study, name, False) for name in study.strategies}
 
     def warnings(*stored):
-        rows = [
-            {"strategy": name, "seed": 0, "after_task": 1, "task": None, "metric": metric, "value": each, "images": 999}
-            for name, each in zip([*entries, "real"], [*stored, 0], strict=True)
-            for metric in ("fd", "stored_images")
-        ]
-        return list(suspicions.unequal_memory(Scores(pd.DataFrame(rows), entries, True, METRICS)))
+        return list(suspicions.unequal_memory(stream_scores(study, "stored_images", stored)))
 
     assert warnings(40, 39) == []
     (warning,) = warnings(234, 39)
