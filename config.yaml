@@ -142,7 +142,7 @@ train:
 replay:
   # Images of each class in a generated replay set.
   generated_per_class: 200
-  # For those images, in place of sampler.guidance. At 1 they keep the model's variety, as moments need.
+  # For those images, in place of sampler.guidance. At 1 they keep the model's variety.
   guidance: null
   # Real images of each class that experience replay keeps.
   stored_per_class: 200
@@ -382,6 +382,8 @@ evaluation:
   references_per_class: 1000
   # Where those come from. Tune on validation; report test.
   split: test
+  # If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it.
+  every_task: true
   # Another number scores other samples of the same models. Sweep it to see how much of a score is chance.
   draw: 0
   # Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out.

@@ -9,17 +9,21 @@ import torch
 from toys import TINY, digits, tiny_model
 
 from diffreplay.config.base import Use
+from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Train
 from diffreplay.config.methods import Distillation
 from diffreplay.data.image_set import ImageSet
 from diffreplay.hardware import Hardware
 from diffreplay.learners.base import TrainingStep
+from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.learners.diffusion.objective import OBJECTIVES
 from diffreplay.methods import distillation
 from diffreplay.methods.ewc import Ewc, add_diagonal, add_rank1
 from diffreplay.methods.moments import (
     CorrectedDistillation,
     GaussianDenoiser,
     LowFrequencies,
+    MomentCorrection,
     Moments,
     class_moments,
     unpacked,
@@ -117,16 +121,32 @@ def test_the_gaussian_denoiser_is_the_conditional_mean():
     torch.testing.assert_close(denoiser(noisy[None], torch.tensor([[0.36]]), torch.tensor([0]))[0], expected)
 
 
-def test_the_correction_undoes_a_teachers_error_in_brightness():
-    """From pure noise the best guess is the mean, so the corrected guess must be brighter by what the teacher lost."""
-    dim = digits([3], 200)
-    dim = ImageSet(dim.pixels // 2, dim.labels, dim.names)
-    method = CorrectedDistillation(1, 0, lowest_timestep=999)
-    method.end_task(Task(1, None, ImageSet(dim.pixels + 51, dim.labels, dim.names)))
-    step, answer = distilled(method, dim, [0, 0, 3, 7])
-    clean = -(1 - step.model.shares[999]).sqrt() * (step.target[2:] - answer)
-    torch.testing.assert_close(clean[0], torch.full((1, 28, 28), 0.4), atol=0.01, rtol=0)
-    assert (clean[1] == 0).all()
+def test_from_pure_noise_the_target_is_the_real_mean_whatever_is_replayed():
+    grey, method = np.full((200, 1, 28, 28), 204, np.uint8), CorrectedDistillation(1, 0, lowest_timestep=999)
+    method.end_task(Task(1, None, ImageSet(grey, np.full(200, 3), {3: "grey"})))
+    step, answer = distilled(method, digits([3], 2), [0, 0, 3, 7])
+    clean = step.model.objective.clean(step.noisy, step.target, *step.model.scales(step.timesteps))
+    assert clean[2].mean() == pytest.approx(204 / 127.5 - 1, abs=1e-3)
+    assert (step.target[3] == answer[1]).all()
+
+
+@pytest.mark.parametrize("prediction", OBJECTIVES)
+@pytest.mark.parametrize(("side", "noise_to_signal", "trust"), [(28, 2, 0), (28, 3, 0.5), (28, 9, 1), (56, 4, 0)])
+def test_the_gaussian_takes_over_the_low_frequencies_as_the_noise_grows(prediction, side, noise_to_signal, trust):
+    def frequencies(images):
+        return scipy.fft.dctn(images.numpy()[0, 0], norm="ortho")
+
+    torch.manual_seed(0)
+    model = new_denoiser(TINY.model_copy(update={"prediction": prediction}), ImageShape(size=side))
+    timesteps = (model.shares - 1 / (1 + noise_to_signal**2)).abs().argmin()[None]
+    (answer, noisy), (signal, spread) = torch.randn(2, 1, 1, side, side), model.scales(timesteps)
+    correction = MomentCorrection({3: Moments(torch.zeros(121), torch.eye(121))}, model)
+    corrected = answer + correction(answer, noisy, timesteps, torch.tensor([3]))
+    expected, found = (frequencies(model.objective.clean(noisy, each, signal, spread)) for each in (answer, corrected))
+    # For a standard Gaussian, the best guess is the noisy image times the signal.
+    change = np.zeros_like(expected)
+    change[:11, :11] = (frequencies(signal * noisy) - expected)[:11, :11]
+    np.testing.assert_allclose(found - expected, trust * change, rtol=0.03, atol=1e-4)
 
 
 @pytest.mark.parametrize(("channels", "side"), [(1, 28), (3, 256)])

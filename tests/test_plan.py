@@ -101,6 +101,15 @@ def test_joint_can_skip_the_earlier_tasks():
     ]
 
 
+@pytest.mark.parametrize("strategy", ["faithful_replay", "joint", "mergan"])
+def test_scoring_only_the_last_model_changes_no_other_job(strategy):
+    every, last = (jobs(strategy, evaluation={"every_task": each}) for each in (True, False))
+    assert [job.settings.task for job in last.values() if job.stage == "evaluate"] == [5]
+    assert [job.stage for name, job in every.items() if name not in last] == ["evaluate"] * 4
+    for name, job in last.items():
+        assert job.stage == "aggregate" or (job.settings, job.inputs) == (every[name].settings, every[name].inputs)
+
+
 def test_only_fashion_mnist_gets_the_artifact_class():
     shares = [
         jobs("finetune", data={"source": s})["shared/classifier"].settings.classifier.artifact_share
@@ -158,23 +167,6 @@ def test_splits_have_their_shares_and_follow_the_seed():
     )
     assert {split: len(part) for split, part in first.items()} == {"train": 60, "validation": 10, "test": 30}
     assert set(first["test"]) != set(second["test"])
-
-
-@pytest.mark.parametrize(
-    ("parts", "settings", "message"),
-    [
-        ({}, {"replay": {"generated_per_class": 100}}, "over 124 generated images"),
-        ({}, {"sampler": {"guidance": 2}, "train": {"label_dropout": 0.1}}, "that guidance has changed"),
-        ({"selection": "filter"}, {}, "that the filter has changed"),
-        ({"refinement": "teacher"}, {}, "that the RL teacher has changed"),
-    ],
-)
-def test_the_plan_warns_of_moments_that_cannot_act(parts, settings, message):
-    custom = {"mine": {"base": "faithful_replay", "settings": settings, **parts}}
-    ((text, names),) = Plan(
-        load_study({"strategies": ["faithful_replay", "mine"], "custom_strategies": custom})
-    ).caveats.items()
-    assert message in text and names == ("mine",)
 
 
 def test_the_plan_warns_of_state_that_a_checkpoint_came_without():

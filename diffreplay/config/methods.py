@@ -10,8 +10,6 @@ from diffreplay.config.learning import NOISE_LEVELS
 from diffreplay.errors import suggest
 from diffreplay.plugins import split_reference
 
-# Of a class's moments. In half precision, this many means and the upper triangle of their covariance take 15,748 bytes.
-MOST_COEFFICIENTS = 124
 # The mean of fewer images is too like one of them.
 FEWEST_TO_SUMMARISE = 5
 REWARDS = {name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety")}
@@ -47,7 +45,7 @@ class Replay(Settings):
     generated_per_class: PerClass = 200
     """Images of each class in a generated replay set."""
     guidance: NonNegativeFloat | None = None
-    """For those images, in place of sampler.guidance. At 1 they keep the model's variety, as moments need."""
+    """For those images, in place of sampler.guidance. At 1 they keep the model's variety."""
     stored_per_class: PositiveInt = 200
     """Real images of each class that experience replay keeps."""
     stored_total: PositiveInt | None = None

@@ -23,6 +23,8 @@ class Evaluation(Settings):
     """At most this many held-out real images of each class are compared with them."""
     split: Literal["test", "validation"] = "test"
     """Where those come from. Tune on validation; report test."""
+    every_task: bool = True
+    """If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it."""
     draw: NonNegativeInt = 0
     """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
     downstream_steps: NonNegativeInt = Field(default=DOWNSTREAM_STEPS, le=10_000_000)

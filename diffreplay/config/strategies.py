@@ -53,7 +53,7 @@ class Strategy(Settings):
     selection: Literal["all", "filter"] = "all"
     """Which generated images are replayed: all, or those that the reward model is surest of (filter)."""
     correction: Literal["none", "moments"] = "none"
-    """moments keeps each class's mean and covariance, and corrects what is distilled towards them."""
+    """moments keeps each class's mean and covariance, which teach coarse structure under heavy noise."""
     refinement: Literal["none", "direct", "teacher"] = "none"
     """DDPO after each task: none, direct (the refined model goes on) or teacher (it only makes the replay)."""
     reward: RewardName = "classifier"
@@ -178,7 +178,7 @@ BUILT_IN: dict[str, Strategy] = {
         replay="generated",
         replay_loss="distil",
         correction="moments",
-        settings={"replay": {"batch_share": 0.4}, "distillation": {"weight": 1.0, "lowest_timestep": 300}},
+        settings={"replay": {"batch_share": 0.4}, "distillation": {"weight": 2.0, "lowest_timestep": 100}},
     ),
     **{
         name + suffix: Strategy(memory=memory, learner=learner)
@@ -192,4 +192,10 @@ BUILT_IN: dict[str, Strategy] = {
     "no_memory_wae": Strategy(memory="none", learner="wae"),
     "mergan": Strategy(learner="mergan", replay="generated"),
     "mergan_aligned": Strategy(learner="mergan", replay="generated", replay_loss="distil"),
+}
+# A run's config names a built-in strategy without its settings. These had others in the first release.
+FIRST_RELEASE_STRATEGIES = {
+    "faithful_replay": Strategy.model_validate(
+        {"base": "faithful_replay", "settings": {"distillation": {"weight": 1.0, "lowest_timestep": 300}}}
+    )
 }

@@ -1,7 +1,7 @@
 """Distillation that is corrected by a summary of each class: the mean and covariance of its lowest frequencies.
 
-For Gaussian images the best denoiser is known in closed form. The one for the real moments, less the one for the
-moments of the previous model's own samples, is what it gets wrong to first order. That vanishes as the noise does.
+Under heavy noise a class is nearly Gaussian, and the best denoiser of a Gaussian is known in closed form. There it
+takes the place of the previous model, so that model's errors in layout are not handed on. No sample enters into it.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from diffreplay.config.methods import FEWEST_TO_SUMMARISE, MOST_COEFFICIENTS
+from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import caveat
 from diffreplay.learners.base import TrainingStep
@@ -21,6 +21,10 @@ from diffreplay.methods.distillation import Distillation
 from diffreplay.training.method import Task
 
 IMAGES_PER_BLOCK = 256
+# In half precision, this many means and the upper triangle of their covariance take 15,748 bytes.
+MOST_COEFFICIENTS = 124
+# The share of noise in a 28-pixel image, noise / (signal + noise), over which the Gaussian takes over from the model.
+HANDOVER, TUNED_SIDE = (0.7, 0.8), 28
 
 
 class Moments(NamedTuple):
@@ -47,19 +51,12 @@ class CorrectedDistillation(Distillation):
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
-        if task.replay:
-            real, generated = unpacked(self._packed, task.images.shape.size), class_moments(task.replay)
-            generated = {label: each for label, each in generated.items() if not each.is_diagonal}
-            self._correction = MomentCorrection(real, generated, task.model)
-            if any(label not in generated for label in real.keys() & task.replay.names):
-                task.warn(
-                    f"The moments correct nothing: they need over {MOST_COEFFICIENTS} generated images of a class. "
-                    "Raise replay.generated_per_class."
-                )
+        self._correction = MomentCorrection(unpacked(self._packed, task.images.shape.size), task.model)
 
     def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
         assert self._correction
-        return super()._answer(step, noisy, timesteps, labels) + self._correction(noisy, timesteps, labels)
+        answer = super()._answer(step, noisy, timesteps, labels)
+        return answer + self._correction(answer, noisy, timesteps, labels)
 
     def end_task(self, task: Task) -> None:
         self._packed = with_task(self._packed, task.images, {})
@@ -141,27 +138,28 @@ def unit_for(side: int) -> float:
 
 
 class MomentCorrection:
-    def __init__(self, real: Mapping[int, Moments], generated: Mapping[int, Moments], model: Denoiser) -> None:
-        labels, device = sorted(real.keys() & generated.keys()), model.device
-        # Like is compared with like.
-        generated = {
-            label: generated[label].diagonal() if real[label].is_diagonal else generated[label] for label in labels
-        }
-        self._model, self._labels = model, torch.tensor(labels, device=device)
-        self._frequencies = LowFrequencies(model.shape.channels, model.shape.size, device)
-        self._denoisers = [GaussianDenoiser([each[k] for k in labels], device) for each in (real, generated) if labels]
+    def __init__(self, moments: Mapping[int, Moments], model: Denoiser) -> None:
+        self._model, self._labels = model, torch.tensor(list(moments), device=model.device)
+        self._frequencies = LowFrequencies(model.shape.channels, model.shape.size, model.device)
+        self._gaussians = GaussianDenoiser(list(moments.values()), model.device) if moments else None
 
-    def __call__(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
+    def __call__(self, answer: Tensor, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
         """What to add to the previous model's answer. Zero for a class without moments."""
-        if not self._denoisers:
-            return torch.zeros_like(noisy)
+        if self._gaussians is None:
+            return torch.zeros_like(answer)
         known, rows = (labels[:, None] == self._labels).max(1)
-        shares, coefficients = self._model.shares[timesteps, None], self._frequencies.of(noisy)
-        real, generated = (denoiser(coefficients, shares, rows) for denoiser in self._denoisers)
+        objective, (signal, spread) = self._model.objective, self._model.scales(timesteps)
+        by_model = self._frequencies.of(objective.clean(noisy, answer, signal, spread))
+        by_moments = self._gaussians(self._frequencies.of(noisy), self._model.shares[timesteps, None], rows)
+        change = self._frequencies.as_images(known[:, None] * (by_moments - by_model))
         # How far the clean image moves for each unit that the prediction does.
-        signal, spread = self._model.scales(timesteps)
-        slope = self._model.objective.clean(torch.zeros_like(signal), torch.ones_like(signal), signal, spread)
-        return self._frequencies.as_images(known[:, None] * (real - generated) / slope.flatten(1))
+        slope = objective.clean(torch.zeros_like(signal), torch.ones_like(signal), signal, spread)
+        return self._trust(signal, spread) * change / slope
+
+    def _trust(self, signal: Tensor, spread: Tensor) -> Tensor:
+        """From 0 to 1. The same coarse structure shows through more noise in a larger image."""
+        (start, end), scale = HANDOVER, self._model.shape.size / TUNED_SIDE
+        return ((spread / (scale * signal + spread) - start) / (end - start)).clamp(0, 1)
 
 
 class GaussianDenoiser:

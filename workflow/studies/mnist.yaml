@@ -1,4 +1,4 @@
-# The reference study. Lay it over presets/mnist.yaml. Nothing was tuned on these seeds.
+# The reference study. Lay it over presets/mnist.yaml and tuned.yaml. Nothing was tuned on these seeds.
 run: mnist
 seeds: [1, 2, 3]
 strategies:
@@ -10,24 +10,16 @@ strategies:
   - cl_rl_ts
   - cl_rl_ts_mixed
   - joint
-  - distillation
-  - distillation_ewc
-  - distillation_rank1_ewc
-  - filtered_replay
-  - cl_rl_ts_kl
   - faithful_replay
+  - distillation_tuned
+  - experience_replay_tuned
   - experience_replay_20
-  - faithful_without_moments
-  - faithful_at_all_timesteps
-  - faithful_with_usual_share
+  - generative_replay_tuned
+  - rank1_ewc_tuned
+  - adapters_tuned
+  - filtered_replay
 seeds_by_strategy:
-  faithful_without_moments: [1]
-  faithful_at_all_timesteps: [1]
-  faithful_with_usual_share: [1]
-custom_strategies:
-  # As many bytes as faithful_replay may keep.
-  experience_replay_20: {base: experience_replay, settings: {replay: {stored_per_class: 20}}}
-  # faithful_replay, less one of its parts.
-  faithful_without_moments: {base: faithful_replay, correction: none}
-  faithful_at_all_timesteps: {base: faithful_replay, settings: {distillation: {lowest_timestep: 0}}}
-  faithful_with_usual_share: {base: faithful_replay, settings: {replay: {batch_share: null}}}
+  generative_replay_tuned: [1]
+  rank1_ewc_tuned: [1]
+  adapters_tuned: [1]
+  filtered_replay: [1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from diffreplay.config.methods import MOST_COEFFICIENTS
 from diffreplay.pipeline.plan.tasks import StrategyJobs
 
 GENTLEST_FROM_SCRATCH = 0.005
@@ -11,22 +10,6 @@ _LOST = {"replay": "stored images", "fisher": "Fisher terms", "moments": "moment
 
 def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
     parts, study = jobs.parts, jobs.study
-    if parts.correction == "moments":
-        if study.replay.generated_per_class <= MOST_COEFFICIENTS:
-            yield (
-                f"The moments correct nothing: they need over {MOST_COEFFICIENTS} generated images of a class. "
-                "Raise replay.generated_per_class."
-            )
-        changers = {
-            "guidance": study.replay_sampler.guidance != 1,
-            "the filter": parts.selection == "filter",
-            "the RL teacher": parts.refinement == "teacher",
-        }
-        for name in (name for name, is_on in changers.items() if is_on):
-            yield (
-                f"The moments are compared with a replay set that {name} has changed, so they do not measure the "
-                "error of the model that is distilled, and cannot correct it."
-            )
     if parts.adapter in ("per_task", "whole_model") and parts.replay in ("stored", "generated"):
         yield "Replayed images go through their own tasks' frozen parts, so they teach nothing. Try adapter: merged."
     if study.model.pretrained and parts.learner == "mergan":

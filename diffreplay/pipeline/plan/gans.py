@@ -19,7 +19,7 @@ class GanJobs(StrategyJobs):
             else:
                 continue
             start = [trained.output]
-            yield from (trained, self._evaluate(task, trained, replay=[]))
+            yield from (trained, *self._evaluate(task, trained, replay=[]))
 
     def _gan(self, task: int, images: list[str], start: list[str]) -> Job:
         study, learners = self.study, self.study.learners

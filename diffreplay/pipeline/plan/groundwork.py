@@ -129,7 +129,7 @@ class Groundwork:
             yield self._shared(settings, place="pretrained", outside=partial(self._weights_digest, judge.weights))
 
     def _real(self, place: str, seed: int | None, known: list[str]) -> Job:
-        evaluation = self.study.evaluation.model_copy(update={"draw": 0})
+        evaluation = self.study.evaluation.model_copy(update={"draw": 0, "every_task": True})
         settings = stages.EvaluateReal(
             evaluation=evaluation, measures=self.measures, seed=seed, compute=self.study.compute
         )

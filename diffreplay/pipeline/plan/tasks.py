@@ -54,7 +54,7 @@ class StrategyJobs:
         for task in range(1 if self.study.joint.every_task else last, last + 1):
             jobs = list(self._learn(task, self.groundwork.files("train", until=task), self.inherited))
             yield from jobs
-            yield self._evaluate(task, jobs[-1], replay=[])
+            yield from self._evaluate(task, jobs[-1], replay=[])
 
     def _task_after_task(self) -> Iterator[Job]:
         files, state = self.groundwork.files("train"), self.inherited
@@ -73,7 +73,7 @@ class StrategyJobs:
                 state["replay"] = [replaying[-1].output]
             if self.parts.carries_state:
                 state["kept"] = [job.outputs["state"] for job in learning if isinstance(job.settings, stages.TrainTask)]
-            yield self._evaluate(task, goes_on, state.get("replay", []) if has_next else [])
+            yield from self._evaluate(task, goes_on, state.get("replay", []) if has_next else [])
 
     def _learn(self, task: int, images: list[str], state: State) -> Iterator[Job]:
         """Ends with the job whose model goes on."""
@@ -231,8 +231,10 @@ class StrategyJobs:
         passes = self._sampling(task, settings.per_class * settings.candidates, settings.sampler)
         return Job(settings, {"model": [model], "classifier": picker}, passes=passes)
 
-    def _evaluate(self, task: int, model: Job, replay: list[str]) -> Job:
+    def _evaluate(self, task: int, model: Job, replay: list[str]) -> Iterator[Job]:
         groundwork, study = self.groundwork, self.study
+        if task < len(groundwork.tasks) and not study.evaluation.every_task:
+            return
         settings = stages.Evaluate(
             strategy=self.name,
             seed=self.seed,
@@ -253,7 +255,7 @@ class StrategyJobs:
             "classifier": self._classifier(task),
         }
         passes = self._sampling(task, study.evaluation.samples_per_class, study.sampler)
-        return self._at(Job(settings, inputs, passes=passes), self.name, task, "samples")
+        yield self._at(Job(settings, inputs, passes=passes), self.name, task, "samples")
 
     def _sampling(self, task: int, per_class: int, sampler: Sampler) -> int:
         classes = sum(len(each.classes) for each in self.groundwork.tasks[:task])
