@@ -28,8 +28,8 @@ def study(tmp_path_factory):
         joint={"every_task": False},
         ewc={"samples": 4},
     )
-    for digit in range(4):
-        write_class(project.folder / "images" / str(digit), digit, 250)
+    for digit, count in enumerate([250, 250, 250, 200]):
+        write_class(project.folder / "images" / str(digit), digit, count)
     project.run()
     return project
 
@@ -69,7 +69,7 @@ def test_the_report_names_each_rows_protocol(study):
 
 def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesiss_reward_model(study):
     shutil.copytree(study.folder / "images", study.folder / "changed", ignore=shutil.ignore_patterns("3"))
-    write_class(study.folder / "changed/3", 8, 250)
+    write_class(study.folder / "changed/3", 8, 200)
     strategies = ["honest", "faithful_replay", "cl_rl_ts_kl"]
     targets = [f"results/changed/{name}/seed0/task2/model.safetensors" for name in strategies]
     study.run("--", *targets, run="changed", strategies=strategies, data={"path": "changed"})
@@ -82,8 +82,8 @@ def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesis
 
 
 def test_a_stages_warning_reaches_its_log_and_the_report(study):
-    warning = "The moments correct nothing"
-    assert warning in study.result("logs/faithful_replay/seed0/task2/model.log").read_text()
+    warning = "Classes of up to 124 training images keep a mean and variances"
+    assert warning in study.result("logs/faithful_replay/seed0/task3/moments.log").read_text()
     assert study.result("report.html").read_text().count(f"faithful_replay: {warning}") == 1
 
 

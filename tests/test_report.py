@@ -84,7 +84,7 @@ def test_a_strategy_keeps_its_colour_and_the_built_in_ones_of_a_kind_differ():
 
 
 def test_a_paired_comparison_equals_scipys():
-    scores = Run(REFERENCE / "mnist").scores
+    scores = Run(STORED.with_name("mnist")).scores
     first, second = (scores.final("fd")[name].sort_index() for name in ("faithful_replay", "generative_replay"))
     differences, found = first - second, paired(scores.final("fd"), "faithful_replay", "generative_replay")
     assert found[2:] == pytest.approx(stats.t.interval(0.95, 2, differences.mean(), stats.sem(differences)))
@@ -93,7 +93,7 @@ def test_a_paired_comparison_equals_scipys():
 
 
 def test_one_lucky_seed_does_not_outrank_three():
-    scores = Run(REFERENCE / "fashion_mnist").scores
+    scores = Run(STORED.with_name("fashion_mnist")).scores
     means = scores.final("fd").groupby("strategy").mean()
     for lucky in ("distillation_ewc", "distillation_rank1_ewc"):
         assert means[lucky] < means["distillation"] and scores.ranked.index("distillation") < scores.ranked.index(lucky)
@@ -101,7 +101,7 @@ def test_one_lucky_seed_does_not_outrank_three():
 
 
 def test_the_verdict_shows_the_trade_between_old_and_new_and_a_line_has_the_settings_that_ran():
-    run = Run(REFERENCE / "mnist")
+    run = Run(STORED.with_name("mnist"))
     entries = {name: run.scores.entries[name] for name in ("faithful_replay", "experience_replay", "finetune")}
     said = dict(verdicts(replace(run.scores, entries=entries)))
     assert "faithful_replay ranks first: fd 18.6 (old tasks 30.0, newest 33.5)" in said["Without stored images"]
