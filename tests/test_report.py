@@ -58,6 +58,16 @@ def test_a_stored_run_still_gives_its_report(written):
     assert all(text in page for text in ("Mean ± standard deviation", 'id="thesis"', 'id="teachers"', 'id="ddpo"'))
 
 
+def test_a_run_that_scored_only_its_last_models_has_a_report(tmp_path):
+    folder = variant(tmp_path / "last", evaluation={"every_task": False}).folder
+    for name in ("metrics", "examples"):
+        rows = Run(folder).table(name).query("after_task == 5 or strategy == 'real'")
+        write_table(folder / f"{name}.parquet", pa.Table.from_pandas(rows, preserve_index=False))
+    write_report(Run(folder), folder / "report.html", folder / "paper")
+    page = (folder / "report.html").read_text()
+    assert "after task 5" in page and "after task 4" not in page and 'id="teachers"' not in page
+
+
 def test_the_papers_table_has_the_stored_scores(written):
     final = pd.read_parquet(STORED / "metrics.parquet").query("metric == 'fd' and after_task == 5 and task.isna()")
     expected = final.query("strategy != 'real'").groupby("strategy")["value"].agg(["mean", "std"]).sort_values("mean")

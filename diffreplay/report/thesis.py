@@ -41,7 +41,8 @@ def beside_thesis(run: Run) -> list[Table]:
     def ours(metric: str) -> pd.Series:
         return run.scores.per_task(metric).groupby(["strategy", "after_task"])["value"].mean()
 
-    our_accuracy, tasks = ours("reward_accuracy"), range(1, 6)
+    our_accuracy = ours("reward_accuracy")
+    tasks = our_accuracy[names].index.unique("after_task")
     accuracy = {
         name: [Cell(f"{our_accuracy[name, k]:.2f} / {theirs['reward_accuracy', name, k]:.2f}") for k in tasks]
         for name in names
