@@ -4,11 +4,13 @@ seeds:
 - 2
 - 3
 seeds_by_strategy:
-  faithful_without_moments:
+  generative_replay_tuned:
   - 1
-  faithful_at_all_timesteps:
+  rank1_ewc_tuned:
   - 1
-  faithful_with_usual_share:
+  adapters_tuned:
+  - 1
+  filtered_replay:
   - 1
 strategies:
 - finetune
@@ -19,17 +21,32 @@ strategies:
 - cl_rl_ts
 - cl_rl_ts_mixed
 - joint
-- distillation
-- distillation_ewc
-- distillation_rank1_ewc
-- filtered_replay
-- cl_rl_ts_kl
 - faithful_replay
+- distillation_tuned
+- experience_replay_tuned
 - experience_replay_20
-- faithful_without_moments
-- faithful_at_all_timesteps
-- faithful_with_usual_share
+- generative_replay_tuned
+- rank1_ewc_tuned
+- adapters_tuned
+- filtered_replay
 custom_strategies:
+  experience_replay_tuned:
+    base: experience_replay
+    replay: stored
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: none
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      replay:
+        batch_share: 0.4
   experience_replay_20:
     base: experience_replay
     replay: stored
@@ -40,13 +57,33 @@ custom_strategies:
     reward: classifier
     anchored: false
     penalty: null
+    adapter: none
+    methods: []
     memory: null
     learner: diffusion
     settings:
       replay:
         stored_per_class: 20
-  faithful_without_moments:
-    base: faithful_replay
+        batch_share: 0.4
+  generative_replay_tuned:
+    base: generative_replay
+    replay: generated
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: none
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      replay:
+        batch_share: 0.4
+  distillation_tuned:
+    base: distillation
     replay: generated
     replay_loss: distil
     selection: all
@@ -55,57 +92,67 @@ custom_strategies:
     reward: classifier
     anchored: false
     penalty: null
+    adapter: none
+    methods: []
     memory: null
     learner: diffusion
     settings:
       replay:
         batch_share: 0.4
       distillation:
-        weight: 1.0
-        lowest_timestep: 300
-  faithful_at_all_timesteps:
-    base: faithful_replay
+        weight: 2
+        lowest_timestep: 100
+  rank1_ewc_tuned:
+    base: distillation_rank1_ewc
     replay: generated
     replay_loss: distil
     selection: all
-    correction: moments
+    correction: none
     refinement: none
     reward: classifier
     anchored: false
-    penalty: null
+    penalty: rank1_ewc
+    adapter: none
+    methods: []
     memory: null
     learner: diffusion
     settings:
       replay:
         batch_share: 0.4
       distillation:
-        weight: 1.0
-        lowest_timestep: 0
-  faithful_with_usual_share:
-    base: faithful_replay
-    replay: generated
-    replay_loss: distil
+        weight: 2
+        lowest_timestep: 100
+  adapters_tuned:
+    base: adapters
+    replay: none
+    replay_loss: denoise
     selection: all
-    correction: moments
+    correction: none
     refinement: none
     reward: classifier
     anchored: false
     penalty: null
+    adapter: per_task
+    methods: []
     memory: null
     learner: diffusion
     settings:
-      replay:
-        batch_share: null
-      distillation:
-        weight: 1.0
-        lowest_timestep: 300
+      adapters:
+        rank: 16
+        learning_rate: 0.03
+methods: {}
 sweeps: []
 start_from: null
 data:
   source: mnist
-  path: data/mnist
+  path: null
+  configuration: null
+  labels: null
   image_column: image
   label_column: label
+  fit: crop
+  background: white
+  white_level: null
   classes_per_task: 2
   class_order: null
   tasks: null
@@ -117,25 +164,31 @@ data:
     test: 0.2
     seed: 0
   limits:
-    max_pixels: 64000000
+    max_pixels: 210000000
     max_file_bytes: 100000000
-    max_total_bytes: 4000000000
+    max_total_bytes: null
 model:
+  pretrained: null
+  prediction: flow
   widths:
-  - 16
   - 32
   layers_per_block: 1
   attention_levels: 0
-  norm_groups: 4
+  norm_groups: 8
   patch_size: 2
   class_channels: 0
+  class_maps: null
   max_classes: 100
+  transformer: null
+  backbone: null
+  objective: null
 sampler:
-  steps: 10
+  steps: 8
   eta: 1.0
   guidance: 1.0
+  order: 2
 train:
-  steps: 400
+  steps: 300
   batch_size: 32
   optimizer: muon
   learning_rate: 0.014
@@ -143,8 +196,13 @@ train:
   weight_decay: 0.0
   max_grad_norm: 1.0
   label_dropout: 0.0
+  noise_levels: logit_normal
+  flip: false
+  shift: 0
+  average: 0.0
 replay:
   generated_per_class: 200
+  guidance: null
   stored_per_class: 200
   stored_total: null
   stored_selection: balanced
@@ -158,15 +216,19 @@ ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
   samples: 200
+adapters:
+  rank: 4
+  learning_rate: null
+  c_lora_weight: 1.0
 joint:
   every_task: false
 ddpo:
   estimator: importance_sampling
-  epochs: 15
+  epochs: 8
   inner_epochs: 1
   batches_per_epoch: 2
   batch_size: 40
-  learning_rate: 0.0001
+  learning_rate: 0.0003
   weight_decay: 0.0001
   max_grad_norm: 1.0
   eta: 1.0
@@ -209,17 +271,43 @@ memory:
 learners:
   steps_per_batch:
     diffusion: 24.0
-    vae: 24.0
-    gan: 32.0
+    vae: 96.0
+    gan: 62.0
+    wgan: 50.0
+    wae: 100.0
+    lts: 38.0
+    lgm: 60.0
+    mergan_stream: 42.0
+    cndpm: 32.0
+    cgkd_gan: 36.0
+    cgkd_wae: 62.0
+    cgkd_vae: 64.0
     classifier: 25.6
     experts: 25.6
+  steps_scale: 1.0
   learning_rate: 0.002
   classifier_batch_size: 10
   experts:
     threshold: 0.025
     settling_steps: 120
     max_components: 12
+  thresholds:
+    lts: 4.0
+    lgm: 8.0
+    mergan_stream: 8.0
+    cndpm: 1.4
+    cgkd_gan: 0.2
+    cgkd_wae: 0.2
+    cgkd_vae: 0.2
+  critic_steps: 5
+  max_components: 16
+  draw_from_student: false
+  mergan:
+    steps_ratio: 2.0
+    alignment_weight: 0.001
 judge:
+  network: auto
+  weights: null
   steps: 2000
   batch_size: 64
   learning_rate: 0.002
@@ -227,8 +315,11 @@ evaluation:
   samples_per_class: 200
   references_per_class: 1000
   split: test
+  every_task: true
   draw: 0
+  downstream_steps: 200
   extra_metrics: []
+  custom_metrics: {}
   inception_weights: null
   dino_weights: null
 compute:
