@@ -18,15 +18,18 @@ from diffreplay.report.thesis import published_figures
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
-PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "speed.md", ROOT / "docs" / "extending.md"]
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / "docs" / f"{name}.md" for name in ("results", "stream_results", "speed", "extending")),
+]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion"}
 
 HEADLINE = (
-    *("joint", "experience_replay", "experience_replay_20", "faithful_replay", "distillation_rank1_ewc"),
-    *("distillation", "generative_replay", "cl_rl_ts", "finetune"),
+    *("joint", "experience_replay_tuned", "experience_replay_20", "faithful_replay", "distillation_tuned"),
+    *("generative_replay", "cl_rl_ts", "finetune"),
 )
-REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl_ts_kl", "cl_rl", "cl_rl_mixed")
-ABLATIONS = ("faithful_without_moments", "faithful_at_all_timesteps", "faithful_with_usual_share")
+REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl", "cl_rl_mixed")
+RIVALS = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
 QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
 STREAM_COST = ("stored_images", "components", "parameters", "train_seconds")
@@ -35,12 +38,13 @@ OWN_LEARNERS = {
     **dict.fromkeys(("lgm", "cndpm", "cgkd_vae"), "vae"),
     "cgkd_wae": "wae",
 }
-# Wang et al. 2025, Table 1: FID on MNIST and on FashionMNIST.
-WANG = {
-    "joint": (2.6, 5.7),
-    "distillation": (10.1, 19.1),
-    "distillation_ewc": (14.3, 27.7),
-    "distillation_rank1_ewc": (7.6, 15.4),
+FAMILIES = {
+    "stored replay": ("stored_200", "stored_20"),
+    "generative replay": ("generated_200", "generated_600"),
+    "distillation": ("distilled_light", "distilled_heavy"),
+    "distillation with EWC": ("diagonal", "rank1"),
+    "adapters": ("adapters_4", "adapters_16"),
+    "faithful_replay": ("faithful_300", "faithful_100"),
 }
 
 
@@ -57,61 +61,65 @@ def table_of(scores: Scores, names: Sequence[str], metrics: Sequence[str]) -> Ta
 
 def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence[str] | None = None) -> Table:
     scores = scores_of(run)
-    names = [name for name in scores.ranked if name in (only or scores.ranked) and name not in ABLATIONS]
+    names = [name for name in scores.ranked if name in (only or scores.ranked)]
     table, seeds = table_of(scores, [*names, "real"], metrics), rows_of(seed_counts(scores).values, *names)
     return table.with_column("seeds", seeds.astype(str).to_dict()) if seeds.nunique() > 1 else table
 
 
-def gains(run: str, prefix: str = "") -> Table:
+def gains() -> Table:
     """Each strategy less generative_replay with the same seed. No replay set is made after the last task."""
-    scores, columns = scores_of(run), {}
-    if prefix:
-        scores = replace(scores, metrics=scores.metrics[scores.metrics["after_task"] < scores.last_task])
-    for name in ("reward_accuracy", "accuracy", "reward_gap", "fd", "recall", "train_seconds"):
-        if len(values := scores.final(prefix + name) / METRICS[name].unit):
-            differences = values.sub(values["generative_replay"], level="seed")
-            columns[f"Δ {METRICS[name].title}"] = Column(differences, METRICS[name].decimals)
+    final, columns = scores_of("mnist"), {}
+    earlier = replace(final, metrics=final.metrics[final.metrics["after_task"] < final.last_task])
+    shown = [(final, "", name) for name in ("fd", "accuracy", "recall")]
+    shown += [(earlier, "replay_", name) for name in ("reward_accuracy", "accuracy")]
+    for scores, prefix, name in shown:
+        values, title = scores.final(prefix + name), f"{'replay set: ' if prefix else ''}Δ {METRICS[name].title}"
+        columns[title] = Column(values.sub(values["generative_replay"], level="seed"), METRICS[name].decimals)
     return by_strategy(REFINED, columns)
 
 
-def against_stored() -> Table:
-    pairs = [("faithful_replay", other) for other in ("experience_replay", "experience_replay_20", "distillation")]
-    return differences(scores_of("mnist"), pairs)
+def against_rivals() -> Table:
+    rows = {}
+    for run, title in (DATA_SETS | {"ten_tasks": "ten tasks"}).items():
+        for rival in filter(scores_of(run).entries.__contains__, RIVALS):
+            table = differences(scores_of(run), [("faithful_replay", rival)])
+            (rows[f"{title}: {rival}"],) = table.rows.values()
+    return table._replace(rows=rows)
 
 
-def ablation() -> Table:
-    scores = scores_of("mnist")
-    scores = replace(scores, metrics=scores.metrics.query("seed == 1"))
-    return table_of(scores, ["joint", "faithful_replay", *ABLATIONS, "distillation"], QUALITY)
+def on_top() -> Table:
+    pairs = [(name, "faithful_replay") for name in ("faithful_rl", "faithful_filter")]
+    return differences(scores_of("fashion_mnist"), pairs)
 
 
-def weight_search() -> Table:
-    scores = scores_of("weight_search")
-    return table_of(scores, list(scores.entries), ("fd", "accuracy", "recall"))
+def other_terms() -> Table:
+    columns = {}
+    for run, title in {"mnist": "as above", "finer_sampler": "5 × sampler", "longer_training": "4 × training"}.items():
+        for name in ("fd", "old_fd", "recall"):
+            values = scores_of(run).final(name).xs(1, level="seed", drop_level=False)
+            columns[f"{title}: {METRICS[name].title}"] = Column(values, METRICS[name].decimals)
+    return by_strategy(scores_of("longer_training").ranked, columns)
 
 
 def family_search() -> Table:
-    scores = scores_of("family_search")
-    return table_of(scores, list(scores.entries), (*DISTANCES, "accuracy", "recall"))
+    distances = scores_of("family_search").final("fd").droplevel("seed").sort_values()
+    rows = {
+        family: [Cell(f"`{name}` {value:.1f}") for name, value in distances.items() if name.startswith(starts)]
+        for family, starts in FAMILIES.items()
+    }
+    return Table("", ["best", "second", "third", "fourth"], rows)
 
 
-def beside_thesis(run: str) -> Table:
-    theirs, columns = published_figures().query("after_task == 5 and dataset == @run"), {}
-    for their_title, their_metric, metric in (("accuracy", "reward_accuracy", "reward_accuracy"), ("FID", "fid", "fd")):
-        ours = scores_of(run).per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
-        published = theirs[theirs["metric"] == their_metric].set_index("strategy")["value"]
-        columns[f"our {METRICS[metric].title}"] = Column(ours, METRICS[metric].decimals)
-        columns[f"the thesis's {their_title}"] = Column(published, METRICS[metric].decimals)
-    return by_strategy(theirs["strategy"].unique(), columns)
-
-
-def beside_wang() -> Table:
+def beside_thesis() -> Table:
     columns = {}
-    published = pd.DataFrame(WANG, list(DATA_SETS)).T.rename_axis("strategy")
     for run, title in DATA_SETS.items():
-        (columns[f"{title}, ours"],) = ratio_to_joint(scores_of(run)).values()
-        columns[f"{title}, Wang et al."] = Column(published[run] / published.loc["joint", run], 2)
-    return by_strategy([*list(WANG)[1:], "faithful_replay"], columns)
+        theirs = published_figures().query("after_task == 5 and dataset == @run")
+        for name, their_metric, metric in (("accuracy", "reward_accuracy", "reward_accuracy"), ("FID", "fid", "fd")):
+            ours = scores_of(run).per_task(metric).query("after_task == 5").groupby("strategy")["value"].mean()
+            published = theirs[theirs["metric"] == their_metric].set_index("strategy")["value"]
+            columns[f"{title}: our {metric.removeprefix('reward_')}"] = Column(ours, METRICS[metric].decimals)
+            columns[f"{title}: its {name}"] = Column(published, METRICS[metric].decimals)
+    return by_strategy(theirs["strategy"].unique(), columns)
 
 
 def rivals() -> Table:
@@ -195,14 +203,13 @@ def memories() -> Table:
 TABLES: dict[str, Callable[[], Table]] = {
     "headline": partial(ranking, "mnist", (*DISTANCES, "accuracy", "recall", *COST), HEADLINE),
     **{run: partial(ranking, run) for run in DATA_SETS},
-    **{f"{run} gains": partial(gains, run) for run in DATA_SETS},
-    **{f"{run} replay gains": partial(gains, run, "replay_") for run in DATA_SETS},
-    **{f"{run} thesis": partial(beside_thesis, run) for run in DATA_SETS},
-    "against stored": against_stored,
-    "ablation": ablation,
-    "weight search": weight_search,
+    "ten tasks": partial(ranking, "ten_tasks"),
+    "gains": gains,
+    "thesis": beside_thesis,
+    "against rivals": against_rivals,
+    "on top": on_top,
+    "other terms": other_terms,
     "family search": family_search,
-    "wang": beside_wang,
     "rivals": rivals,
     "rivals and their learners": rivals_and_their_learners,
     "other streams": other_streams,

@@ -11,8 +11,11 @@ from docs import tables
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STUDIES = {
-    "mnist": ("presets/mnist", "studies/mnist", "studies/as_published"),
-    "fashion_mnist": ("presets/fashion_mnist", "studies/fashion_mnist", "studies/as_published"),
+    "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/fashion_mnist"),
+    **{
+        run: ("presets/mnist", "studies/tuned", f"studies/{run}")
+        for run in ("mnist", "ten_tasks", "finer_sampler", "longer_training")
+    },
     "weight_search": ("presets/mnist", "studies/weight_search", "studies/as_published"),
     "family_search": ("presets/mnist", "studies/family_search"),
     "stream": ("presets/stream", "studies/as_published"),
@@ -32,7 +35,7 @@ def test_the_tables_are_those_of_the_committed_results(page):
 @pytest.mark.parametrize("run", STUDIES)
 def test_the_documented_command_has_the_settings_of_the_committed_results(run):
     config, files = {}, [f"workflow/{name}.yaml" for name in STUDIES[run]]
-    assert f"--configfile {' '.join(files)}" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert f"--configfile {' '.join(files)}" in "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for file in files:
         config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))
     stored = Run(tables.REFERENCE / run).study

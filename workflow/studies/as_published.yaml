@@ -1,4 +1,4 @@
-# The network and recipe behind results/reference: those of commit 9b9ea28's presets. Lay it over a study.
+# The network and recipe of commit 9b9ea28's presets, for the runs in results/reference that are from it. Lay it over a study.
 model:
   prediction: velocity
   widths: [16, 32]

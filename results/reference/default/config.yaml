@@ -19,6 +19,7 @@ data:
   labels: null
   image_column: image
   label_column: label
+  fit: crop
   background: white
   white_level: null
   classes_per_task: 2
@@ -36,6 +37,7 @@ data:
     max_file_bytes: 100000000
     max_total_bytes: null
 model:
+  pretrained: null
   prediction: flow
   widths:
   - 32
@@ -64,9 +66,12 @@ train:
   max_grad_norm: 1.0
   label_dropout: 0.0
   noise_levels: logit_normal
+  flip: false
+  shift: 0
   average: 0.0
 replay:
   generated_per_class: 200
+  guidance: null
   stored_per_class: 200
   stored_total: null
   stored_selection: balanced
@@ -80,6 +85,10 @@ ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
   samples: 200
+adapters:
+  rank: 4
+  learning_rate: null
+  c_lora_weight: 1.0
 joint:
   every_task: true
 ddpo:
@@ -131,16 +140,40 @@ memory:
 learners:
   steps_per_batch:
     diffusion: 24.0
-    vae: 24.0
-    gan: 32.0
+    vae: 96.0
+    gan: 62.0
+    wgan: 50.0
+    wae: 100.0
+    lts: 38.0
+    lgm: 60.0
+    mergan_stream: 42.0
+    cndpm: 32.0
+    cgkd_gan: 36.0
+    cgkd_wae: 62.0
+    cgkd_vae: 64.0
     classifier: 25.6
     experts: 25.6
+  steps_scale: 1.0
   learning_rate: 0.002
   classifier_batch_size: 10
   experts:
     threshold: 0.025
     settling_steps: 120
     max_components: 12
+  thresholds:
+    lts: 4.0
+    lgm: 8.0
+    mergan_stream: 8.0
+    cndpm: 1.4
+    cgkd_gan: 0.2
+    cgkd_wae: 0.2
+    cgkd_vae: 0.2
+  critic_steps: 5
+  max_components: 16
+  draw_from_student: false
+  mergan:
+    steps_ratio: 2.0
+    alignment_weight: 0.001
 judge:
   network: auto
   weights: null
@@ -151,6 +184,7 @@ evaluation:
   samples_per_class: 100
   references_per_class: 1000
   split: test
+  every_task: true
   draw: 0
   downstream_steps: 200
   extra_metrics: []
