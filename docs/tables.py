@@ -94,7 +94,7 @@ def on_top() -> Table:
 
 def other_terms() -> Table:
     columns = {}
-    for run, title in {"mnist": "as above", "finer_sampler": "5 × sampler", "longer_training": "4 × training"}.items():
+    for run, title in {"mnist": "as above", "finer_sampler": "finer", "longer_training": "longer"}.items():
         for name in ("fd", "old_fd", "recall"):
             values = scores_of(run).final(name).xs(1, level="seed", drop_level=False)
             columns[f"{title}: {METRICS[name].title}"] = Column(values, METRICS[name].decimals)

@@ -193,9 +193,7 @@ BUILT_IN: dict[str, Strategy] = {
     "mergan": Strategy(learner="mergan", replay="generated"),
     "mergan_aligned": Strategy(learner="mergan", replay="generated", replay_loss="distil"),
 }
-# A run's config names a built-in strategy without its settings. These had others in the first release.
-FIRST_RELEASE_STRATEGIES = {
-    "faithful_replay": Strategy.model_validate(
-        {"base": "faithful_replay", "settings": {"distillation": {"weight": 1.0, "lowest_timestep": 300}}}
-    )
-}
+# A run's config names a built-in strategy without its settings, and this one had others in the first release.
+FIRST_FAITHFUL_REPLAY = Strategy(
+    base="faithful_replay", settings={"distillation": {"weight": 1.0, "lowest_timestep": 300}}
+)

@@ -14,7 +14,7 @@ from diffreplay.config.files import read_config_file
 from diffreplay.config.learning import FIRST_RELEASE
 from diffreplay.config.loading import validate
 from diffreplay.config.metrics import with_custom
-from diffreplay.config.strategies import FIRST_RELEASE_STRATEGIES
+from diffreplay.config.strategies import FIRST_FAITHFUL_REPLAY
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError
@@ -82,9 +82,12 @@ class Run:
         study, metrics, keepers = self.study, self.table("metrics"), self.provenance.get("keep_pictures", ())
         if not (study.is_stream or metrics["metric"].eq("old_fd").any()):
             metrics = pd.concat([metrics, old_and_new(metrics)], ignore_index=True)
-        if "order" not in self.config.get("sampler", ()):  # which every later release writes
-            study = study.model_copy(update={"custom_strategies": FIRST_RELEASE_STRATEGIES | study.custom_strategies})
         entries = {name: entry_of(study, name, name in keepers) for name in study.strategies}
+        # Every later release writes sampler.order.
+        if "faithful_replay" in entries and "order" not in self.config.get("sampler", ()):
+            strategies = study.custom_strategies | {"first_faithful_replay": FIRST_FAITHFUL_REPLAY}
+            as_it_ran = study.model_copy(update={"custom_strategies": strategies})
+            entries["faithful_replay"] = entry_of(as_it_ran, "first_faithful_replay", keeps_pictures=False)
         return Scores(metrics, entries, study.is_stream, with_custom(study.evaluation.custom_metrics))
 
     @cached_property

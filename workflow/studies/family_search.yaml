@@ -56,7 +56,9 @@ custom_strategies:
   adapters_16: {base: adapters, settings: {adapters: {rank: 16}}}
   adapters_16_fast: {base: adapters, settings: {adapters: {rank: 16, learning_rate: 0.03}}}
 
-  faithful_300: {base: faithful_replay, settings: {replay: &by_classes {batch_share: null}}}
-  faithful_300_share: {base: faithful_replay}
+  faithful_300:
+    base: faithful_replay
+    settings: {distillation: &coarse {weight: 1.0, lowest_timestep: 300}, replay: &by_classes {batch_share: null}}
+  faithful_300_share: {base: faithful_replay, settings: {distillation: *coarse}}
   faithful_100: {base: faithful_replay, settings: {distillation: *heavy, replay: *by_classes}}
   faithful_100_share: {base: faithful_replay, settings: {distillation: *heavy}}
