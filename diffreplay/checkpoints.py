@@ -10,7 +10,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import atomic
+from diffreplay.files import atomic, follow_umask
 
 FORMAT_VERSION = 1
 # One key, because safetensors writes several in a random order and equal results should be equal files.
@@ -44,6 +44,7 @@ def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], descripti
             save_file(arrays, partial, metadata={_KEY: json.dumps(header, ensure_ascii=False)})
         except SafetensorError as error:
             raise OSError(error) from error
+        follow_umask(partial)
         # Filled in afterwards, so that the file never has to be in memory as a whole.
         with partial.open("rb+") as file:
             start = _data_start(file.read(8))

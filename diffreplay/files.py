@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from diffreplay.errors import DiffreplayError
@@ -31,6 +31,16 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise DiffreplayError(f"Cannot write {path}: {error.strerror or error}") from None
+
+
+def follow_umask(path: Path) -> None:
+    """Give a file the mode of any new one. safetensors 0.8 writes files that only their owner may read."""
+    # The umask can only be read by setting it.
+    umask = os.umask(0o077)
+    os.umask(umask)
+    # Some mounted drives have no modes.
+    with suppress(PermissionError):
+        path.chmod(0o666 & ~umask)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -54,6 +54,17 @@ def test_the_model_cards_snippet_gives_the_images_of_the_sample_command(command,
     assert np.abs(np.fromfile(in_tmp / "my model/pixels", np.uint8).astype(int) - expected.ravel()).max() <= 1
 
 
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_the_umask_decides_who_may_read_a_checkpoint_and_an_export(command, in_tmp, umask, mode):
+    before = os.umask(umask)
+    try:
+        save_denoiser(in_tmp / "model.safetensors", tiny_model())
+        command("export", "model.safetensors", "out")
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in in_tmp.rglob("*.safetensors")] == [mode, mode]
+
+
 def test_a_grid_a_folder_and_the_api_give_the_same_images(command, in_tmp):
     for out in ("grid.PNG", "out"):
         command("sample", "model.safetensors", "--per-class", "3", "--seed", "5", "--out", out)

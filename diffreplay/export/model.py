@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from diffreplay.config.learning import NOISE_LEVELS, PROCESSES
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import writing
+from diffreplay.files import follow_umask, writing
 from diffreplay.learners.diffusion.backbones import PretrainedDenoiser, UNetDenoiser
 from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.learners.requests import SEED_STRIDE
@@ -56,6 +56,8 @@ def _write(model: Denoiser, folder: Path) -> None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
     (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())
     (folder / "model_index.json").write_text(json.dumps(index), encoding="utf-8")
+    for weights in folder.rglob("*.safetensors"):
+        follow_umask(weights)
 
 
 def _write_parts(model: Denoiser, folder: Path) -> dict[str, dict[str, Any]]:
