@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / "docs" / f"{name}.md" for name in ("results", "stream_results", "speed", "extending")),
+    *(ROOT / "docs" / f"{name}.md" for name in ("results", "tuning", "stream_results", "speed", "extending")),
 ]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion"}
 
