@@ -82,7 +82,7 @@ def test_a_lesson_picks_its_recipe_and_says_why(tmp_path, monkeypatch, caplog):
     assert picked()[1] == "photos" and picked()[0].train.flip and "needs a GPU or --minutes" in caplog.text
     assert picked(minutes=1000)[0].model.pretrained and picked(minutes=1000, model={"widths": [8]})[1] == "photos"
     monkeypatch.setattr(recipes, "visible_gpus", lambda: ["0"])
-    assert picked()[1] == "pretrained"
+    assert picked()[1] == "pretrained" and picked()[0].train.steps >= 2000
     monkeypatch.setattr(fetch, unreachable)
     assert picked()[1] == "photos" and "cannot be downloaded" in caplog.text
 

@@ -177,6 +177,17 @@ def test_the_plan_warns_of_state_that_a_checkpoint_came_without():
     assert "has no stored images" in text and names == ("experience_replay",)
 
 
+def test_the_plan_warns_of_a_setting_that_a_built_in_strategy_has_its_own_value_for():
+    custom = {
+        "inherits": {"base": "faithful_replay"},
+        "chooses": {"base": "faithful_replay", "settings": {"distillation": {"weight": 3}}},
+    }
+    config = {"strategies": ["distillation", "faithful_replay", *custom], "custom_strategies": custom}
+    assert Plan(load_study(config | {"replay": {"batch_share": 0.4}})).caveats == {}
+    ((text, names),) = Plan(load_study(config | {"distillation": {"weight": 1}})).caveats.items()
+    assert text.startswith("distillation.weight stays 2.0") and names == ("faithful_replay", "inherits")
+
+
 def test_the_plan_warns_of_a_sweep_over_a_method_that_a_strategy_lacks():
     config = {"strategies": ["finetune"], "methods": {"si": "si.py:Si"}, "sweeps": [{"values": {"methods.si.a": [1]}}]}
     assert Plan(load_study(config)).caveats == {

@@ -14,11 +14,10 @@ from diffreplay.config.study import Study
 from diffreplay.data.sources.catalogue import source_at
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import Manifest, Recipe
-from diffreplay.pipeline.lessons.recipes import Look, look_at, pick_recipe, settings_of
+from diffreplay.pipeline.lessons.recipes import Look, look_at, pick_recipe, settings_of, steps_per_class
 from diffreplay.pipeline.plan.start import Start
 
 DEFAULT_STRATEGY = "faithful_replay"
-STEPS_PER_CLASS = 200
 # More threads than this gain little on so small a network.
 MOST_THREADS = 8
 _OF_A_STUDY = ("run", "strategies", "seeds_by_strategy", "sweeps", "start_from")
@@ -49,14 +48,13 @@ def lesson_study(
     recipe, reason = _recipe(look, start, earlier, minutes, own)
     logger.info("The recipe is '%s': %s.", recipe, reason)
     preset = settings_of(recipe)
-    per_class = preset["train"]["steps"] // 2 if preset else STEPS_PER_CLASS * (2 if has_colour else 1)
     chosen: dict[str, Any] = {
         "data": {
             "image_size": 28 if look.side <= 28 and recipe == "default" else 32,
             "channels": 3 if has_colour else 1,
         },
         "model": {"max_classes": max(Model().max_classes, 2 * classes)},
-        "train": {"steps": per_class * max(classes, 2)},
+        "train": {"steps": steps_per_class(recipe, has_colour) * max(classes, 2)},
         "compute": {"threads": min(_cores(), MOST_THREADS)},
     }
     # A network of the user's own choosing takes nothing from the preset's.

@@ -8,7 +8,7 @@ from diffreplay.config.study import Study
 from diffreplay.data.tasks import form_tasks
 from diffreplay.lesson_folder import FEATURES, YARDSTICK, Manifest
 from diffreplay.model_header import BASE, describe_model, shared_base
-from diffreplay.pipeline.plan.caveats import caveats_of
+from diffreplay.pipeline.plan.caveats import caveats_of, overruled
 from diffreplay.pipeline.plan.checks import check_capacity, check_extras
 from diffreplay.pipeline.plan.groundwork import Groundwork
 from diffreplay.pipeline.plan.job import Job
@@ -25,7 +25,8 @@ class LessonJobs:
         check_extras(study)
         groundwork = Groundwork(study, tasks, str(folder), start, holds_out=False)
         strategy = StrategyJobs(groundwork, self.name, study.seeds[0], study.as_seen_by(self.name))
-        self.caveats, self.pictures = list(caveats_of(strategy)), Path(groundwork.files("train")[0])
+        self.caveats = [*overruled(study, self.name), *caveats_of(strategy)]
+        self.pictures = Path(groundwork.files("train")[0])
         *learning, evaluation = strategy
         assert isinstance(evaluation.settings, stages.Evaluate)
 

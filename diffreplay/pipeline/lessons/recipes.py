@@ -20,6 +20,9 @@ GREY_TOLERANCE = 8
 MOST_PLAIN_IN_A_PHOTOGRAPH = 0.25
 # On a CPU, the pretrained model learns from some thousands of pictures in this time. In four, it loses to a new one.
 PRETRAINED_MINUTES_PER_CLASS = 60
+# As many as a CPU takes in that time. The preset's own are too few for the model to learn to heed a class.
+PRETRAINED_STEPS_ON_A_GPU = 1000
+STEPS_PER_CLASS = 200
 
 
 class Look(NamedTuple):
@@ -64,6 +67,14 @@ def pick_recipe(look: Look, minutes: float | None, may_be_pretrained: bool) -> t
     except OSError:
         return "photos", f"these look like photographs, and {name} cannot be downloaded"
     return "pretrained", f"these look like photographs, and there is {'a GPU' if visible_gpus() else 'time'} for {name}"
+
+
+def steps_per_class(recipe: Recipe, has_colour: bool) -> int:
+    if recipe == "default":
+        return STEPS_PER_CLASS * (2 if has_colour else 1)
+    if recipe == "pretrained" and visible_gpus():
+        return PRETRAINED_STEPS_ON_A_GPU
+    return int(settings_of(recipe)["train"]["steps"]) // 2
 
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from diffreplay.config.strategies import BUILT_IN
+from diffreplay.config.study import Study
 from diffreplay.pipeline.plan.tasks import StrategyJobs
 
 GENTLEST_FROM_SCRATCH = 0.005
@@ -27,3 +29,16 @@ def caveats_of(jobs: StrategyJobs) -> Iterator[str]:
             yield f"start_from has no {each} beside it, so its classes go without that protection."
     if parts.replay == "all" and parts.methods and not jobs.start:
         yield "With replay: all, every task starts from scratch, so no method's state is carried to the next."
+
+
+def overruled(study: Study, name: str) -> Iterator[str]:
+    """The settings that the user has changed, and that a built-in strategy has its own values for."""
+    base = study.strategy(name).base or name
+    for section, values in (BUILT_IN[base].settings if base in BUILT_IN else {}).items():
+        asked, seen = (getattr(each, section) for each in (study, study.as_seen_by(name)))
+        for key, own in values.items():
+            if getattr(seen, key) == own and getattr(asked, key) not in (own, getattr(type(asked)(), key)):
+                yield (
+                    f"{section}.{key} stays {own}, which is part of {base}. To change it, set it in the settings of a "
+                    f"custom strategy with base: {base}."
+                )

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from diffreplay.config.study import Study
 from diffreplay.config.sweeps import Point
 from diffreplay.errors import DiffreplayError
-from diffreplay.pipeline.plan.caveats import caveats_of
+from diffreplay.pipeline.plan.caveats import caveats_of, overruled
 from diffreplay.pipeline.plan.gans import GanJobs
 from diffreplay.pipeline.plan.groundwork import Groundwork
 from diffreplay.pipeline.plan.job import Job
@@ -63,7 +63,9 @@ class PointJobs:
         jobs = self._strategy(point, seed=0)
         swept = {key.split(".")[1] for key in point.changes if key.startswith("methods.")}
         idle = [f"It does not use the method '{name}' that is swept." for name in swept.difference(jobs.parts.methods)]
-        return [*sorted(idle), *(caveats_of(jobs) if isinstance(jobs, StrategyJobs) else ())]
+        # A sweep's values win over a strategy's own.
+        ignored = () if point.changes else overruled(self._study, point.strategy)
+        return [*sorted(idle), *ignored, *(caveats_of(jobs) if isinstance(jobs, StrategyJobs) else ())]
 
     def _as_a_study_of_its_own(self, point: Point, seed: int) -> list[Job]:
         jobs = self._strategy(point, seed)
