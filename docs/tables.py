@@ -11,6 +11,7 @@ import pandas as pd
 
 from diffreplay.config.metrics import METRICS
 from diffreplay.report.cells import Cell, Column, Table, by_strategy
+from diffreplay.report.pairing import paired
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores, rows_of
 from diffreplay.report.tables import differences, final_columns, ratio_to_joint, seed_counts
@@ -29,7 +30,7 @@ HEADLINE = (
     *("generative_replay", "cl_rl_ts", "finetune"),
 )
 REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl", "cl_rl_mixed")
-RIVALS = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned")
+RIVALS = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned", "generative_replay")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
 QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
 STREAM_COST = ("stored_images", "components", "parameters", "train_seconds")
@@ -67,21 +68,23 @@ def ranking(run: str, metrics: Sequence[str] = (*QUALITY, *COST), only: Sequence
 
 
 def gains() -> Table:
-    """Each strategy less generative_replay with the same seed. No replay set is made after the last task."""
-    final, columns = scores_of("mnist"), {}
+    """No replay set is made after the last task."""
+    final = scores_of("mnist")
     earlier = replace(final, metrics=final.metrics[final.metrics["after_task"] < final.last_task])
-    shown = [(final, "", name) for name in ("fd", "accuracy", "recall")]
-    shown += [(earlier, "replay_", name) for name in ("reward_accuracy", "accuracy")]
-    for scores, prefix, name in shown:
-        values, title = scores.final(prefix + name), f"{'replay set: ' if prefix else ''}Δ {METRICS[name].title}"
-        columns[title] = Column(values.sub(values["generative_replay"], level="seed"), METRICS[name].decimals)
-    return by_strategy(REFINED, columns)
+    table = differences(final, [(name, "generative_replay") for name in REFINED])
+    table = table._replace(rows=dict(zip(REFINED, table.rows.values(), strict=True)))
+    for metric in ("reward_accuracy", "accuracy"):
+        values = earlier.final(f"replay_{metric}")
+        means = {name: f"{paired(values, name, 'generative_replay').mean:.3f}" for name in REFINED}
+        table = table.with_column(f"replay set: Δ {METRICS[metric].title}", means)
+    return table
 
 
 def against_rivals() -> Table:
     rows = {}
     for run, title in (DATA_SETS | {"ten_tasks": "ten tasks"}).items():
-        for rival in filter(scores_of(run).entries.__contains__, RIVALS):
+        seeds = seed_counts(scores_of(run)).values
+        for rival in (name for name in RIVALS if seeds.get(name, 0) > 1):
             table = differences(scores_of(run), [("faithful_replay", rival)])
             (rows[f"{title}: {rival}"],) = table.rows.values()
     return table._replace(rows=rows)
