@@ -102,6 +102,31 @@ def test_a_paired_comparison_equals_scipys():
     assert not paired(scores.final("fd"), "faithful_replay", "experience_replay").is_decided
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 5, 6])
+def test_differences_that_tie_are_decided_only_where_a_sign_test_is(seeds):
+    hits = {(name, seed): 85 + 13 * seed + more for more, name in enumerate("ab") for seed in range(seeds)}
+    shares = (pd.Series(hits).rename_axis(["strategy", "seed"]) / 180).astype("float32").astype(float)
+    found = paired(shares, "b", "a")
+    assert found.mean == pytest.approx(1 / 180, rel=1e-4)
+    assert found.is_decided == found.has_interval == (stats.binomtest(seeds, seeds).pvalue < 0.05)
+
+
+def test_the_verdict_finds_no_clear_lead_between_twins_or_between_failures():
+    scores = Run(STORED.with_name("mnist")).scores
+    entries = {name: scores.entries[name] for name in ("faithful_replay", "generative_replay")}
+
+    def said(values):
+        changed = replace(scores, entries=entries, metrics=scores.metrics.assign(value=values))
+        return dict(verdicts(changed))["Without stored images"]
+
+    metric, value = scores.metrics["metric"], scores.metrics["value"]
+    assert said(value).endswith("a clear lead.")
+    assert said(value.mask(metric == "recall", 0.01)).endswith("the recall of both is about 0, so that says little.")
+    assert said(value.mask(metric == "fd", 7)).endswith("have the same score.")
+    steady = value.mask(metric == "fd", 7 + (scores.metrics["strategy"] == "generative_replay"))
+    assert said(steady).endswith("by 1.0, on each of 3 seeds: undecided.")
+
+
 def test_one_lucky_seed_does_not_outrank_three():
     scores = Run(STORED.with_name("fashion_mnist")).scores
     means = scores.final("fd").groupby("strategy").mean()

@@ -134,7 +134,7 @@ def _clauses(parts: Strategy) -> Iterator[str]:
         "a KL term holds DDPO near the unrefined model": parts.anchored,
         "only those that the reward model is surest of are kept": parts.selection == "filter",
         "on them it matches the previous model's answers": parts.replay_loss == "distil",
-        "each class's real mean and covariance correct those": parts.correction == "moments",
+        "each class's real moments correct those": parts.correction == "moments",
         _ADAPTERS.get(parts.adapter, ""): parts.adapter != "none",
         f"the loss has the penalty {parts.penalty}": parts.penalty,
         f"with your own {', '.join(parts.methods)}": parts.methods,

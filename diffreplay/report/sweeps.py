@@ -27,10 +27,11 @@ class SweepResults:
 
     def table(self) -> Table:
         titles = {point.name: self._title(point) for point in self.points}
+        also = (f"old_{self._scores.distance}", f"new_{self._scores.distance}", "train_seconds")
         columns = {
             metric.title: Column(self._values(name).rename(titles) / metric.unit, metric.decimals, metric.explanation)
             for name, metric in self._catalogue.items()
-            if (metric.has_curve and metric.better) or name in (f"old_{self._scores.distance}", "train_seconds")
+            if (metric.has_curve and metric.better) or name in also
         }
         if self.moves_the_floor:
             columns["fd of real"] = Column(

@@ -80,7 +80,7 @@ def differences(scores: Scores, pairs: Sequence[tuple[str, str]]) -> Table:
         rows[f"{first} less {second}"] = [*cells, Cell(str(seeds := found[scores.distance].seeds), seeds)]
     how = f"The mean difference on shared seeds, with its {CONFIDENCE:.0%} interval. It is undecided if that holds 0."
     hints = {f"Δ {each.title}": f"{how} {each.explanation}" for each in metrics.values()}
-    hints["shared seeds"] = "An interval needs two."
+    hints["shared seeds"] = "An interval needs two, whose differences are not the same."
     return Table("", list(hints), rows, hints, "pair")
 
 
@@ -96,7 +96,7 @@ def _difference(found: Difference, decimals: int | None, higher_is_better: bool)
     if not found.seeds:
         return Cell("—", note="undecided")
     verdict = ("better" if (found.mean > 0) == higher_is_better else "worse") if found.is_decided else "undecided"
-    interval = f" ({number(found.low, decimals)} to {number(found.high, decimals)})" if found.seeds > 1 else ""
+    interval = f" ({number(found.low, decimals)} to {number(found.high, decimals)})" if found.has_interval else ""
     return Cell(number(found.mean, decimals) + interval, found.mean, interval=(found.low, found.high), note=verdict)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from diffreplay.report.cells import number
 from diffreplay.report.pairing import CONFIDENCE, paired
 from diffreplay.report.scores import Scores
+from diffreplay.report.suspicions import LEAST_RECALL
 
 
 def verdicts(scores: Scores) -> Iterator[tuple[str, str]]:
@@ -63,11 +64,17 @@ def _contest(scores: Scores, metric: str, first: str, second: str) -> str:
     values = values if entry.better == "higher" else -values
     if not (lead := paired(values, first, second)).seeds:
         return f"{first} and {second} share no seed, so that is undecided."
+    if lead.mean == 0:
+        return f"{first} and {second} have the same score."
     if lead.mean < 0:
         first, second, lead = second, first, paired(values, second, first)
     claim = f"{first} leads {second} by {number(lead.mean, entry.decimals)}"
-    if lead.seeds == 1:
-        return f"{claim}, on one seed: undecided."
+    if not lead.has_interval:
+        return f"{claim}, on {'one seed' if lead.seeds == 1 else f'each of {lead.seeds} seeds'}: undecided."
     low, high = (number(end, entry.decimals) for end in (lead.low, lead.high))
     interval = f"{CONFIDENCE:.0%} interval {low} to {high}, {lead.seeds} seeds"
-    return f"{claim} ({interval}): {'a clear lead' if lead.is_decided else 'undecided'}."
+    if not lead.is_decided:
+        return f"{claim} ({interval}): undecided."
+    if scores.final("recall").groupby("strategy").mean().filter([first, second]).max() < LEAST_RECALL:
+        return f"{claim} ({interval}), but the recall of both is about 0, so that says little."
+    return f"{claim} ({interval}): a clear lead."
