@@ -43,6 +43,8 @@ def main() -> None:
 def run(arguments: list[str]) -> None:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     ours, others = _run_parser().parse_known_args(arguments[:end])
+    if missing := [file for file in ours.configfile if not Path(file).exists()]:
+        sys.exit(f"Error: there is no config file {printable(', '.join(missing))}")
     # Given twice, these would lose their first values to Snakemake.
     for name in ("configfile", "config"):
         others += [f"--{name}", *values] if (values := getattr(ours, name)) else []
@@ -71,6 +73,7 @@ def init(arguments: argparse.Namespace) -> None:
     files = [
         WORKFLOW_ROOT / "config.yaml",
         *WORKFLOW_ROOT.glob("workflow/presets/*.yaml"),
+        *WORKFLOW_ROOT.glob("workflow/studies/*.yaml"),
         *WORKFLOW_ROOT.glob("slurm/*"),
     ]
     copies = {file: folder / file.relative_to(WORKFLOW_ROOT) for file in files}

@@ -103,6 +103,18 @@ def test_init_never_overwrites(command, in_tmp):
     assert (in_tmp / "study/config.yaml").read_text() == "run: mine"
 
 
+def test_a_new_study_has_every_config_file_that_the_manual_names(command, in_tmp):
+    command("init", "study")
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    named = set(re.findall(r"workflow/\w+/\w+\.yaml", manual))
+    assert "workflow/studies/tuned.yaml" in named and all((in_tmp / "study" / file).is_file() for file in named)
+
+
+def test_run_names_a_config_file_that_is_missing(command, in_tmp):
+    with pytest.raises(SystemExit, match="there is no config file tunde"):
+        command("run", "--configfile", "tunde.yaml")
+
+
 def test_a_stored_checkpoint_of_format_1_still_draws_its_stored_samples():
     folder = ROOT / "tests/stored/format1"
     stored = read_images(folder / "samples.parquet")

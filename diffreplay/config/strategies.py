@@ -80,7 +80,7 @@ class Strategy(Settings):
             return parts
         base = str(parts["base"])
         if base not in BUILT_IN:
-            raise ValueError(f"unknown base '{base}'. {suggest(base, BUILT_IN)}")
+            raise ValueError(f"unknown base '{base}': a base is a built-in strategy. {suggest(base, BUILT_IN)}")
         return merged(BUILT_IN[base].model_dump(), parts)
 
     @model_validator(mode="after")
