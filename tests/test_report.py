@@ -127,6 +127,13 @@ def test_the_verdict_finds_no_clear_lead_between_twins_or_between_failures():
     assert said(steady).endswith("by 1.0, on each of 3 seeds: undecided.")
 
 
+def test_a_stored_stream_still_gives_its_scores():
+    scores = Run(STORED.with_name("stream")).scores
+    assert scores.classifiers == ["reservoir_classifier", "mmd_experts"]
+    assert scores.final("accuracy")["mmd_experts"].item() == pytest.approx(0.733, abs=5e-4)
+    assert scores.final("components")["mmd_experts"].item() == 4
+
+
 def test_one_lucky_seed_does_not_outrank_three():
     scores = Run(STORED.with_name("fashion_mnist")).scores
     means = scores.final("fd").groupby("strategy").mean()
