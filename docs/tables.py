@@ -152,7 +152,7 @@ def other_streams() -> Table:
 
 
 def stream_classifiers() -> Table:
-    scores = scores_of("stream")
+    scores = scores_of("stream_classifiers")
     return table_of(scores, scores.classifiers, ("accuracy", "components", "stored_images", *COST))
 
 
@@ -207,6 +207,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "headline": partial(ranking, "mnist", (*DISTANCES, "accuracy", "recall", *COST), HEADLINE),
     **{run: partial(ranking, run) for run in DATA_SETS},
     "ten tasks": partial(ranking, "ten_tasks"),
+    "cifar10": partial(ranking, "cifar10_cpu", (*DISTANCES, "kd", "accuracy", "downstream_accuracy", "recall", *COST)),
     "gains": gains,
     "thesis": beside_thesis,
     "against rivals": against_rivals,
