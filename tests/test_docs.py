@@ -20,7 +20,7 @@ STUDIES = {
     "family_search": ("presets/mnist", "studies/family_search"),
     "cifar10_cpu": ("presets/photos", "studies/cifar10_cpu"),
     "stream_classifiers": ("presets/stream", "studies/stream_classifiers"),
-    "rare_classes": ("presets/stream", "studies/rare_classes", "studies/as_published"),
+    "rare_classes": ("presets/stream", "studies/rare_classes"),
     "rivals": ("presets/rivals", "studies/rivals"),
     "rivals_fashion": ("presets/rivals", "studies/rivals_fashion"),
     "domains": ("presets/rivals", "presets/domains", "studies/domains"),

@@ -19,18 +19,26 @@ custom_strategies:
     reward: classifier
     anchored: false
     penalty: null
+    adapter: none
+    methods: []
     memory: reservoir
     learner: diffusion
     settings:
       memory:
         budget: dcm_js
+methods: {}
 sweeps: []
 start_from: null
 data:
   source: mnist
-  path: data/mnist
+  path: null
+  configuration: null
+  labels: null
   image_column: image
   label_column: label
+  fit: crop
+  background: white
+  white_level: null
   classes_per_task: 2
   class_order: null
   tasks: null
@@ -42,25 +50,31 @@ data:
     test: 0.2
     seed: 0
   limits:
-    max_pixels: 64000000
+    max_pixels: 210000000
     max_file_bytes: 100000000
-    max_total_bytes: 4000000000
+    max_total_bytes: null
 model:
+  pretrained: null
+  prediction: flow
   widths:
-  - 16
   - 32
   layers_per_block: 1
   attention_levels: 0
-  norm_groups: 4
+  norm_groups: 8
   patch_size: 2
   class_channels: 0
+  class_maps: null
   max_classes: 100
+  transformer: null
+  backbone: null
+  objective: null
 sampler:
-  steps: 10
+  steps: 8
   eta: 1.0
   guidance: 1.0
+  order: 2
 train:
-  steps: 400
+  steps: 300
   batch_size: 32
   optimizer: muon
   learning_rate: 0.014
@@ -68,8 +82,13 @@ train:
   weight_decay: 0.0
   max_grad_norm: 1.0
   label_dropout: 0.0
+  noise_levels: logit_normal
+  flip: false
+  shift: 0
+  average: 0.0
 replay:
   generated_per_class: 200
+  guidance: null
   stored_per_class: 200
   stored_total: null
   stored_selection: balanced
@@ -83,15 +102,19 @@ ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
   samples: 200
+adapters:
+  rank: 4
+  learning_rate: null
+  c_lora_weight: 1.0
 joint:
   every_task: true
 ddpo:
   estimator: importance_sampling
-  epochs: 15
+  epochs: 8
   inner_epochs: 1
   batches_per_epoch: 2
   batch_size: 40
-  learning_rate: 0.0001
+  learning_rate: 0.0003
   weight_decay: 0.0001
   max_grad_norm: 1.0
   eta: 1.0
@@ -139,17 +162,43 @@ memory:
 learners:
   steps_per_batch:
     diffusion: 6.0
-    vae: 24.0
-    gan: 32.0
+    vae: 96.0
+    gan: 62.0
+    wgan: 50.0
+    wae: 100.0
+    lts: 38.0
+    lgm: 60.0
+    mergan_stream: 42.0
+    cndpm: 32.0
+    cgkd_gan: 36.0
+    cgkd_wae: 62.0
+    cgkd_vae: 64.0
     classifier: 25.6
     experts: 25.6
+  steps_scale: 1.0
   learning_rate: 0.002
   classifier_batch_size: 10
   experts:
     threshold: 0.025
     settling_steps: 120
     max_components: 12
+  thresholds:
+    lts: 4.0
+    lgm: 8.0
+    mergan_stream: 8.0
+    cndpm: 1.4
+    cgkd_gan: 0.2
+    cgkd_wae: 0.2
+    cgkd_vae: 0.2
+  critic_steps: 5
+  max_components: 16
+  draw_from_student: false
+  mergan:
+    steps_ratio: 2.0
+    alignment_weight: 0.001
 judge:
+  network: auto
+  weights: null
   steps: 2000
   batch_size: 64
   learning_rate: 0.002
@@ -157,8 +206,11 @@ evaluation:
   samples_per_class: 200
   references_per_class: 1000
   split: test
+  every_task: true
   draw: 0
+  downstream_steps: 200
   extra_metrics: []
+  custom_metrics: {}
   inception_weights: null
   dino_weights: null
 compute:
