@@ -15,8 +15,7 @@ from typing import Any
 import torch
 
 from benchmarks.workload import Workload
-from diffreplay.config.base import merged
-from diffreplay.config.files import read_config_file
+from diffreplay.config.base import merged, read_config_file
 from diffreplay.data.image_set import write_images
 from diffreplay.files import write_text
 from diffreplay.fingerprint import WORKFLOW_ROOT, stage_script

@@ -9,8 +9,8 @@ import pyarrow as pa
 from diffreplay.config.data import Source
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.tables import write_table
-from diffreplay.methods.memories.filling import follow, make_memory
 from diffreplay.stages import FillMemory
+from diffreplay.streams.memories import follow, make_memory
 
 OUT = Path("results/bench_memories.parquet")
 # What Ye and Bors give their baselines.

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmarks.trials import Trials, parser_of
-from diffreplay.config.base import merged
-from diffreplay.config.files import read_config_file
+from diffreplay.config.base import merged, read_config_file
 from diffreplay.config.study import Study
 from diffreplay.fingerprint import WORKFLOW_ROOT
 

@@ -10,16 +10,16 @@ import pandas as pd
 import torch
 
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
 from diffreplay.config.metrics import BUILT_IN_MEASURES
+from diffreplay.config.study import load_study
 from diffreplay.data.image_set import read_images
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.observing import Observer
+from diffreplay.diffusion.sampling import generate
+from diffreplay.evaluation.features import FeatureExtractor
+from diffreplay.evaluation.metrics import Metrics
 from diffreplay.hardware import claim_process
-from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.pipeline.running import read_config, run
 from diffreplay.stages import TrainTask
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import train_task
 
 FIGURES = ("fd", "recall", "accuracy")
@@ -44,11 +44,11 @@ class Trials:
         run(merged(self.config, _GROUNDWORK | {"run": f"bench_{study.run}"}), cores=1)
         shared, self._hardware = Path(f"results/bench_{study.run}/shared"), claim_process(study.compute)
         files = {name: shared / f"{name}.safetensors" for name in ("judge", "classifier", "pretrained")}
-        self._observer = Observer(argparse.Namespace(inception=None, dino=None, **files), self._hardware)
+        self._extractor = FeatureExtractor(argparse.Namespace(inception=None, dino=None, **files), self._hardware)
         self._train, validation = (
             read_images(*sorted(shared.glob(f"data/task*/{split}.parquet"))) for split in ("train", "validation")
         )
-        self._reference = self._observer.observe(validation)
+        self._reference = self._extractor.extract(validation)
         self._rows = pd.read_csv(out).to_dict("records") if out.exists() else []
 
     def mean_of(self, name: str, changes: Mapping[str, Any], seeds: Sequence[int]) -> dict[str, float]:
@@ -64,9 +64,9 @@ class Trials:
         settings = TrainTask(model=study.model, train=study.train, seed=seed)
         model, _ = train_task(self._train, None, None, settings, self._hardware, Resumable())
         samples = generate(model, dict.fromkeys(model.classes, study.evaluation.samples_per_class), study.sampler, seed)
-        seconds, measure = time.process_time() - started, Measurer({name: BUILT_IN_MEASURES[name] for name in FIGURES})
+        seconds, measure = time.process_time() - started, Metrics({name: BUILT_IN_MEASURES[name] for name in FIGURES})
         with torch.no_grad():
-            return {"seconds": seconds, **measure(self._observer.observe(samples), self._reference)}
+            return {"seconds": seconds, **measure(self._extractor.extract(samples), self._reference)}
 
 
 def parser_of(description: str | None, out: str, seed: int) -> argparse.ArgumentParser:

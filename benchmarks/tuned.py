@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from benchmarks.workload import CLASSES, Workload
+from diffreplay.diffusion.sampling import generate, prepare_for_sampling
 from diffreplay.hardware import select_hardware
-from diffreplay.learners.diffusion.sampling import generate, place_for_sampling
-from diffreplay.methods.ddpo.policy_gradient import network_calls, refine
+from diffreplay.methods.ddpo import network_calls, refine
 from diffreplay.methods.rewards.context import RewardContext, load_reward
 from diffreplay.stages import DdpoRefine, TrainTask
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import train_task
 
 
@@ -20,12 +20,12 @@ def training(work: Workload) -> Callable[[], object]:
 
 def sampling(work: Workload) -> Callable[[], object]:
     model, counts = work.model(), {0: work.samples}
-    place_for_sampling(model, select_hardware(work.study.compute), counts, work.study.sampler)
+    prepare_for_sampling(model, select_hardware(work.study.compute), counts, work.study.sampler)
     return lambda: generate(model, counts, work.study.sampler, seed=0)
 
 
 def ddpo(work: Workload) -> Callable[[], object]:
     settings = DdpoRefine(ddpo=work.study.ddpo, sampler=work.study.sampler)
-    model = work.model().place(select_hardware(work.study.compute), network_calls(settings))
+    model = work.model().to_device(select_hardware(work.study.compute), network_calls(settings))
     reward = load_reward("classifier", RewardContext(work.classifier(), work.model(), settings.sampler, seed=0), {})
     return lambda: refine(model, reward, CLASSES, settings, Resumable())

@@ -9,10 +9,10 @@ import yaml
 from diffreplay.config.data import ImageShape
 from diffreplay.config.study import Study
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.fingerprint import WORKFLOW_ROOT
 from diffreplay.hardware import Hardware
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.methods.rewards.model import RewardClassifier
 
 CLASSES = list(range(10))

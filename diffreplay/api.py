@@ -7,25 +7,24 @@ from pydantic import Field
 from torch.backends import cudnn
 
 from diffreplay.checkpoints import LEARNER_KINDS, learner_in
-from diffreplay.config.base import Settings
+from diffreplay.config.base import Settings, validate
 from diffreplay.config.learning import Network, Sampler
-from diffreplay.config.loading import validate
 from diffreplay.config.running import Compute
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.objectives import Objective
+from diffreplay.diffusion.pretrained import pretrained_denoiser
+from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.hardware import Hardware, select_hardware
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.blueprint import load_learner
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.objective import Objective
-from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
-from diffreplay.learners.diffusion.sampling import generate
-from diffreplay.learners.networks import LatentGenerator
+from diffreplay.learner import TrainingStep
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.lessons.teaching import Lesson, learn
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.pipeline.running import Results, run
+from diffreplay.streams.networks import LatentGenerator
+from diffreplay.streams.spec import load_learner
 from diffreplay.training.method import Method, Task
 from diffreplay.training.state import load_denoiser
 
@@ -56,7 +55,7 @@ class Model:
     """A trained generator. Get one from `load`."""
 
     def __init__(self, learner: Denoiser | LatentGenerator, hardware: Hardware) -> None:
-        self._learner = learner.place(hardware)
+        self._learner = learner.to_device(hardware)
 
     @property
     def classes(self) -> Mapping[int, str]:
@@ -98,7 +97,9 @@ class Model:
             return model.generate(counts, request.seed)
         sampler = validate(Sampler, dict(model.sampler) | given, "The request")
         finisher = (
-            pretrained_denoiser(Network(pretrained=str(finish)), model.shape).place(model.hardware) if finish else None
+            pretrained_denoiser(Network(pretrained=str(finish)), model.shape).to_device(model.hardware)
+            if finish
+            else None
         )
         with cudnn.flags(enabled=cudnn.enabled, deterministic=True, allow_tf32=False):
             return generate(model, counts, sampler, request.seed, finisher)

@@ -4,7 +4,7 @@ import difflib
 import logging
 from collections.abc import Iterable
 
-CAVEATS = "diffreplay.caveats"
+WARNINGS = "diffreplay.caveats"
 
 
 class DiffreplayError(Exception):
@@ -19,9 +19,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
 
 
-def caveat(text: str) -> None:
+def warn(text: str) -> None:
     """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report."""
-    logging.getLogger(CAVEATS).warning("Warning: %s", text, extra={"caveat": text})
+    logging.getLogger(WARNINGS).warning("Warning: %s", text, extra={"caveat": text})
 
 
 def printable(text: str) -> str:

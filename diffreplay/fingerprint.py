@@ -2,12 +2,14 @@
 
 import ast
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from diffreplay.errors import DiffreplayError
+from diffreplay.files import writing
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package; a checkout has it alongside.
@@ -149,3 +151,31 @@ def _imported(node: ast.Import | ast.ImportFrom, alias: ast.alias, importer: Pat
 
 def _defined(node: ast.stmt) -> set[str]:
     return {node.name} if isinstance(node, ast.ClassDef | ast.FunctionDef) else _names(node, ast.Store)
+
+
+def files_digest(files: list[tuple[str, Path]], cache: Path, max_file_bytes: int | None) -> str:
+    """Depends on the files' bytes, order and roles, so copying or renaming them reruns nothing.
+
+    The bytes are read again only when a name, size or time has changed.
+    """
+    stamps = [_stamp(path) for _, path in files]
+    remembered = cache / digest([files, stamps, max_file_bytes])
+    if remembered.is_file() and (known := remembered.read_text()):
+        return known
+    # check_data refuses a file that is too large or unreadable, and should get to say so quickly.
+    contents = [
+        file_digest(path) if stamp and stamp[0] <= (max_file_bytes or stamp[0]) else stamp
+        for (_, path), stamp in zip(files, stamps, strict=True)
+    ]
+    result = digest([[role for role, _ in files], contents])
+    with writing(cache):
+        cache.mkdir(parents=True, exist_ok=True)
+        remembered.write_text(result)
+    return result
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return None
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

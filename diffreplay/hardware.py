@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from diffreplay.config.running import Compute
-from diffreplay.errors import DiffreplayError, caveat
+from diffreplay.errors import DiffreplayError, warn
 
 # Compiling takes a minute or two; on a GPU it saves some milliseconds a call.
 CALLS_THAT_REPAY_COMPILING = 5000
@@ -32,7 +32,7 @@ class Hardware:
         if wanted and (lack := _lacking_to_compile(on_cuda)):
             if self.compile == "always":
                 raise DiffreplayError(f"compute.compile: torch.compile needs {lack}. Provide that, or set 'never'.")
-            caveat(f"The network is not compiled, and so is slower: torch.compile needs {lack}.")
+            warn(f"The network is not compiled, and so is slower: torch.compile needs {lack}.")
             return False
         return wanted
 
@@ -55,7 +55,7 @@ def select_hardware(compute: Compute) -> Hardware:
     if fault and compute.device == "cuda":
         raise DiffreplayError(f"compute.device: {fault}")
     if fault:
-        caveat(f"The GPU is not used: {fault}")
+        warn(f"The GPU is not used: {fault}")
     available = {"cuda": torch.cuda.is_available() and not fault, "mps": torch.backends.mps.is_available(), "cpu": True}
     name = next(name for name in available if available[name]) if compute.device == "auto" else compute.device
     if not available[name]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
-from diffreplay.config.base import Settings, Use, merged
+from diffreplay.config.base import PluginSpec, Settings, merged, validate
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import FIRST_RELEASE, PROCESSES, Network, Sampler
-from diffreplay.config.loading import validate
 from diffreplay.config.methods import ADAPTERS
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import file_digest
@@ -18,7 +17,7 @@ BASE = "base.safetensors"
 
 class _Extension(Settings):
     name: str
-    method: Use
+    method: PluginSpec
     task: int
     classes: tuple[tuple[int, str], ...]
 

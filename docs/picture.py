@@ -7,8 +7,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
+from diffreplay.report.charts import style_of
 from diffreplay.report.run import Run
-from diffreplay.report.styles import style_of
 
 DOCS = Path(__file__).parent
 STRATEGIES = ("finetune", "generative_replay", "cl_rl_ts", "faithful_replay", "real")

@@ -11,9 +11,8 @@ import pandas as pd
 
 from diffreplay.config.metrics import METRICS
 from diffreplay.report.cells import Cell, Column, Table, by_strategy
-from diffreplay.report.pairing import paired
 from diffreplay.report.run import Run
-from diffreplay.report.scores import Scores, rows_of
+from diffreplay.report.scores import Scores, paired, rows_of
 from diffreplay.report.tables import differences, final_columns, ratio_to_joint, seed_counts
 from diffreplay.report.thesis import published_figures
 
@@ -30,7 +29,7 @@ HEADLINE = (
     *("generative_replay", "cl_rl_ts", "finetune"),
 )
 REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl", "cl_rl_mixed")
-RIVALS = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned", "generative_replay")
+BASELINES = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned", "generative_replay")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
 QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
 STREAM_COST = ("stored_images", "components", "parameters", "train_seconds")
@@ -84,9 +83,9 @@ def against_rivals() -> Table:
     rows = {}
     for run, title in (DATA_SETS | {"ten_tasks": "ten tasks"}).items():
         seeds = seed_counts(scores_of(run)).values
-        for rival in (name for name in RIVALS if seeds.get(name, 0) > 1):
-            table = differences(scores_of(run), [("faithful_replay", rival)])
-            (rows[f"{title}: {rival}"],) = table.rows.values()
+        for baseline in (name for name in BASELINES if seeds.get(name, 0) > 1):
+            table = differences(scores_of(run), [("faithful_replay", baseline)])
+            (rows[f"{title}: {baseline}"],) = table.rows.values()
     return table._replace(rows=rows)
 
 

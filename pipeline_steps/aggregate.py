@@ -8,10 +8,16 @@ from diffreplay.data.tables import write_table
 from diffreplay.files import write_text
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.records import read_record
-from diffreplay.report.gathering.examples import examples_table
-from diffreplay.report.gathering.memories import growth_table, memories_table, trials_table
-from diffreplay.report.gathering.provenance import provenance
-from diffreplay.report.gathering.results import costs_table, ddpo_table, metrics_table
+from diffreplay.report.examples import examples_table
+from diffreplay.report.gathering import (
+    costs_table,
+    ddpo_table,
+    growth_table,
+    memories_table,
+    metrics_table,
+    trials_table,
+)
+from diffreplay.report.provenance import provenance
 from diffreplay.stages import Aggregate
 
 stage = Runtime(Aggregate, __doc__)

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from diffreplay.data.checking import check_data
 from diffreplay.data.tables import write_table
-from diffreplay.errors import caveat
+from diffreplay.errors import warn
 from diffreplay.pipeline.runtime import Runtime, logger
 from diffreplay.stages import CheckData
 
@@ -14,5 +14,5 @@ with stage.running() as (files, settings):
     survey = check_data(settings)
     logger.info("The data:\n%s", survey)
     for warning in survey.warnings:
-        caveat(warning)
+        warn(warning)
     write_table(files.classes, pa.Table.from_pylist(survey.rows))

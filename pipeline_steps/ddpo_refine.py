@@ -1,7 +1,7 @@
 """Raise a diffusion model's reward by DDPO. An interrupted run continues where it stopped."""
 
 from diffreplay.data.tables import write_table
-from diffreplay.methods.ddpo.refining import refine_with_reward
+from diffreplay.methods.ddpo import refine_with_reward
 from diffreplay.methods.rewards.model import load_classifier
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import DdpoRefine

@@ -1,6 +1,6 @@
 """Download a standard data set, or the weights behind a standard score."""
 
-from diffreplay.downloading import download
+from diffreplay.downloads import download
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import Download
 

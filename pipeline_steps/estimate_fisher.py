@@ -10,7 +10,7 @@ from diffreplay.training.state import load_denoiser
 stage = Runtime(EstimateFisher, __doc__)
 
 with stage.running() as (files, settings):
-    model = load_denoiser(files.model, settings.trusted).place(stage.hardware())
+    model = load_denoiser(files.model, settings.trusted).to_device(stage.hardware())
     method = LoadedMethod("fisher", settings.method)
     if files.kept:
         method.load(load_checkpoint(files.kept, STATE_KINDS["fisher"])[0], model.device)

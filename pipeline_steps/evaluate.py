@@ -2,14 +2,13 @@
 
 from diffreplay.data.image_set import read_images, write_images
 from diffreplay.data.tables import write_table
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.observing import Observer
-from diffreplay.evaluation.reference import Reference
-from diffreplay.evaluation.scoring import score_sets, scores_table
+from diffreplay.evaluation.features import FeatureExtractor
+from diffreplay.evaluation.generators import draw_with, load_any
+from diffreplay.evaluation.metrics import Metrics
+from diffreplay.evaluation.scoring import Reference, score_sets, scores_table
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import Evaluate
-from diffreplay.training.generators import draw_with, load_any
 
 stage = Runtime(Evaluate, __doc__)
 
@@ -22,7 +21,7 @@ with stage.running() as (files, settings):
     samples = draw_with(model, hardware, counts, settings.sampler, seed)
 
     sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
-    observer = Observer(files, hardware)
-    scores = score_sets(sets, observer, Measurer(settings.measures), reference, files.train)
+    extractor = FeatureExtractor(files, hardware)
+    scores = score_sets(sets, extractor, Metrics(settings.measures), reference, files.train)
     write_images(files.samples, samples)
     write_table(files.scores, scores_table(scores, settings.strategy, settings.seed))

@@ -2,7 +2,7 @@
 
 from diffreplay.data.image_set import write_images
 from diffreplay.data.tables import write_table
-from diffreplay.evaluation.observing import Observer
+from diffreplay.evaluation.features import FeatureExtractor
 from diffreplay.evaluation.scoring import scores_table
 from diffreplay.evaluation.streams import StreamScorer
 from diffreplay.pipeline.runtime import Runtime
@@ -12,8 +12,8 @@ stage = Runtime(EvaluateStream, __doc__)
 
 with stage.running() as (files, settings):
     hardware = stage.hardware()
-    observer = Observer(files, hardware)
-    scorer = StreamScorer(files.stream, files.truth, files.reference, settings, observer)
+    extractor = FeatureExtractor(files, hardware)
+    scorer = StreamScorer(files.stream, files.truth, files.reference, settings, extractor)
     if files.model:
         samples, scores = scorer.score_learner(files.model, files.timeline, files.held_out)
     else:

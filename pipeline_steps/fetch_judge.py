@@ -1,6 +1,6 @@
 """Copy the pretrained network under the judge into the run, from the Hugging Face hub or from a folder."""
 
-from diffreplay.evaluation.pretrained_judge import fetch_judge
+from diffreplay.evaluation.pretrained import fetch_judge
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import FetchJudge
 

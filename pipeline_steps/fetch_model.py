@@ -1,6 +1,6 @@
 """Copy a pretrained diffusers U-Net into the run, as a checkpoint that knows no class yet."""
 
-from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
+from diffreplay.diffusion.pretrained import pretrained_denoiser
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import FetchModel
 from diffreplay.training.state import save_denoiser

@@ -1,11 +1,11 @@
 """Pass a stream through a memory, and note when each image is held. All learners share the result."""
 
 from diffreplay.data.image_set import read_images
+from diffreplay.data.stream import Timeline
 from diffreplay.data.tables import read_table, write_table
-from diffreplay.data.timeline import Timeline
-from diffreplay.methods.memories.filling import follow, make_memory
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import FillMemory
+from diffreplay.streams.memories import follow, make_memory
 
 stage = Runtime(FillMemory, __doc__)
 

@@ -4,10 +4,14 @@ from pathlib import Path
 
 from diffreplay.data.image_set import ImageSet, read_images, write_images
 from diffreplay.data.tables import write_table
-from diffreplay.evaluation.fixed_features import FixedFeatures
-from diffreplay.evaluation.survival import inherited_standards, score_lesson
-from diffreplay.evaluation.yardstick import load_yardstick, save_yardstick
-from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.diffusion.sampling import generate
+from diffreplay.evaluation.lessons import (
+    FixedFeatures,
+    inherited_standards,
+    load_yardstick,
+    save_yardstick,
+    score_lesson,
+)
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import ScoreLesson
 from diffreplay.training.state import load_denoiser
@@ -19,7 +23,7 @@ with stage.running() as (files, settings):
 
     def samples_of(checkpoint: Path) -> ImageSet:
         """The same noise in every lesson, so that what differs between two is the model."""
-        model = load_denoiser(checkpoint, settings.trusted).place(hardware)
+        model = load_denoiser(checkpoint, settings.trusted).to_device(hardware)
         return generate(model, dict.fromkeys(model.classes, settings.samples), settings.sampler, seed=0)
 
     features = FixedFeatures(files.pretrained, files.features, pictures.shape.channels, hardware.device)

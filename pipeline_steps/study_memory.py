@@ -2,9 +2,9 @@
 
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import write_table
-from diffreplay.methods.memories.trials import study_memory
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import StudyMemory
+from diffreplay.streams.dcm_trials import study_memory
 
 stage = Runtime(StudyMemory, __doc__)
 

@@ -2,10 +2,10 @@
 
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import write_table
-from diffreplay.learners.blueprint import save_learner
+from diffreplay.methods.mergan import gan_spec, train_gan
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import TrainGan
-from diffreplay.training.gans import gan_blueprint, train_gan
+from diffreplay.streams.spec import save_learner
 
 stage = Runtime(TrainGan, __doc__)
 
@@ -13,4 +13,4 @@ with stage.running() as (files, settings):
     images = read_images(*files.images)
     model, history = train_gan(images, files.start, settings, stage.hardware(), stage.resumable())
     write_table(files.history, history.table())
-    save_learner(files.model, model, gan_blueprint(settings, images))
+    save_learner(files.model, model, gan_spec(settings, images))

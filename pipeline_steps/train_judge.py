@@ -1,8 +1,7 @@
 """Train the judge, a small CNN or a pretrained network's head, on real images of all tasks."""
 
 from diffreplay.data.image_set import read_images
-from diffreplay.evaluation.judge import save_judge
-from diffreplay.evaluation.judge_training import train_judge
+from diffreplay.evaluation.judge import save_judge, train_judge
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import TrainJudge
 

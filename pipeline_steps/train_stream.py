@@ -1,12 +1,11 @@
 """Learn from a stream and its memory, up to the next scoring point. An interrupted run continues where it stopped."""
 
 from diffreplay.data.image_set import read_images
-from diffreplay.data.stream import labelled
+from diffreplay.data.stream import Timeline, labelled
 from diffreplay.data.tables import read_table, write_table
-from diffreplay.data.timeline import Timeline
 from diffreplay.pipeline.runtime import Runtime
 from diffreplay.stages import TrainStream
-from diffreplay.training.streams import save_stream_learner, starting_learner, train_stream
+from diffreplay.streams.training import save_stream_learner, starting_learner, train_stream
 
 stage = Runtime(TrainStream, __doc__)
 

@@ -10,14 +10,14 @@ from torch.nn import functional
 from toys import digits, tiny_model
 
 from diffreplay import api
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
 from diffreplay.export.model import export_model
 from diffreplay.hardware import Hardware
 from diffreplay.methods.adapters import CLora, Merged
 from diffreplay.stages import TrainTask
 from diffreplay.training.method import Task
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser, save_states
 from diffreplay.training.tasks import take_over, train_task
 

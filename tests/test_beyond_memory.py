@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from diffreplay.data import image_set, pixel_store
+from diffreplay.data import image_set
 from diffreplay.data.image_set import ImageSet, read_images, write_images
 from diffreplay.errors import DiffreplayError
-from diffreplay.training.image_pool import ImagePool
+from diffreplay.pixels import ImagePool
 
 
 @pytest.fixture(autouse=True)
 def small_memory(monkeypatch):
-    monkeypatch.setattr(pixel_store, "LARGEST_IN_MEMORY", 50_000)
-    monkeypatch.setattr(pixel_store, "BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(image_set, "LARGEST_IN_MEMORY", 50_000)
+    monkeypatch.setattr(image_set, "BLOCK_BYTES", 30_000)
     monkeypatch.setattr(image_set, "_ROWS_PER_READ", 4)
 
 
@@ -40,4 +40,4 @@ def test_reading_joining_and_choosing_hold_few_images_at_a_time(tmp_path):
 def test_a_disk_that_cannot_hold_them_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
     with pytest.raises(DiffreplayError, match=r"gone.*Set TMPDIR"):
-        pixel_store.collected([np.zeros((100, 1, 28, 28), np.uint8)])
+        image_set.collected([np.zeros((100, 1, 28, 28), np.uint8)])

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from project import ROOT
 
 from diffreplay.config import reference
-from diffreplay.config.loading import load_study
-from diffreplay.config.study import Study
+from diffreplay.config.study import Study, load_study
 from diffreplay.errors import DiffreplayError
 
 

@@ -8,15 +8,15 @@ import scipy.fft
 import torch
 from toys import TINY, digits, tiny_model
 
-from diffreplay.config.base import Use
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Train
 from diffreplay.config.methods import Distillation
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.networks import new_denoiser
+from diffreplay.diffusion.objectives import OBJECTIVES
 from diffreplay.hardware import Hardware
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.objective import OBJECTIVES
+from diffreplay.learner import TrainingStep
 from diffreplay.methods import distillation
 from diffreplay.methods.ewc import Ewc, add_diagonal, add_rank1
 from diffreplay.methods.moments import (
@@ -31,7 +31,7 @@ from diffreplay.methods.moments import (
 )
 from diffreplay.stages import TrainTask
 from diffreplay.training.method import LoadedMethod, Task
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import built_in_methods, train_task
 
 CPU = torch.device("cpu")
@@ -74,7 +74,7 @@ def trained(start, replay=None, methods=(), **parts):
 @pytest.mark.parametrize("rank1", [False, True])
 def test_a_penalty_holds_the_weights_that_mattered(rank1):
     start = tiny_model()
-    method = LoadedMethod("held", Use(use="diffreplay.methods.ewc:Ewc", weight=100, rank1=rank1, samples=8))
+    method = LoadedMethod("held", PluginSpec(use="diffreplay.methods.ewc:Ewc", weight=100, rank1=rank1, samples=8))
     method.end_task(Task(1, start, digits([1], 8)))
     drift = consolidation(method.state(), 1, start)
     assert drift(trained(start, methods=[method])) < 0.2 * drift(trained(start))
@@ -138,7 +138,7 @@ def test_the_gaussian_takes_over_the_low_frequencies_as_the_noise_grows(predicti
 
     torch.manual_seed(0)
     model = new_denoiser(TINY.model_copy(update={"prediction": prediction}), ImageShape(size=side))
-    timesteps = (model.shares - 1 / (1 + noise_to_signal**2)).abs().argmin()[None]
+    timesteps = (model.alpha_bar - 1 / (1 + noise_to_signal**2)).abs().argmin()[None]
     (answer, noisy), (signal, spread) = torch.randn(2, 1, 1, side, side), model.scales(timesteps)
     correction = MomentCorrection({3: Moments(torch.zeros(121), torch.eye(121))}, model)
     corrected = answer + correction(answer, noisy, timesteps, torch.tensor([3]))

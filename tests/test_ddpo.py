@@ -7,22 +7,25 @@ from toys import TINY, digits, tiny_model
 
 from diffreplay.config.learning import Sampler
 from diffreplay.config.methods import Ddpo, VarietyReward
+from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.learners.diffusion.sampling import sample, sampler_steps
-from diffreplay.learners.pixels import to_signed
-from diffreplay.methods.ddpo.advantages import AdvantageTracker
-from diffreplay.methods.ddpo.losses import (
+from diffreplay.methods.ddpo import (
+    AdvantageTracker,
+    Anchor,
     importance_sampling_loss,
     log_probability,
+    refine,
+    roll_out,
     score_function_loss,
     step_divergence,
+    update,
 )
-from diffreplay.methods.ddpo.policy_gradient import Anchor, refine, roll_out, update
 from diffreplay.methods.rewards.context import RewardContext, load_reward
 from diffreplay.methods.rewards.model import RewardClassifier
+from diffreplay.pixels import to_signed
 from diffreplay.stages import DdpoRefine
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.state import frozen_copy
 
 ESTIMATORS = ["importance_sampling", "score_function"]
@@ -77,7 +80,7 @@ def test_noise_in_a_saturated_reward_stays_small():
 @pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize(("attention_levels", "guidance"), [(0, 1), (1, 2)])
 def test_the_first_ratio_is_exactly_one(bf16, attention_levels, guidance):
-    model = tiny_model(TINY.model_copy(update={"attention_levels": attention_levels})).place(Hardware(bf16=bf16))
+    model = tiny_model(TINY.model_copy(update={"attention_levels": attention_levels})).to_device(Hardware(bf16=bf16))
     model.guidable = True
     steps, optimizer = sampler_steps(model, 4, 1.0), torch.optim.AdamW(model.parameters(), 1e-3)
     batch = roll_out(model, torch.tensor([0, 1, 1]), steps, guidance, brightness)

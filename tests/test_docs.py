@@ -5,7 +5,7 @@ import yaml
 from project import ROOT
 
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.report.run import Run
 from docs import tables
 

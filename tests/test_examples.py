@@ -18,7 +18,7 @@ from diffreplay import api
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.data.image_set import read_images
 from diffreplay.report.run import Run
-from diffreplay.training.resuming import KIND
+from diffreplay.training.resume import KIND
 
 SI = "examples/synaptic_intelligence.py"
 STUDY = {

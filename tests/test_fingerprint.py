@@ -7,7 +7,7 @@ import pytest
 from project import ROOT
 
 from diffreplay import fingerprint
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.pipeline.plan import job
 from diffreplay.pipeline.plan.all_jobs import Plan
 
@@ -58,8 +58,8 @@ def test_a_constant_in_the_config_counts_for_the_stages_that_use_it(touched_by):
     [
         ("methods/ewc.py", {f"distillation_ewc/seed0/task{name}" for name in ("1/fisher", "2/fisher", "2/model")}),
         ("methods/moments.py", {f"faithful_replay/seed0/task{name}" for name in ("1/moments", "2/moments", "2/model")}),
-        ("methods/herding.py", set()),
-        ("learners/gan.py", set()),
+        ("methods/filtered_replay.py", set()),
+        ("streams/generators.py", set()),
         ("methods/rewards/classifier.py", {"shared/seed0/task1/model_refined_classifier", "cl_rl/seed0/task2/model"}),
     ],
 )
@@ -89,4 +89,4 @@ def test_scoring_another_learner_counts_its_code(strategy):
     jobs = Plan(load_study({"strategies": [strategy], "data": {"tasks": [[0], [1]]}})).jobs.values()
     scoring = [each for each in jobs if each.name.startswith(strategy) and each.stage.startswith("evaluate")]
     assert scoring
-    assert all("diffreplay.learners.blueprint:load_learner" in each.settings.references_with(()) for each in scoring)
+    assert all("diffreplay.streams.spec:load_learner" in each.settings.references_with(()) for each in scoring)

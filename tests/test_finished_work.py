@@ -12,7 +12,7 @@ import pytest
 import yaml
 from project import SMOKE, Project
 
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.pipeline.plan.all_jobs import Plan
 
 FIRST, SECOND = "shared/seed0/task1/model", "finetune/seed0/task2/model"

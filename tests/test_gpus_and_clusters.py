@@ -19,8 +19,7 @@ from diffreplay.config.running import Compute
 from diffreplay.errors import DiffreplayError
 from diffreplay.pipeline.slurm import end_waits_on_dead_jobs
 from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
-from diffreplay.training.history import History
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import History, Resumable
 
 
 def test_channels_last_weights_resume_to_the_same_bits(tmp_path):

@@ -14,19 +14,18 @@ from torchvision.models import resnet18
 from toys import digits
 
 from diffreplay.config.learning import Judge
-from diffreplay.config.loading import load_study
 from diffreplay.config.metrics import BUILT_IN_MEASURES
+from diffreplay.config.study import load_study
 from diffreplay.data.image_set import ImageSet, from_picture, read_class_names, to_picture
 from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.judge import load_judge, save_judge
-from diffreplay.evaluation.judge_training import train_judge
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.observed import Observed
-from diffreplay.evaluation.pretrained_judge import fetch_judge
-from diffreplay.learners.pixels import to_signed
+from diffreplay.evaluation.features import ImageFeatures
+from diffreplay.evaluation.judge import load_judge, save_judge, train_judge
+from diffreplay.evaluation.metrics import Metrics
+from diffreplay.evaluation.pretrained import fetch_judge
 from diffreplay.pipeline.plan.all_jobs import Plan
+from diffreplay.pixels import to_signed
 from diffreplay.stages import FetchJudge
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 
 CPU = torch.device("cpu")
 
@@ -80,20 +79,20 @@ def test_the_default_judge_puts_photographs_above_blurred_copies_and_smears(tmp_
 
     judge = judge_on(tmp_path, crops(30), FetchJudge())
 
-    def observed(images, change=lambda picture: picture):
+    def features(images, change=lambda picture: picture):
         pixels = np.stack([from_picture(change(to_picture(each))) for each in images.pixels])
         features = judge.features(to_signed(torch.from_numpy(pixels)))
         columns = {"fd": features, "judge": judge.head(features).argmax(1), "label": torch.from_numpy(images.labels)}
-        return Observed(pixels, images.labels, images.names, columns)
+        return ImageFeatures(pixels, images.labels, images.names, columns)
 
-    measure = Measurer({name: BUILT_IN_MEASURES[name] for name in ("accuracy", "recall", "fd", "kd")})
-    reference, samples = observed(crops(30)), crops(20)
-    real = measure(observed(samples), reference)
+    measure = Metrics({name: BUILT_IN_MEASURES[name] for name in ("accuracy", "recall", "fd", "kd")})
+    reference, samples = features(crops(30)), crops(20)
+    real = measure(features(samples), reference)
     for change in (
         lambda each: each.filter(ImageFilter.GaussianBlur(3)),
         lambda each: each.resize((3, 3)).resize((32, 32)),
     ):
-        spoiled = measure(observed(samples, change), reference)
+        spoiled = measure(features(samples, change), reference)
         assert real["accuracy"] > spoiled["accuracy"] and real["recall"] > spoiled["recall"] + 0.3
         assert real["fd"] < spoiled["fd"] / 2 and abs(real["kd"]) < spoiled["kd"] / 5
 

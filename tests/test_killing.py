@@ -7,7 +7,7 @@ import pytest
 from project import Project, wait_for
 
 from diffreplay.checkpoints import describe_checkpoint
-from diffreplay.training.resuming import KIND
+from diffreplay.training.resume import KIND
 
 STUDY = {
     "strategies": ["cl_rl_ts"],

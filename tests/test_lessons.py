@@ -23,13 +23,11 @@ from diffreplay import api, cli
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.learning import Train
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.evaluation.fixed_features import FixedFeatures
-from diffreplay.evaluation.survival import _figures, score_lesson
-from diffreplay.evaluation.yardstick import Standard, Summary
+from diffreplay.evaluation.lessons import FixedFeatures, Standard, Summary, _metrics, score_lesson
 from diffreplay.methods.stored_replay import update_store
 from diffreplay.stages import StoreReplay
 from diffreplay.training.batches import TaskBatches
-from diffreplay.training.resuming import KIND
+from diffreplay.training.resume import KIND
 
 CPU = torch.device("cpu")
 QUICK = {
@@ -180,7 +178,7 @@ def test_a_poorly_drawn_class_slips_when_it_turns_into_another():
         return Summary(torch.tensor([x, y]) * 2**0.5, torch.ones(2))
 
     standards = {k: Standard(str(k), 1, 50, at(2.0 * k, 0), at(2.0 * k - 1, 4), None, 0) for k in (0, 1)}
-    assert [_figures(0, at(x, 4), standards)["slipped"] for x in (-2.0, 2.0)] == [False, True]
+    assert [_metrics(0, at(x, 4), standards)["slipped"] for x in (-2.0, 2.0)] == [False, True]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

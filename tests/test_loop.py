@@ -11,9 +11,9 @@ from diffreplay.config.methods import Ddpo
 from diffreplay.data.image_set import write_images
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.methods.ddpo.policy_gradient import refine
+from diffreplay.methods.ddpo import refine
 from diffreplay.stages import DdpoRefine, TrainTask
-from diffreplay.training.resuming import KIND, Resumable
+from diffreplay.training.resume import KIND, Resumable
 from diffreplay.training.state import save_denoiser
 from diffreplay.training.tasks import train_task
 
@@ -24,7 +24,7 @@ def training(loop, bf16=False, **changes):
 
 
 def ddpo(loop, bf16=False):
-    model = tiny_model().place(Hardware(bf16=bf16))
+    model = tiny_model().to_device(Hardware(bf16=bf16))
     settings = DdpoRefine(
         ddpo=Ddpo(epochs=6, inner_epochs=2, batch_size=4, min_reward_std=1e-6), sampler=Sampler(steps=2)
     )
@@ -32,12 +32,12 @@ def ddpo(loop, bf16=False):
 
 
 def terminate(job, state_file, key="", **options):
-    def at_step_3(step, figures):
+    def at_step_3(step, metrics):
         if step == 3:
             os.kill(os.getpid(), signal.SIGTERM)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr("diffreplay.training.resuming.SECONDS_BETWEEN_CHECKS", 0)
+        patch.setattr("diffreplay.training.resume.SECONDS_BETWEEN_CHECKS", 0)
         job(Resumable(state_file, key, save_every_seconds=1e9, on_step=at_step_3), **options)
     assert stop.value.code == 128 + signal.SIGTERM
 

@@ -11,21 +11,27 @@ from torchmetrics.image.kid import poly_mmd
 from toys import digits
 
 from diffreplay.config.metrics import BUILT_IN_MEASURES, METRICS
-from diffreplay.evaluation.confusion import classifier_tables
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.metrics import downstream, frechet, kernel, neighbours
-from diffreplay.evaluation.metrics.frechet import frechet_distance
-from diffreplay.evaluation.observed import Observed
-from diffreplay.evaluation.reference import Reference
-from diffreplay.evaluation.scoring import score_tasks
-from diffreplay.report.gathering.forgetting import forgetting_and_transfer, old_and_new
+from diffreplay.evaluation.features import ImageFeatures
+from diffreplay.evaluation.floor import classifier_tables
+from diffreplay.evaluation.metrics import (
+    Metrics,
+    coverage,
+    downstream_accuracy,
+    fd,
+    frechet_distance,
+    kd,
+    nearest_pixel_distance,
+    precision,
+)
+from diffreplay.evaluation.scoring import Reference, score_tasks
+from diffreplay.report.forgetting import forgetting_and_transfer, old_and_new
 
 random = np.random.default_rng(0)
 
 
-def observed(columns):
+def features(columns):
     labels = columns["label"].numpy()
-    return Observed(np.empty((len(labels), 0, 0, 0), np.uint8), labels, {}, columns)
+    return ImageFeatures(np.empty((len(labels), 0, 0, 0), np.uint8), labels, {}, columns)
 
 
 def test_frechet_distance_equals_scipy():
@@ -37,30 +43,30 @@ def test_frechet_distance_equals_scipy():
 
 @pytest.mark.parametrize("block", [2**23, 100])
 def test_neighbour_scores_equal_scipy_whatever_the_block_size(monkeypatch, block):
-    monkeypatch.setattr(neighbours, "NUMBERS_PER_BLOCK", block)
+    monkeypatch.setattr("diffreplay.evaluation.metrics.NUMBERS_PER_BLOCK", block)
     points, manifold = random.normal(1, size=(70, 4)), random.normal(size=(50, 4))
     radii = np.sort(cdist(manifold, manifold))[:, 3]
     expected = (cdist(points, manifold) <= radii).any(1).mean()
     assert 0 < expected < 1
-    assert neighbours.coverage(torch.tensor(points), torch.tensor(manifold)) == pytest.approx(expected)
+    assert coverage(torch.tensor(points), torch.tensor(manifold)) == pytest.approx(expected)
 
     images, others = (random.integers(256, size=(n, 1, 4, 4), dtype=np.uint8) for n in (20, 30))
     nearest = cdist(images.reshape(20, -1) / 255, others.reshape(30, -1) / 255).min(1) / 4
-    actual = neighbours.nearest_pixel_distance(torch.tensor(images), torch.tensor(others))
+    actual = nearest_pixel_distance(torch.tensor(images), torch.tensor(others))
     np.testing.assert_allclose(actual, nearest, atol=1e-4)
 
 
 def test_a_collapsed_task_keeps_precision_and_loses_recall():
     torch.manual_seed(0)
     labels = torch.arange(2).repeat_interleave(200)
-    real = observed({"label": labels, "fd": torch.randn(400, 4)})
+    real = features({"label": labels, "fd": torch.randn(400, 4)})
     narrow_then_right = torch.cat([0.01 * torch.randn(200, 4), torch.randn(200, 4)])
     guesses = {"judge": labels, "classifier": torch.zeros_like(labels)}
-    samples = observed({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
+    samples = features({"label": labels, "fd": narrow_then_right, "nearest": torch.ones(400), **guesses})
     scores = {
         (s.task, s.metric): s.value
         for s in score_tasks(
-            samples, Measurer(BUILT_IN_MEASURES).without_costly(), Reference(real, [[0], [1]], {0: 200, 1: 200}), 2
+            samples, Metrics(BUILT_IN_MEASURES).without_costly(), Reference(real, [[0], [1]], {0: 200, 1: 200}), 2
         )
     }
     assert scores[1, "precision"] > 0.9 and scores[1, "recall"] < 0.05 and scores[2, "recall"] > 0.85
@@ -70,20 +76,18 @@ def test_a_collapsed_task_keeps_precision_and_loses_recall():
 
 def clusters(sizes, shift=0.0):
     labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
-    return observed({"label": labels, "fd": 0.3 * torch.randn(len(labels), 4) + 20 * torch.eye(4)[labels] + shift})
+    return features({"label": labels, "fd": 0.3 * torch.randn(len(labels), 4) + 20 * torch.eye(4)[labels] + shift})
 
 
 def test_real_images_score_near_zero_whatever_the_mix_of_classes():
     torch.manual_seed(0)
     real, floor, blobs = clusters([300, 60, 15]), clusters([100, 60, 15]), clusters([300, 60, 15], shift=1)
     assert frechet_distance(floor["fd"], real["fd"]) > 30
-    assert frechet.distance(floor, real, "fd") < 0.3 and frechet.distance(blobs, real, "fd") == pytest.approx(
-        4, abs=0.4
-    )
-    assert abs(kernel.distance(floor, real)) < 0.1 * kernel.distance(blobs, real)
+    assert fd(floor, real, "fd") < 0.3 and fd(blobs, real, "fd") == pytest.approx(4, abs=0.4)
+    assert abs(kd(floor, real)) < 0.1 * kd(blobs, real)
     floor["fd"][floor["label"] == 2] += 5
-    assert neighbours.precision(floor, real) == pytest.approx(
-        360 / 375 * neighbours.precision(*(each.of_classes([0, 1]) for each in (floor, real)))
+    assert precision(floor, real) == pytest.approx(
+        360 / 375 * precision(*(each.of_classes([0, 1]) for each in (floor, real)))
     )
 
 
@@ -93,30 +97,30 @@ def test_weights_equal_numpys_and_a_streams_own_mix_is_not_evened_out():
     expected = ((weights @ first - second.mean(0)) ** 2).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real)
     assert frechet_distance(*map(torch.tensor, (first, second, weights))) == pytest.approx(expected)
     lopsided = replace(clusters([95, 5]), is_guessed=True)
-    assert frechet.distance(lopsided, clusters([50, 50]), "fd") > 100
+    assert fd(lopsided, clusters([50, 50]), "fd") > 100
 
 
 def test_the_kernel_distance_equals_torchmetrics_on_one_class_and_is_unbiased_on_several():
     torch.manual_seed(0)
     first, second = clusters([30]), clusters([30], shift=0.5)
-    assert kernel.distance(first, second) == pytest.approx(poly_mmd(first["fd"].double(), second["fd"].double()).item())
-    draws = torch.tensor([kernel.distance(clusters([5, 5]), clusters([12, 4])) for _ in range(200)])
+    assert kd(first, second) == pytest.approx(poly_mmd(first["fd"].double(), second["fd"].double()).item())
+    draws = torch.tensor([kd(clusters([5, 5]), clusters([12, 4])) for _ in range(200)])
     assert draws.mean().abs() < 3 * draws.std() / 200**0.5
 
 
 def test_downstream_accuracy_is_high_for_real_images_and_low_for_wrong_labels():
     def seen(images):
-        return Observed(images.pixels, images.labels, images.names, {"label": torch.from_numpy(images.labels)})
+        return ImageFeatures(images.pixels, images.labels, images.names, {"label": torch.from_numpy(images.labels)})
 
     learned, unseen = digits([0, 1], 30), seen(digits([0, 1], 50, skip=30))
-    assert downstream.accuracy(seen(learned), unseen, steps=30) > 0.95
-    assert downstream.accuracy(seen(replace(learned, labels=1 - learned.labels)), unseen, steps=30) < 0.05
+    assert downstream_accuracy(seen(learned), unseen, steps=30) > 0.95
+    assert downstream_accuracy(seen(replace(learned, labels=1 - learned.labels)), unseen, steps=30) < 0.05
 
 
 def test_classifier_scores_equal_scikit_learn():
     truth = random.integers(3, size=200)
     guesses = np.where(random.random(200) < 0.7, truth, random.integers(4, size=200))
-    seen = observed({"label": torch.tensor(truth), "judge": torch.tensor(truth), "classifier": torch.tensor(guesses)})
+    seen = features({"label": torch.tensor(truth), "judge": torch.tensor(truth), "classifier": torch.tensor(guesses)})
     tables = classifier_tables(seen, {0: "a", 1: "b", 2: "c"})
     scores, confusion = (table.to_pandas().query("model == 'classifier'") for table in tables)
     macro = metrics.precision_recall_fscore_support(truth, guesses, labels=[0, 1, 2], average="macro")[:3]

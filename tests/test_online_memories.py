@@ -8,12 +8,9 @@ from toys import digits
 
 from diffreplay.config.stream import Dcm, Stream
 from diffreplay.data.stream import order_stream
-from diffreplay.methods.memories.dcm import DynamicClusters, distances
-from diffreplay.methods.memories.filling import follow
-from diffreplay.methods.memories.reservoir import Reservoir
-from diffreplay.methods.memories.spread import Spread, _directions
-from diffreplay.methods.memories.trials import energy_distance, study_memory
 from diffreplay.stages import StudyMemory
+from diffreplay.streams.dcm_trials import energy_distance, study_memory
+from diffreplay.streams.memories import DynamicClusters, Reservoir, Spread, _directions, distances, follow
 
 EVICTIONS = ("keep_first", "evict_nearest", "evict_farthest")
 

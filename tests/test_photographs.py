@@ -8,19 +8,18 @@ from project import ROOT, Project
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import TINY, digits, same_weights, tiny_model, write_class
 
-from diffreplay.config.base import merged
+from diffreplay.config.base import merged, read_config_file
 from diffreplay.config.data import ImageShape, Source
-from diffreplay.config.files import read_config_file
 from diffreplay.config.learning import Model, Train
 from diffreplay.data.decoding import decode
 from diffreplay.data.sources.base import Entry
+from diffreplay.diffusion.denoiser import augmented
 from diffreplay.hardware import Hardware
-from diffreplay.learners.augmenting import augmented
 from diffreplay.pipeline.lessons import recipes
 from diffreplay.pipeline.lessons.choosing import lesson_study
 from diffreplay.pipeline.previews import Previews
 from diffreplay.stages import TrainTask
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import train_task
 
 
@@ -52,7 +51,7 @@ def test_padding_keeps_all_of_a_picture(height, rows):
 
 
 def test_previews_change_no_weight(tmp_path, monkeypatch):
-    monkeypatch.setattr("diffreplay.training.resuming.SECONDS_BETWEEN_CHECKS", 0)
+    monkeypatch.setattr("diffreplay.training.resume.SECONDS_BETWEEN_CHECKS", 0)
     settings, shown = TrainTask(model=TINY, train=Train(steps=3, batch_size=4)), []
     watched = Resumable(preview=Previews(tmp_path / "a.png", 1e-9, lambda step, grid: shown.append((step, grid))))
     models = [
@@ -66,7 +65,7 @@ def test_a_lesson_picks_its_recipe_and_says_why(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "diffreplay")
     photographs, fetch = (
         write_photographs(tmp_path / "photos"),
-        "diffreplay.learners.diffusion.pretrained.folder_and_revision",
+        "diffreplay.diffusion.pretrained.folder_and_revision",
     )
     write_class(tmp_path / "digits/3", 3, 8)
 

@@ -8,8 +8,8 @@ from toys import TINY, tiny_model
 
 from diffreplay.config import strategies
 from diffreplay.config.data import Data, Split
-from diffreplay.config.loading import load_study
-from diffreplay.data.splits import split_class
+from diffreplay.config.study import load_study
+from diffreplay.data.preparing import split_class
 from diffreplay.data.tasks import form_tasks
 from diffreplay.errors import DiffreplayError
 from diffreplay.pipeline.plan.all_jobs import Plan

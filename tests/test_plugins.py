@@ -10,19 +10,19 @@ from project import ROOT
 from toys import TINY, digits, same_weights
 
 from diffreplay import api
-from diffreplay.config.base import Use
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.learning import Train
-from diffreplay.config.loading import load_study
 from diffreplay.config.metrics import CustomMetric
+from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.observed import Observed
+from diffreplay.evaluation.features import ImageFeatures
+from diffreplay.evaluation.metrics import Metrics
 from diffreplay.export.model import export_model
 from diffreplay.hardware import Hardware
 from diffreplay.methods.stored_replay import update_store
 from diffreplay.stages import StoreReplay, TrainTask
 from diffreplay.training.method import LoadedMethod, Task
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.state import frozen_copy, load_denoiser, load_states, save_denoiser, save_states
 from diffreplay.training.tasks import take_over, train_task
 
@@ -115,7 +115,7 @@ def test_added_parameters_train_and_a_checkpoint_rebuilds_them_only_when_trusted
     with pytest.raises(DiffreplayError, match=r"class_adapters\.py.*cannot hold"):
         export_model(in_tmp / "model3", in_tmp / "out")
     assert len(api.load("model3", trust_code=True).sample(1, steps=2)) == 3
-    loaded = load_denoiser(in_tmp / "model3", [use["use"]]).place(Hardware())
+    loaded = load_denoiser(in_tmp / "model3", [use["use"]]).to_device(Hardware())
     twin = frozen_copy(loaded)
     assert torch.equal(loaded(*PROBE), after)
     loaded.adapter3.outward.bias.data += 1
@@ -149,7 +149,7 @@ def test_the_buffer_keeps_the_hardest_and_is_rehearsed(in_tmp):
     first, second = learn(in_tmp, use, steps=30)
     kept = load_states(in_tmp / "state2")["mine"]
     assert [len(pixels) for pixels in kept.values()] == [5, 5]
-    images, method = digits([0], 24), LoadedMethod("mine", Use(**use))
+    images, method = digits([0], 24), LoadedMethod("mine", PluginSpec(**use))
     images.pixels[7] = np.random.default_rng(0).integers(2, size=(28, 28)) * 255
     method.end_task(Task(1, first, images))
     np.testing.assert_array_equal(method.state()["0"][0], images.pixels[7])
@@ -239,13 +239,13 @@ def test_a_faulty_selection_rule_is_named(in_tmp, picks):
 @pytest.mark.parametrize(("value", "message"), [("samples.labels", "shape"), ("float('nan')", "NaN"), ("'a'", "str")])
 def test_a_faulty_metric_is_named(in_tmp, value, message):
     write(in_tmp, f"def ink(samples, real): return {value}")
-    images = Observed(*vars(digits([0], 4)).values(), {})
+    images = ImageFeatures(*vars(digits([0], 4)).values(), {})
     with pytest.raises(DiffreplayError, match=f"^The metric 'mine.py:ink' returned {message}"):
-        Measurer({"ink": CustomMetric(use="mine.py:ink", better="lower").measure})(images, images)
+        Metrics({"ink": CustomMetric(use="mine.py:ink", better="lower").measure})(images, images)
 
 
 def test_numbers_arrive_as_numbers_however_they_were_typed(in_tmp):
-    assert Use(use="a.py:b", rate="1e-3", rates=["5E2"], name="e1").options == {
+    assert PluginSpec(use="a.py:b", rate="1e-3", rates=["5E2"], name="e1").options == {
         "rate": 1e-3,
         "rates": [500],
         "name": "e1",

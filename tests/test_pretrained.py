@@ -7,9 +7,9 @@ from torch_fidelity import feature_extractor_inceptionv3 as inception
 from torchmetrics.image.fid import FrechetInceptionDistance
 from toys import digits
 
-from diffreplay.downloading import download
+from diffreplay.downloads import download
 from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.metrics.frechet import frechet_distance
+from diffreplay.evaluation.metrics import frechet_distance
 from diffreplay.evaluation.pretrained import dino_embedder, inception_embedder
 
 CPU = torch.device("cpu")

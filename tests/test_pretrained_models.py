@@ -10,11 +10,11 @@ from toys import tiny_model, write_class
 from diffreplay import api
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model, Sampler
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
+from diffreplay.diffusion.pretrained import pretrained_denoiser
+from diffreplay.diffusion.sampling import FINISHING, sample
 from diffreplay.errors import DiffreplayError
 from diffreplay.export.model import export_model
-from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
-from diffreplay.learners.diffusion.sampling import FINISHING, sample
 from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.training.state import load_denoiser, save_denoiser
 

@@ -9,14 +9,14 @@ from toys import TINY, digits, tiny_model
 from diffreplay import api
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
 from diffreplay.config.learning import Model, Sampler, Train, Transformer
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
+from diffreplay.diffusion.sampling import generate
 from diffreplay.hardware import Hardware
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.diffusion.sampling import generate
+from diffreplay.learner import TrainingStep
 from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.stages import TrainTask
 from diffreplay.training.optimizer import ScheduledOptimizer
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser
 from diffreplay.training.tasks import train_task
 
@@ -24,7 +24,7 @@ from diffreplay.training.tasks import train_task
 def levels(kind, count):
     model = tiny_model()
     model.train_by(Train(noise_levels=kind))
-    model.draw_conditions(
+    model.sample_timesteps(
         step := TrainingStep(model, None, torch.zeros(count, 1, 1, 1), torch.zeros(count, dtype=torch.long), None)
     )
     return step.timesteps.numpy()

@@ -12,8 +12,8 @@ from safetensors.numpy import load_file
 from toys import digits
 
 from diffreplay import api
-from diffreplay.config.loading import load_study
 from diffreplay.config.strategies import BUILT_IN
+from diffreplay.config.study import load_study
 from diffreplay.data.image_set import write_images
 from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.stages import STAGES

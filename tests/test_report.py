@@ -15,21 +15,20 @@ from project import ROOT
 from scipy import stats
 
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
 from diffreplay.config.metrics import METRICS
 from diffreplay.config.strategies import BUILT_IN
+from diffreplay.config.study import load_study
 from diffreplay.data.tables import write_table
 from diffreplay.errors import DiffreplayError
-from diffreplay.report import suspicions
+from diffreplay.report import sanity_checks
 from diffreplay.report.cells import Cell, Table
+from diffreplay.report.charts import style_of
 from diffreplay.report.comparison import Comparison
 from diffreplay.report.entries import entry_of
 from diffreplay.report.page import write_report
-from diffreplay.report.pairing import paired
 from diffreplay.report.paper import as_csv, as_latex
 from diffreplay.report.run import Run
-from diffreplay.report.scores import Scores
-from diffreplay.report.styles import style_of
+from diffreplay.report.scores import Scores, paired
 from diffreplay.report.verdict import verdicts
 
 REFERENCE = ROOT / "results/reference"
@@ -242,7 +241,7 @@ def test_learners_on_a_stream_are_held_to_equal_time_and_not_to_equal_steps():
 
     def warnings(*seconds):
         scores = stream_scores(study, "train_seconds", seconds)
-        return [*suspicions.unequal_terms(scores), *suspicions.unequal_time(scores)]
+        return [*sanity_checks.unequal_terms(scores), *sanity_checks.unequal_time(scores)]
 
     assert warnings(60, 70, 55) == []
     (warning,) = warnings(60, 90, 55)
@@ -253,7 +252,7 @@ def test_a_cluster_memory_above_the_others_budget_is_warned_of():
     study = load_study({"strategies": ["dcm_se", "lts"], "memory": {"budget": 40}})
 
     def warnings(*stored):
-        return list(suspicions.unequal_memory(stream_scores(study, "stored_images", stored)))
+        return list(sanity_checks.unequal_memory(stream_scores(study, "stored_images", stored)))
 
     assert warnings(40, 39) == []
     (warning,) = warnings(234, 39)

@@ -13,25 +13,22 @@ from toys import digits
 
 from diffreplay import api
 from diffreplay.config.data import ImageShape
-from diffreplay.config.stream import RIVALS, Design, Stream
+from diffreplay.config.stream import BASELINES, Hyperparameters, Stream
 from diffreplay.data.image_set import ImageSet
 from diffreplay.data.stream import order_stream
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.learners.base import Moment, TrainingStep
-from diffreplay.learners.blueprint import Blueprint, save_learner
-from diffreplay.learners.networks import choices, squashed
-from diffreplay.learners.pixels import to_signed
-from diffreplay.learners.rivals.lgm import Posterior
-from diffreplay.learners.wae import multiquadric_mmd
-from diffreplay.learners.wgan import Wgan, gradient_penalty
-from diffreplay.methods.memories.fifo import Fifo
-from diffreplay.methods.memories.filling import follow
-from diffreplay.methods.mergan import Alignment, JointRetraining
+from diffreplay.learner import StreamBatch, TrainingStep
+from diffreplay.methods.mergan import Alignment, JointRetraining, gan_spec, train_gan
+from diffreplay.pixels import to_signed
 from diffreplay.stages import TrainGan, TrainStream
-from diffreplay.training.gans import gan_blueprint, train_gan
-from diffreplay.training.resuming import Resumable
-from diffreplay.training.streams import save_stream_learner, starting_learner, train_stream
+from diffreplay.streams.generators import Wgan, gradient_penalty, multiquadric_mmd
+from diffreplay.streams.memories import Fifo, follow
+from diffreplay.streams.networks import choices, squashed
+from diffreplay.streams.rehearsal import Posterior
+from diffreplay.streams.spec import ModelSpec, save_learner
+from diffreplay.streams.training import save_stream_learner, starting_learner, train_stream
+from diffreplay.training.resume import Resumable
 
 SHAPE, BUDGET = ImageShape(), 96
 
@@ -41,7 +38,9 @@ def stream_of(*classes, each=480):
 
 
 def learned(name, stream, resumable=None, steps_per_batch=8, **design):
-    settings = TrainStream(learner=name, steps_per_batch=steps_per_batch, batch_size=16, design=Design(**design))
+    settings = TrainStream(
+        learner=name, steps_per_batch=steps_per_batch, batch_size=16, design=Hyperparameters(**design)
+    )
     timeline, _ = follow(Fifo(BUDGET), stream.pixels, 32)
     learner = starting_learner(None, stream, timeline, settings)
     history = train_stream(learner, stream, timeline, settings, Hardware(), resumable or Resumable()).to_pandas()
@@ -54,7 +53,7 @@ def additions(history):
 
 def built(name, **design):
     torch.manual_seed(0)
-    return Blueprint(learner=name, shape=SHAPE, max_classes=4, design=Design(**design), budget=BUDGET).build()
+    return ModelSpec(learner=name, shape=SHAPE, max_classes=4, design=Hyperparameters(**design), budget=BUDGET).build()
 
 
 def step_of(model, labels=(0,) * 12, number=1, previous=None):
@@ -64,7 +63,7 @@ def step_of(model, labels=(0,) * 12, number=1, previous=None):
 
 
 def at(place):
-    return Moment(np.arange(place, place + 8), np.arange(0), None)
+    return StreamBatch(np.arange(place, place + 8), np.arange(0), None)
 
 
 @pytest.mark.parametrize("name", ["lts", "lgm", "cndpm", "cgkd_vae"])
@@ -126,10 +125,10 @@ def test_after_k_turnovers_the_frozen_copy_draws_k_parts_of_a_batch(name):
         is_due = place % BUDGET == 0
         model.learner.decoder[-1].bias.data += 0.5
         expected = copy.deepcopy(model.learner.decoder if is_due else model.frozen)
-        model.meet(at(place))
+        model.observe(at(place))
         step, real = step_of(model), step_of(model).images
         torch.manual_seed(place)
-        model.draw_conditions(step)
+        model.sample_timesteps(step)
         torch.manual_seed(place)
         assert torch.equal(step.images, torch.cat([real[:own], squashed(expected(torch.randn(12 - own, 32)))]))
 
@@ -158,10 +157,10 @@ def test_the_posterior_term_is_torchs_kl():
 def test_lgm_gains_a_category_at_each_copy_and_pays_for_drift_on_replayed_images_alone():
     model = built("lgm", max_components=3)
     for copies, categories in enumerate([(2, 1), (3, 2), (3, 3)], 1):
-        model.meet(at(copies * BUDGET))
+        model.observe(at(copies * BUDGET))
         assert (model.learner.categories, model.frozen.categories) == categories
     model.learner.encoder[-1].bias.data += torch.randn(27)
-    model.draw_conditions(step := step_of(model))
+    model.sample_timesteps(step := step_of(model))
     own, replayed = model.learner.posterior(step.images), step.images[3:]
     torch.manual_seed(0)
     plain = model.learner.negative_elbo(step.images, own).mean()
@@ -201,7 +200,7 @@ def test_cgkd_adds_an_expert_at_a_change_and_none_while_the_stream_is_steady(nam
     for start in range(0, 960, 32):
         held, before = np.arange(max(start + 32 - BUDGET, 0), start), model.frozen_count
         model.newest.dream = lambda _, held=held: images[held]
-        model.meet(Moment(np.arange(start, start + 32), held, images.__getitem__))
+        model.observe(StreamBatch(np.arange(start, start + 32), held, images.__getitem__))
         added += [start] * (model.frozen_count - before)
     assert added and added[0] >= 480 and added[-1] <= 480 + 2 * BUDGET
 
@@ -216,19 +215,19 @@ def test_cgkds_distance_is_frechets_on_small_copies():
 
 def test_a_frozen_expert_never_changes_and_the_memory_is_emptied():
     stream, kept = stream_of(1, 0), {}
-    settings = TrainStream(learner="cgkd_vae", steps_per_batch=3, batch_size=8, design=Design(threshold=1e-6))
+    settings = TrainStream(learner="cgkd_vae", steps_per_batch=3, batch_size=8, design=Hyperparameters(threshold=1e-6))
     timeline, _ = follow(Fifo(BUDGET), stream.pixels, 32)
     model = starting_learner(None, stream, timeline, settings)
 
-    def watched(moment, meet=model.meet):
+    def watched(moment, observe=model.observe):
         before = model.frozen_count
-        (pool,) = meet(moment)
+        (pool,) = observe(moment)
         if model.frozen_count > before:
             kept[before] = copy.deepcopy(model.newest.decoder.state_dict())
             assert pool.tolist() == moment.fresh.tolist()
         return [pool]
 
-    model.meet = watched
+    model.observe = watched
     train_stream(model, stream, timeline, settings, Hardware(), Resumable())
     assert len(kept) == 960 // BUDGET - 1
     for slot, weights in kept.items():
@@ -247,7 +246,7 @@ class Killed(Exception):
     pass
 
 
-@pytest.mark.parametrize("name", RIVALS)
+@pytest.mark.parametrize("name", BASELINES)
 def test_it_resumes_exactly_and_its_checkpoint_draws_the_same(name, tmp_path):
     stream, design = stream_of(1, 0, each=256), {"threshold": 0.9, "max_components": 4, "critic_steps": 2}
     whole, history, (timeline, settings) = learned(name, stream, steps_per_batch=2, **design)
@@ -272,7 +271,7 @@ def test_it_resumes_exactly_and_its_checkpoint_draws_the_same(name, tmp_path):
 
 
 def test_a_classifier_is_not_sampled(tmp_path):
-    save_learner(tmp_path / "model", built("classifier"), Blueprint(learner="classifier", shape=SHAPE, max_classes=4))
+    save_learner(tmp_path / "model", built("classifier"), ModelSpec(learner="classifier", shape=SHAPE, max_classes=4))
     with pytest.raises(DiffreplayError, match="draws no images"):
         api.load(tmp_path / "model")
 
@@ -301,9 +300,11 @@ def test_joint_retraining_gives_the_old_classes_their_share_from_the_frozen_gene
 
 def test_both_forms_of_mergan_keep_a_class_that_a_plain_gan_forgets(tmp_path):
     def taught(images: ImageSet, start, method=None):
-        settings = TrainGan(steps=150, batch_size=16, max_classes=2, design=Design(critic_steps=2), method=method)
+        settings = TrainGan(
+            steps=150, batch_size=16, max_classes=2, design=Hyperparameters(critic_steps=2), method=method
+        )
         model, _ = train_gan(images, start, settings, Hardware(), Resumable())
-        save_learner(tmp_path / str(len(model.classes)), model, gan_blueprint(settings, images))
+        save_learner(tmp_path / str(len(model.classes)), model, gan_spec(settings, images))
         return [np.linalg.norm(model.generate({k: 50}, 0).pixels.mean(0) - means[k]) for k in model.classes]
 
     means = [digits([label], 200).pixels.mean(0) for label in (0, 1)]

@@ -4,8 +4,8 @@ from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
 from toys import TINY, tiny_model
 
 from diffreplay.config.learning import Sampler
+from diffreplay.diffusion.sampling import generate, sample, sampler_steps, step_mean
 from diffreplay.errors import DiffreplayError
-from diffreplay.learners.diffusion.sampling import generate, sample, sampler_steps, step_mean
 
 
 def scheduler(steps=10):

@@ -98,7 +98,7 @@ def test_a_new_strategy_or_seed(study):
 def test_an_evaluation_setting_or_a_metrics_code(study):
     expected = of_rules(study, "evaluate", "evaluate_real") | SUMMARY
     assert study.planned(evaluation={"samples_per_class": 6}).keys() == expected
-    with study.edited("diffreplay/evaluation/metrics/frechet.py"):
+    with study.edited("diffreplay/evaluation/metrics.py"):
         assert study.planned().keys() == expected
 
 

@@ -14,17 +14,13 @@ from diffreplay.data.image_set import ImageSet
 from diffreplay.data.stream import labelled, order_stream
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.learners.classifier import Classifier
-from diffreplay.learners.experts import GrowingExperts, squared_mmd
-from diffreplay.learners.gan import Gan
-from diffreplay.learners.pixels import to_signed
-from diffreplay.learners.vae import Vae
-from diffreplay.methods.memories.filling import follow
-from diffreplay.methods.memories.reservoir import Reservoir
+from diffreplay.pixels import to_signed
 from diffreplay.stages import TrainStream
-from diffreplay.training.resuming import Resumable
-from diffreplay.training.stream_batches import StreamBatches
-from diffreplay.training.streams import train_stream
+from diffreplay.streams.classifiers import Classifier, GrowingExperts, squared_mmd
+from diffreplay.streams.generators import Gan, Vae
+from diffreplay.streams.memories import Reservoir, follow
+from diffreplay.streams.training import StreamBatches, train_stream
+from diffreplay.training.resume import Resumable
 
 
 def learn(learner, name, tasks, budget, steps_per_batch, batch_size):

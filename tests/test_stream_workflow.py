@@ -13,10 +13,10 @@ from safetensors.numpy import load_file
 
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
 from diffreplay.config.stream import StepsPerBatch
+from diffreplay.config.study import load_study
 from diffreplay.pipeline.plan.all_jobs import Plan
-from diffreplay.training.resuming import KIND
+from diffreplay.training.resume import KIND
 
 PRESET = yaml.safe_load((ROOT / "workflow/presets/stream.yaml").read_text())
 PRESET["strategies"] += ["lts", "lgm", "cndpm", "cgkd_wae"]

@@ -3,7 +3,7 @@ import pytest
 import yaml
 from project import ROOT, Project
 
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
 from diffreplay.pipeline.plan.all_jobs import Plan
 

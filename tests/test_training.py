@@ -9,17 +9,16 @@ from toys import TINY, digits, same_weights, tiny_model
 
 from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
-from diffreplay.data.artifacts import damaged_copies
+from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.judge_training import train_small_judge
+from diffreplay.evaluation.judge import train_small_judge
 from diffreplay.hardware import Hardware
-from diffreplay.learners.diffusion.sampling import generate
-from diffreplay.learners.pixels import to_signed
-from diffreplay.methods.rewards.model import train_classifier
+from diffreplay.methods.rewards.model import damaged_copies, train_classifier
+from diffreplay.pixels import to_signed
 from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.optimizer import ScheduledOptimizer, learning_rate
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import built_in_methods, train_task
 
 CPU = torch.device("cpu")

@@ -11,15 +11,15 @@ from benchmarks import plain
 from diffreplay.config.learning import Sampler, Train
 from diffreplay.config.methods import Ddpo
 from diffreplay.config.running import Compute
+from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware, select_hardware
-from diffreplay.learners.diffusion.sampling import sample, sampler_steps
-from diffreplay.methods.ddpo.policy_gradient import roll_out, update
+from diffreplay.methods.ddpo import roll_out, update
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.optimizer import learning_rate
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import train_task
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -77,19 +77,19 @@ def test_sampling_agrees(hardware):
         expected = scheduler.step(
             model(expected, timestep, labels), timestep, expected, 1.0, True, generators
         ).prev_sample
-    actual = sample(model.place(hardware, calls=10), [0, 1], [3, 4], Sampler(steps=10, order=1)).cpu()
+    actual = sample(model.to_device(hardware, calls=10), [0, 1], [3, 4], Sampler(steps=10, order=1)).cpu()
     assert (actual - expected).abs().mean() < tolerance(hardware)
 
 
 def test_the_ddpo_gradient_agrees_and_the_first_ratio_is_one(hardware):
     reference, steps = tiny_model(), sampler_steps(tiny_model(), 4, 1.0)
-    model = copy.deepcopy(reference).place(hardware, calls=10)
+    model = copy.deepcopy(reference).to_device(hardware, calls=10)
     labels, advantages = torch.tensor([0, 1, 0, 1]), torch.tensor([1.0, -1.0, 0.5, -0.5])
     batch = roll_out(model, labels, steps, 1, lambda images, _: images.mean((1, 2, 3)))
-    figures = update(
+    metrics = update(
         model, torch.optim.SGD(model.parameters(), 0), batch, advantages, steps, 1, Ddpo(max_grad_norm=1e9)
     )
-    assert figures[1] == 0
+    assert metrics[1] == 0
 
     scheduler = plain.scheduler_for(4)
     for state, following, timestep in zip(batch.states, batch.states[1:], scheduler.timesteps, strict=False):

@@ -20,7 +20,7 @@ from searching import holds_any, pictures_in
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.data.image_set import read_images
 from diffreplay.report.run import Run
 from diffreplay.report.scrubbing import remove_real_images

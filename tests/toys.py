@@ -10,7 +10,7 @@ from PIL import Image
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
 from diffreplay.data.image_set import ImageSet
-from diffreplay.learners.diffusion.backbones import new_denoiser
+from diffreplay.diffusion.networks import new_denoiser
 
 TINY = Model(prediction="velocity", widths=(8, 16), norm_groups=4, max_classes=10)
 

@@ -1,10 +1,12 @@
-"""What all groups of settings have in common."""
+"""What all groups of settings have in common: their types, reading them, and explaining what is wrong with them."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Annotated, Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
+import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -12,11 +14,13 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.plugins import split_reference
 
 
@@ -85,7 +89,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Reference = Annotated[str, AfterValidator(lambda reference: split_reference(reference) and reference)]
 
 
-class Use(Settings):
+class PluginSpec(Settings):
     """Code to load. Its other keys are handed to it as keyword arguments."""
 
     model_config = ConfigDict(extra="allow")
@@ -111,3 +115,97 @@ def _numbers_read(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_numbers_read(each) for each in value]
     return float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d{1,2}", value) else value
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML, and so Snakemake, would keep the last of a repeated key, and drop all that the first one holds."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, lines = super().compose_mapping_node(anchor), dict[str, int]()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
+            if key.value in lines:
+                raise yaml.YAMLError(
+                    f"'{key.value}' is given twice, in lines {lines[key.value]} and {key.start_mark.line + 1}. "
+                    "Put all that it holds under one."
+                )
+            lines[key.value] = key.start_mark.line + 1
+        return node
+
+
+def read_config_file(path: str | Path) -> dict[str, Any]:
+    try:
+        keys = yaml.load(Path(path).expanduser().read_bytes(), _Loader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise DiffreplayError(f"Cannot read the config {path}: {error}") from None
+    if not isinstance(keys, dict):
+        raise DiffreplayError(f"The config {path} must hold 'key: value' lines.")
+    return keys
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def validate(model: type[S], values: Any, what: str = "The config") -> S:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise explained(model, error, what=what) from None
+
+
+def explained(
+    model: type[Settings], error: ValidationError, prefix: str = "", what: str = "The config"
+) -> DiffreplayError:
+    problems = error.errors()
+    # pydantic drops a bad item and then also finds the list too short.
+    parents = {problem["loc"][:depth] for problem in problems for depth in range(len(problem["loc"]))}
+    lines = [f"  {prefix}{_sentence(model, problem)}" for problem in problems if problem["loc"] not in parents]
+    return DiffreplayError("\n".join([f"{what} is not valid:", *lines]))
+
+
+def _sentence(model: type[Settings], problem: Mapping[str, Any]) -> str:
+    location, value = problem["loc"], problem["input"]
+    key = ".".join(str(part) for part in location if part != "[key]")
+    match problem["type"]:
+        case "extra_forbidden":
+            siblings = next(_groups(_annotation_at(model, location[:-1]))).model_fields
+            return f"{key}: unknown key. {suggest(str(location[-1]), siblings)}"
+        case "literal_error":
+            return f"{key}: {value!r} is unknown. {suggest(str(value), _choices(_annotation_at(model, location)))}"
+        case "less_than_equal":
+            return f"{key}: {value!r} is past the limit of {problem['ctx']['le']:,.0f}."
+        case "missing":
+            return f"{key}: must be given."
+        case "too_short":
+            return f"{key}: may not be empty."
+        case "tuple_type":
+            return f"{key}: must be a list, such as [{value}]."
+        case "model_type" | "dict_type":
+            return f"{key}: must hold indented 'key: value' lines, but is {'empty' if value is None else repr(value)}."
+        case "string_type" if isinstance(value, bool):
+            return f"{key}: YAML reads yes, no, on and off as a switch; put the name in quotes."
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    got = "" if isinstance(value, Mapping) else f" (got {value!r})"
+    return f"{key}: {message}{got}" if key else message
+
+
+def _annotation_at(model: type[Settings], location: tuple[int | str, ...]) -> Any:
+    annotation: Any = model
+    for part in location:
+        if get_origin(annotation) is dict:
+            annotation = get_args(annotation)[1]
+        elif isinstance(part, str):
+            annotation = next(_groups(annotation)).model_fields[part].annotation
+    return annotation
+
+
+def _groups(annotation: Any) -> Iterator[type[Settings]]:
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _groups(argument)
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return [str(choice) for choice in get_args(annotation)]
+    return [choice for argument in get_args(annotation) for choice in _choices(argument)]

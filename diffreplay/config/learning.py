@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from diffreplay.config.base import BatchSize, Count, Settings, Use
+from diffreplay.config.base import BatchSize, Count, PluginSpec, Settings
 
 NOISE_LEVELS = 1000
 HEAD_SIZE, USUAL_CLASS_MAPS = 32, 4
@@ -65,9 +65,9 @@ class Model(Settings):
     """The class capacity: labels must be below it. Changing it trains everything again."""
     transformer: Transformer | None = None
     """A DiT in place of the U-Net and its keys, such as {width: 64, layers: 4}. Its width is a multiple of 32."""
-    backbone: Use | None = None
+    backbone: PluginSpec | None = None
     """Your own network in place of the U-Net, such as {use: 'net.py:Mixer', width: 64}. See docs/extending.md."""
-    objective: Use | None = None
+    objective: PluginSpec | None = None
     """Your own schedule or target in place of prediction, such as {use: 'mine.py:Clean'}."""
 
     @model_validator(mode="after")

@@ -22,7 +22,7 @@ ADAPTERS = {
 SELECTIONS = {
     "balanced": "diffreplay.methods.stored_replay:at_random",
     "reservoir": "diffreplay.methods.stored_replay:at_random",
-    "herding": "diffreplay.methods.herding:herd",
+    "herding": "diffreplay.methods.stored_replay:herd",
 }
 
 

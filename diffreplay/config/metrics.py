@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from diffreplay.config.base import Settings, Use
+from diffreplay.config.base import PluginSpec, Settings
 
 NEIGHBOURS = 3
 FEWEST_TO_SCORE = NEIGHBOURS + 1
@@ -20,9 +20,9 @@ FEW_IMAGES = 500
 class Measure(Settings):
     """What scoring is told of a metric. Its wording is not here, so a change of words scores nothing again."""
 
-    function: Use
+    function: PluginSpec
     needs: tuple[str, ...] = ()
-    """Columns of `Observed`. Where one is not observed, as `label` on a stream, the metric is not defined."""
+    """Columns of `ImageFeatures`. Where one is absent, as `label` on a stream, the metric is not defined."""
     fewest: int = FEWEST_TO_SCORE
     """Nor is it for fewer images. A replay set may hold one of a class, which has no covariance and no neighbours."""
     scopes: tuple[Scope, ...] = ("task", "pooled")
@@ -51,12 +51,12 @@ class Metric(NamedTuple):
 
 
 def _by(function: str, *needs: str, fewest: int = FEWEST_TO_SCORE, by_class: bool = False, **options: str) -> Measure:
-    use = Use.model_validate({"use": f"diffreplay.evaluation.metrics.{function}", **options})
+    use = PluginSpec.model_validate({"use": f"diffreplay.evaluation.metrics:{function}", **options})
     return Measure(function=use, needs=needs, fewest=fewest, scopes=_EVERY_SCOPE[not by_class :])
 
 
 def _frechet(name: str, meaning: str) -> Metric:
-    return Metric(name, "lower", 1, meaning, _by("frechet:distance", name, by_class=name == "fd", features=name), "log")
+    return Metric(name, "lower", 1, meaning, _by("fd", name, by_class=name == "fd", features=name), "log")
 
 
 def _share(words: str, decimals: int, meaning: str, measure: Measure | None = None) -> Metric:
@@ -64,7 +64,7 @@ def _share(words: str, decimals: int, meaning: str, measure: Measure | None = No
 
 
 def downstream(steps: int) -> Measure:
-    use = Use.model_validate({"use": "diffreplay.evaluation.metrics.downstream:accuracy", "steps": steps})
+    use = PluginSpec.model_validate({"use": "diffreplay.evaluation.metrics:downstream_accuracy", "steps": steps})
     return Measure(function=use, needs=("label",), scopes=("pooled",))
 
 
@@ -75,7 +75,7 @@ _MEASURED = {
         "lower",
         None,
         "Kernel distance on the same features. It is unbiased, so real images score about 0 however few they are.",
-        _by("kernel:distance", by_class=True),
+        _by("kd", by_class=True),
     ),
     "fid": _frechet("fid", "Fréchet distance on Inception's features."),
     "fd_dino": _frechet("fd_dino", "Fréchet distance on the features of DINOv2-small."),
@@ -83,7 +83,7 @@ _MEASURED = {
         "accuracy",
         3,
         "Share of samples in which the judge sees the class asked for; for a classifier, of images that it gets right.",
-        _by("accuracy:accuracy", "label", fewest=1, by_class=True, guesser="judge"),
+        _by("accuracy", "label", fewest=1, by_class=True, guesser="judge"),
     ),
     "downstream_accuracy": _share(
         "downstream accuracy",
@@ -96,24 +96,24 @@ _MEASURED = {
         "reward accuracy",
         3,
         "Accuracy as seen by the reward model, which DDPO learns to please.",
-        _by("accuracy:accuracy", "label", fewest=1, guesser="classifier"),
+        _by("accuracy", "label", fewest=1, guesser="classifier"),
     ),
     "reward_gap": Metric(
         "reward gap",
         None,
         3,
         "Reward accuracy less accuracy. Above 0, the reward model is being fooled.",
-        _by("accuracy:reward_gap", "label", fewest=1),
+        _by("reward_gap", "label", fewest=1),
         has_curve=False,
     ),
     "precision": _share(
         "precision",
         2,
         "Share of samples that lie among real images. Blur can raise it, so read it with recall.",
-        _by("neighbours:precision"),
+        _by("precision"),
     ),
     "recall": _share(
-        "recall", 2, "Share of real images that lie among samples: variety.", _by("neighbours:recall", by_class=True)
+        "recall", 2, "Share of real images that lie among samples: variety.", _by("recall", by_class=True)
     ),
     "rare_recall": _share("rare recall", 2, "Recall of the real images of the rare classes."),
     "effective_classes": Metric(
@@ -124,7 +124,7 @@ _MEASURED = {
         None,
         3,
         "Pixel distance to the nearest training image. Far below real's suggests copying.",
-        _by("neighbours:train_distance", "nearest", fewest=1),
+        _by("train_distance", "nearest", fewest=1),
     ),
     "components": Metric("components", None, 0, "The experts of a mixture that grows.", has_curve=False),
     "parameters": Metric(
@@ -172,13 +172,13 @@ METRICS["backward_transfer_accuracy"] = Metric(
 BUILT_IN_MEASURES = {name: metric.measure for name, metric in METRICS.items() if metric.measure}
 
 
-class CustomMetric(Use):
+class CustomMetric(PluginSpec):
     better: Better
     """higher or lower."""
 
     @property
     def measure(self) -> Measure:
-        return Measure(function=Use(use=self.use, **self.options))
+        return Measure(function=PluginSpec(use=self.use, **self.options))
 
 
 def with_custom(custom: Mapping[str, CustomMetric]) -> dict[str, Metric]:

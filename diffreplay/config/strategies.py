@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from diffreplay.config.base import Count, Settings, distinct, merged
 from diffreplay.config.methods import RewardName, built_in_or_own
-from diffreplay.config.stream import RIVALS, LearnerName, MemoryName
+from diffreplay.config.stream import BASELINES, LearnerName, MemoryName
 from diffreplay.errors import suggest
 
 PENALTIES = ("ewc", "rank1_ewc")
@@ -69,7 +69,7 @@ class Strategy(Settings):
     memory: MemoryName | None = None
     """Makes it learn from a stream, in place of the parts above: none, reservoir, dcm_se, dcm_js, spread or fifo."""
     learner: LearnerName = "diffusion"
-    """diffusion; mergan on tasks; on a stream vae, gan, wgan, wae, classifier, experts, or a rival such as lts."""
+    """diffusion; mergan on tasks; on a stream vae, gan, wgan, wae, classifier, experts, or a baseline such as lts."""
     settings: dict[str, dict[str, Any]] = {}
     """Settings for this strategy alone, such as {replay: {stored_per_class: 5}}. Not for data, judge or scoring."""
 
@@ -114,7 +114,7 @@ class Strategy(Settings):
             others = [part for part in (*_TASK_PARTS[1:], "selection", "correction") if getattr(self, part) not in _OFF]
             if self.memory or self.replay == "stored" or others:
                 raise ValueError("learner: mergan learns tasks, with replay: generated, none or all, and no other part")
-        elif self.learner in RIVALS and self.memory != "fifo":
+        elif self.learner in BASELINES and self.memory != "fifo":
             raise ValueError(f"learner: {self.learner} needs memory: fifo")
         elif self.memory is None and self.learner != "diffusion":
             raise ValueError(f"learner: {self.learner} learns from a stream, so it needs a memory; that may be 'none'")
@@ -187,7 +187,7 @@ BUILT_IN: dict[str, Strategy] = {
     },
     "reservoir_classifier": Strategy(memory="reservoir", learner="classifier"),
     "mmd_experts": Strategy(memory="none", learner="experts"),
-    **{rival: Strategy(memory="fifo", learner=rival) for rival in RIVALS},
+    **{baseline: Strategy(memory="fifo", learner=baseline) for baseline in BASELINES},
     "no_memory_wgan": Strategy(memory="none", learner="wgan"),
     "no_memory_wae": Strategy(memory="none", learner="wae"),
     "mergan": Strategy(learner="mergan", replay="generated"),

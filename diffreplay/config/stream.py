@@ -9,13 +9,13 @@ from diffreplay.config.base import BatchSize, ClassNames, Count, Settings, Share
 
 ClusterMemory = Literal["dcm_se", "dcm_js"]
 MemoryName = Literal["none", "reservoir", "dcm_se", "dcm_js", "spread", "fifo"]
-Rival = Literal["lts", "lgm", "mergan_stream", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae"]
-LearnerName = Literal["diffusion", "vae", "gan", "wgan", "wae", "classifier", "experts", "mergan", Rival]
+Baseline = Literal["lts", "lgm", "mergan_stream", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae"]
+LearnerName = Literal["diffusion", "vae", "gan", "wgan", "wae", "classifier", "experts", "mergan", Baseline]
 StepRate = Annotated[float, Field(gt=0, le=10_000)]
 CLASSIFIERS = ("classifier", "experts")
-RIVALS: tuple[Rival, ...] = get_args(Rival)
+BASELINES: tuple[Baseline, ...] = get_args(Baseline)
 # Loaded by name, so that a change to those learners does not rerun the scoring of diffusion models.
-LEARNER_LOADER = "diffreplay.learners.blueprint:load_learner"
+LEARNER_LOADER = "diffreplay.streams.spec:load_learner"
 WASSERSTEIN = ("wgan", "mergan", "mergan_stream", "lts", "cgkd_gan")
 _WITH_STUDENT = ("lts", "cgkd_gan", "cgkd_wae", "cgkd_vae")
 _GROWING = ("lgm", "cndpm", "cgkd_gan", "cgkd_wae", "cgkd_vae")
@@ -130,7 +130,7 @@ class Mergan(Settings):
     """Lambda of mergan_aligned."""
 
 
-class Design(Settings):
+class Hyperparameters(Settings):
     """What one learner takes from Learners."""
 
     threshold: PositiveFloat = 1
@@ -151,7 +151,7 @@ class Learners(Settings):
     experts: Experts = Experts()
     """The classifier that grows: pairs of a VAE and a classifier."""
     thresholds: Thresholds = Thresholds()
-    """When each rival of DCM copies itself or grows: see docs/streams.md."""
+    """When each baseline of DCM copies itself or grows: see docs/streams.md."""
     critic_steps: PositiveInt = 5
     """Of a WGAN's critic, for each of its generator."""
     max_components: int = Field(default=16, ge=2, le=1000)
@@ -161,11 +161,11 @@ class Learners(Settings):
     mergan: Mergan = Mergan()
     """The conditional WGAN that learns tasks."""
 
-    def design_of(self, learner: LearnerName) -> Design:
-        own = {key: getattr(self, key) for key in design_keys(learner)}
-        return Design(**own, threshold=getattr(self.thresholds, learner, 1))
+    def hyperparameters_of(self, learner: LearnerName) -> Hyperparameters:
+        own = {key: getattr(self, key) for key in hyperparameter_keys(learner)}
+        return Hyperparameters(**own, threshold=getattr(self.thresholds, learner, 1))
 
 
-def design_keys(learner: LearnerName) -> list[str]:
+def hyperparameter_keys(learner: LearnerName) -> list[str]:
     readers = {"critic_steps": WASSERSTEIN, "max_components": _GROWING, "draw_from_student": _WITH_STUDENT}
     return [key for key, learners in readers.items() if learner in learners]

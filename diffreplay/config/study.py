@@ -1,10 +1,12 @@
 """The whole config."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from diffreplay.config.base import FolderName, Seed, Settings, Use, distinct, merged
+from diffreplay.config.base import FolderName, PluginSpec, Seed, Settings, distinct, explained, merged, validate
 from diffreplay.config.data import Data
 from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
 from diffreplay.config.methods import Adapters, Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
@@ -34,7 +36,7 @@ class Study(Settings):
     """Built-in strategies (docs/methods.md, docs/streams.md) and names from custom_strategies."""
     custom_strategies: dict[FolderName, Strategy] = {}
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
-    methods: dict[FolderName, Use] = {}
+    methods: dict[FolderName, PluginSpec] = {}
     """Your own methods, such as {si: {use: 'si.py:Si', strength: 0.1}}. A custom strategy lists those that it uses."""
     sweeps: tuple[Sweep, ...] = ()
     """Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md."""
@@ -173,3 +175,20 @@ class Study(Settings):
     def at(self, point: Point) -> "Study":
         """This study with a sweep's changes, and no sweeps of its own."""
         return Study.model_validate(point.laid_over(self.model_dump(exclude={"sweeps"})))
+
+
+def load_study(config: Mapping[str, Any]) -> Study:
+    study = validate(Study, config)
+    for name in study.custom_strategies:
+        try:
+            study.as_seen_by(name)
+        except ValidationError as error:
+            raise explained(Study, error, prefix=f"custom_strategies.{name}.settings.") from None
+    as_seen_by = cache(study.as_seen_by)
+    for point in study.points:
+        try:
+            study.at(point)
+            as_seen_by(point.strategy).at(point)
+        except ValidationError as error:
+            raise explained(Study, error, prefix=f"sweeps, at {point.name}: ") from None
+    return study

@@ -15,9 +15,9 @@ from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.config.metrics import FEWEST_TO_SCORE
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture, why_unreadable
 from diffreplay.data.image_set import ImageSet, Pixels
+from diffreplay.data.preparing import identity, split_class
 from diffreplay.data.sources.base import SPLITS, Entry, ImageSource, SplitName, some_of
 from diffreplay.data.sources.catalogue import open_source
-from diffreplay.data.splits import identity, split_class
 from diffreplay.errors import DiffreplayError, printable
 from diffreplay.stages import CheckData
 

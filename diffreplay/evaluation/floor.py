@@ -1,24 +1,26 @@
-"""Scoring real images as if they were generated, which shows the best that any strategy could reach."""
+"""Scoring real images as if they were generated, which is the best that a strategy could reach; and the classifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import torch
+from torchmetrics.functional import classification
 
 from diffreplay.config.running import Evaluation
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.observing import Observer
-from diffreplay.evaluation.reference import Reference
-from diffreplay.evaluation.scoring import Score, distances_to_training, score_tasks
+from diffreplay.evaluation.features import FeatureExtractor, ImageFeatures
+from diffreplay.evaluation.metrics import Metrics
+from diffreplay.evaluation.scoring import Reference, Score, distances_to_training, score_tasks
 
 
 def score_floor(
     train: Sequence[Path],
     validation: Sequence[Path],
     test: Sequence[Path],
-    observer: Observer,
-    measure: Measurer,
+    extractor: FeatureExtractor,
+    measure: Metrics,
     settings: Evaluation,
     known: Reference | None = None,
 ) -> tuple[Reference, ImageSet, list[Score]]:
@@ -38,16 +40,52 @@ def score_floor(
     real, floor = ImageSet.join(references), ImageSet.join(floors)
     counts = {label: len(floor.indices_of(label)) for label in floor.names}
     reference = Reference(
-        known.observations if known else observer.observe(real), [list(each.names) for each in floors], counts
+        known.features if known else extractor.extract(real), [list(each.names) for each in floors], counts
     )
 
     # A floor image may itself be a training image, so the memorisation check takes held-out ones, repeated if few.
     unseen = real.take(np.concatenate([np.resize(real.indices_of(label), count) for label, count in counts.items()]))
-    nearest = distances_to_training(unseen, train, observer.hardware.device).cummin(0).values
-    observed = observer.observe(floor)
+    nearest = distances_to_training(unseen, train, extractor.hardware.device).cummin(0).values
+    features = extractor.extract(floor)
     scores = [
         score
         for task, distances in enumerate(nearest, 1)
-        for score in score_tasks(observed.with_columns(nearest=distances), measure, reference, task)
+        for score in score_tasks(features.with_columns(nearest=distances), measure, reference, task)
     ]
     return reference, floor, scores
+
+
+_SCORES = {
+    "precision": classification.multiclass_precision,
+    "recall": classification.multiclass_recall,
+    "f1": classification.multiclass_f1_score,
+}
+
+
+def classifier_tables(real: ImageFeatures, names: Mapping[int, str]) -> tuple[pa.Table, pa.Table]:
+    """Accuracy with precision, recall and F1 as means over the real classes; and the confusion matrices."""
+    labels, truth = list(names), real["label"]
+    # The reward model's artifact class follows the last label.
+    size = max(labels) + 2
+    scores, confusion = [], []
+    for model in ("classifier", "judge"):
+        guesses = real[model]
+        values = {"accuracy": classification.multiclass_accuracy(guesses, truth, size, average="micro")}
+        values |= {name: score(guesses, truth, size, average="none")[labels].mean() for name, score in _SCORES.items()}
+        scores += [{"model": model, "metric": name, "value": value.item()} for name, value in values.items()]
+
+        matrix = classification.multiclass_confusion_matrix(guesses, truth, size)
+        columns = [*labels, *(guess for guess in torch.unique(guesses).tolist() if guess not in names)]
+        confusion += [
+            {
+                "model": model,
+                "label": label,
+                "guess": guess,
+                "label_name": names[label],
+                "guess_name": names.get(guess, "artifact" if guess == size - 1 else "unused"),
+                "count": int(matrix[label, guess]),
+            }
+            for label in labels
+            for guess in columns
+        ]
+    return pa.Table.from_pylist(scores), pa.Table.from_pylist(confusion)

@@ -1,5 +1,6 @@
-"""Features from the published networks behind `fid` and `fd_dino`. Each takes uint8 images."""
+"""The published networks that scores stand on: those under a judge, and those of fid and fd_dino."""
 
+import json
 import pickle
 import tempfile
 from collections.abc import Callable
@@ -8,17 +9,95 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torchmetrics.image.fid import FrechetInceptionDistance
 
-from diffreplay.errors import DiffreplayError
-from diffreplay.evaluation.pretrained_judge import IMAGENET_MEAN, IMAGENET_STD
+from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
+from diffreplay.errors import DiffreplayError, warn
+from diffreplay.stages import FetchJudge
+
+REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Smaller images are enlarged to the first side, and larger ones reduced to the second.
+SIDES = (112, 224)
+IMAGES_PER_PASS = 32
+
+
+class Features(nn.Module):
+    def __init__(self, network: str, config: dict[str, object], weights: dict[str, Tensor]) -> None:
+        """`weights` have their published names, which transformers maps to those of its own version."""
+        super().__init__()
+        self.network = network
+        if network == "dinov2":
+            from transformers import Dinov2Config, Dinov2Model, logging
+
+            logging.disable_progress_bar()
+            options = {"config": Dinov2Config(**config), "state_dict": dict(weights), "output_loading_info": True}
+            self.layers, loading = Dinov2Model.from_pretrained(None, **options)
+            if loading["missing_keys"]:
+                raise ValueError(f"it lacks {min(loading['missing_keys'])}")
+            self.width: int = self.layers.config.hidden_size
+        else:
+            from torchvision.models import resnet18
+
+            self.layers = resnet18()
+            self.layers.load_state_dict(weights)
+            self.width, self.layers.fc = self.layers.fc.in_features, nn.Identity()
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[:, :, None, None]
+        side, features = min(max(images.shape[-1], SIDES[0]), SIDES[1]), []
+        for part in images.split(IMAGES_PER_PASS):
+            resized = functional.interpolate((part + 1) / 2, side, mode="bicubic", antialias=True).clamp(0, 1)
+            answer = self.layers((resized - mean) / std)
+            features.append(answer.pooler_output if self.network == "dinov2" else answer)
+        return torch.cat(features)
+
+
+def load_features(path: Path) -> Features:
+    weights, description = load_checkpoint(path, PRETRAINED)
+    return Features(description["network"], description["config"], weights)
+
+
+def fetch_judge(path: Path, settings: FetchJudge) -> None:
+    """If it cannot be had and the config did not insist, the file says so, and the run keeps to the small judge."""
+    try:
+        folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)
+        config, weights = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
+        Features(settings.network, config, weights)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        source, cause = settings.weights or REPOSITORIES[settings.network], str(error).strip().partition("\n")[0]
+        if settings.is_required or not isinstance(error, OSError):
+            raise DiffreplayError(
+                f"judge: cannot get {settings.network} from {source}: {cause}\n  Without a network, set judge.weights "
+                f"to a folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}."
+            ) from None
+        warn(
+            f"{source} could not be downloaded, so a small network of our own does the scoring. On photographs it sees "
+            f"little but colour. Set judge.network: {settings.network} to try again, or judge.weights to a local copy."
+        )
+        save_checkpoint(path, PRETRAINED, {}, {"network": "small"})
+    else:
+        save_checkpoint(path, PRETRAINED, weights, {"network": settings.network, "config": config})
+
+
+def _downloaded(network: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        files = [hf_hub_download(REPOSITORIES[network], name) for name in ("config.json", "model.safetensors")]
+    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
+        raise OSError(error) from error
+    return Path(files[0]).parent
+
 
 Embedder = Callable[[Tensor], Tensor]
+"""The features behind `fid` or `fd_dino`, of uint8 images."""
 
 # These networks enlarge every image to over 200 pixels, and need far more memory for each than ours do.
-IMAGES_PER_PASS = 16
+EMBEDDED_PER_PASS = 16
 DINO_SIDE, DINO_SMALL_WIDTH = 224, 384
 
 
@@ -64,4 +143,4 @@ def dino_embedder(folder: Path, device: torch.device) -> Embedder:
 
 
 def _in_passes(network: Embedder) -> Embedder:
-    return lambda pixels: torch.cat([network(part.expand(-1, 3, -1, -1)) for part in pixels.split(IMAGES_PER_PASS)])
+    return lambda pixels: torch.cat([network(part.expand(-1, 3, -1, -1)) for part in pixels.split(EMBEDDED_PER_PASS)])

@@ -1,19 +1,47 @@
-"""Scoring a set of images after one task: on each class and each task so far, and on all of them pooled."""
+"""Scoring images against the held-out real ones: on each class, on each task so far, and on all of them pooled."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
+from diffreplay.checkpoints import load_checkpoint, save_checkpoint
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.metrics.neighbours import nearest_pixel_distance
-from diffreplay.evaluation.observed import Observed
-from diffreplay.evaluation.observing import Observer
-from diffreplay.evaluation.reference import Reference
+from diffreplay.evaluation.features import FeatureExtractor, ImageFeatures
+from diffreplay.evaluation.metrics import Metrics, nearest_pixel_distance
+
+KIND = "reference set"
+
+
+@dataclass(frozen=True)
+class Reference:
+    features: ImageFeatures
+    tasks: list[list[int]]
+    """The labels of each task."""
+    counts: dict[int, int]
+    """How many images of each class are scored, for every strategy and for the floor alike."""
+
+    def counts_until(self, task: int) -> dict[int, int]:
+        return {label: self.counts[label] for labels in self.tasks[:task] for label in labels}
+
+    def save(self, path: Path) -> None:
+        real = self.features
+        description = {"tasks": self.tasks, "counts": list(self.counts.items()), "classes": list(real.names.items())}
+        save_checkpoint(path, KIND, {**real.columns, "pixels": torch.from_numpy(real.pixels)}, description)
+
+    @staticmethod
+    def load(path: Path) -> "Reference":
+        columns, description = load_checkpoint(path, KIND)
+        labels = columns["label"].numpy()
+        pixels = columns.pop("pixels").numpy() if "pixels" in columns else np.empty((len(labels), 0, 0, 0), np.uint8)
+        real = ImageFeatures(pixels, labels, dict(description.get("classes", ())), columns)
+        return Reference(real, description["tasks"], dict(description["counts"]))
+
 
 SCHEMA = pa.schema(
     {
@@ -37,17 +65,21 @@ class Score(NamedTuple):
 
 
 def score_sets(
-    sets: dict[str, ImageSet], observer: Observer, measure: Measurer, reference: Reference, train: Sequence[Path]
+    sets: dict[str, ImageSet],
+    extractor: FeatureExtractor,
+    measure: Metrics,
+    reference: Reference,
+    train: Sequence[Path],
 ) -> list[Score]:
     """`sets` maps a prefix for the metrics' names to images. `train` holds one file for each task so far."""
     counts = reference.counts_until(len(train))
     chosen = [images.first(counts) for images in sets.values()]
-    nearest = distances_to_training(ImageSet.join(chosen), train, observer.hardware.device).amin(0)
+    nearest = distances_to_training(ImageSet.join(chosen), train, extractor.hardware.device).amin(0)
     return [
         score._replace(metric=prefix + score.metric)
         for prefix, images, own in zip(sets, chosen, nearest.split([len(each) for each in chosen]), strict=True)
         for score in score_tasks(
-            observer.observe(images).with_columns(nearest=own),
+            extractor.extract(images).with_columns(nearest=own),
             measure.without_costly() if prefix else measure,
             reference,
             len(train),
@@ -55,17 +87,17 @@ def score_sets(
     ]
 
 
-def score_tasks(observed: Observed, measure: Measurer, reference: Reference, after_task: int) -> list[Score]:
+def score_tasks(features: ImageFeatures, measure: Metrics, reference: Reference, after_task: int) -> list[Score]:
     groups: dict[int | None, list[int]] = dict(enumerate(reference.tasks[:after_task], 1))
     groups[None] = list(reference.counts_until(after_task))
     scores = []
     for task, labels in groups.items():
-        own = observed.of_classes(labels)
-        values = measure(own, reference.observations.of_classes(labels), "task" if task else "pooled")
+        own = features.of_classes(labels)
+        values = measure(own, reference.features.of_classes(labels), "task" if task else "pooled")
         scores += [Score(after_task, task, metric, value, len(own)) for metric, value in values.items()]
     for label in groups[None]:
-        own = observed.of_classes([label])
-        values = measure(own, reference.observations.of_classes([label]), "class")
+        own = features.of_classes([label])
+        values = measure(own, reference.features.of_classes([label]), "class")
         scores += [Score(after_task, None, f"class_{label}_{name}", value, len(own)) for name, value in values.items()]
     return scores
 

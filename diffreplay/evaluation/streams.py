@@ -10,19 +10,15 @@ import torch
 from torch import Tensor
 
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.data.stream import batches_until, labelled, tasks_so_far
+from diffreplay.data.stream import Timeline, batches_until, labelled, tasks_so_far
 from diffreplay.data.tables import read_table
-from diffreplay.data.timeline import Timeline
-from diffreplay.evaluation.measuring import Measurer
-from diffreplay.evaluation.metrics.neighbours import covered, nearest_pixel_distance
-from diffreplay.evaluation.observed import Observed
-from diffreplay.evaluation.observing import Observer
-from diffreplay.evaluation.reference import Reference
-from diffreplay.evaluation.scoring import Score
-from diffreplay.learners.networks import Guesser
+from diffreplay.evaluation.features import FeatureExtractor, ImageFeatures
+from diffreplay.evaluation.generators import draw_with, load_any
+from diffreplay.evaluation.metrics import Metrics, covered, nearest_pixel_distance
+from diffreplay.evaluation.scoring import Reference, Score
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import EvaluateStream
-from diffreplay.training.generators import draw_with, load_any
+from diffreplay.streams.networks import Guesser
 
 
 @dataclass(frozen=True)
@@ -36,15 +32,15 @@ class Point:
     def labels(self) -> list[int]:
         return [label for task in self.tasks for label in task]
 
-    def pooled(self, figures: Mapping[str, float], images: int) -> list[Score]:
-        return [Score(self.number, None, metric, value, images) for metric, value in figures.items()]
+    def pooled(self, metrics: Mapping[str, float], images: int) -> list[Score]:
+        return [Score(self.number, None, metric, value, images) for metric, value in metrics.items()]
 
-    def score_samples(self, samples: Observed, reference: Observed, measure: Measurer) -> list[Score]:
+    def score_samples(self, samples: ImageFeatures, reference: ImageFeatures, measure: Metrics) -> list[Score]:
         real = reference.of_classes(self.labels)
         shares = samples["judge"].bincount() / len(samples)
-        figures = measure(samples, real) | {"effective_classes": torch.special.entr(shares).sum().exp().item()}
+        metrics = measure(samples, real) | {"effective_classes": torch.special.entr(shares).sum().exp().item()}
         found = covered(real["fd"], samples["fd"])
-        return self.pooled(figures, len(samples)) + self._by_class("recall", found, real["label"], len(samples))
+        return self.pooled(metrics, len(samples)) + self._by_class("recall", found, real["label"], len(samples))
 
     def score_guesses(self, guesses: Tensor, labels: Tensor) -> list[Score]:
         right = guesses == labels
@@ -57,18 +53,18 @@ class Point:
         def share(chosen: Collection[int]) -> float:
             return hits[torch.isin(labels, torch.tensor(list(chosen)))].double().mean().item()
 
-        figures = {f"class_{label}_{metric}": share([label]) for label in self.labels}
+        metrics = {f"class_{label}_{metric}": share([label]) for label in self.labels}
         if rare := set(self.rare) & set(self.labels):
-            figures[f"rare_{metric}"] = share(rare)
+            metrics[f"rare_{metric}"] = share(rare)
         per_task = [Score(self.number, task, metric, share(own), images) for task, own in enumerate(self.tasks, 1)]
-        return per_task + self.pooled(figures, images)
+        return per_task + self.pooled(metrics, images)
 
 
 class StreamScorer:
     def __init__(
-        self, stream: Path, truth: Path, reference: Path, settings: EvaluateStream, observer: Observer
+        self, stream: Path, truth: Path, reference: Path, settings: EvaluateStream, extractor: FeatureExtractor
     ) -> None:
-        self._settings, self._observer, self._reference = settings, observer, Reference.load(reference)
+        self._settings, self._extractor, self._reference = settings, extractor, Reference.load(reference)
         table, size = read_table(truth), settings.stream.batch_size
         whole = labelled(read_images(stream), table)
         self._batches = batches_until(settings.task, settings.stream.points, math.ceil(len(whole) / size))
@@ -79,8 +75,8 @@ class StreamScorer:
         self._counts = self._reference.counts_until(tasks)
 
     def score_learner(self, model: Path, timeline: Path, held_out: Sequence[Path]) -> tuple[ImageSet, list[Score]]:
-        settings, hardware = self._settings, self._observer.hardware
-        learner = load_any(model, settings.trusted).place(hardware)
+        settings, hardware = self._settings, self._extractor.hardware
+        learner = load_any(model, settings.trusted).to_device(hardware)
         stored, size = len(learner.remembers(Timeline.load(timeline).held_after(self._batches - 1))), learner.size()
         upkeep = {"stored_images": stored, "components": size.components, "parameters": size.parameters}
         upkeep["memory_bytes"] = stored * self._arrived.pixels[0].nbytes + size.extra_bytes
@@ -103,21 +99,21 @@ class StreamScorer:
         return self._named(images), scores
 
     def _score(self, images: ImageSet, unseen: ImageSet, is_guessed: bool) -> tuple[ImageSet, list[Score]]:
-        observed, device = self._observer.observe(images), self._observer.hardware.device
+        features, device = self._extractor.extract(images), self._extractor.hardware.device
         nearest = nearest_pixel_distance(
             torch.from_numpy(unseen.pixels).to(device), torch.from_numpy(self._arrived.pixels)
         )
         # No class was asked for, so the judge's guess stands in for the label.
-        guessed = self._named(ImageSet(images.pixels, observed["judge"].numpy(), images.names))
-        columns = {name: column for name, column in observed.columns.items() if name != "label"}
+        guessed = self._named(ImageSet(images.pixels, features["judge"].numpy(), images.names))
+        columns = {name: column for name, column in features.columns.items() if name != "label"}
         labelled_as = guessed if is_guessed else images
-        samples = Observed(images.pixels, labelled_as.labels, labelled_as.names, columns, is_guessed, device)
-        scores = self._point.score_samples(samples, self._reference.observations, Measurer(self._settings.measures))
+        samples = ImageFeatures(images.pixels, labelled_as.labels, labelled_as.names, columns, is_guessed, device)
+        scores = self._point.score_samples(samples, self._reference.features, Metrics(self._settings.measures))
         scores += self._point.pooled({"train_distance": nearest.mean().item()}, len(images))
         return guessed, scores
 
     def _reference_images(self, held_out: Sequence[Path]) -> ImageSet:
-        sizes = self._reference.observations["label"].bincount()
+        sizes = self._reference.features["label"].bincount()
         images = read_images(*held_out[: len(self._point.tasks)])
         return images.first({label: int(sizes[label]) for label in self._point.labels})
 

@@ -12,11 +12,11 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from diffreplay.config.learning import NOISE_LEVELS, PROCESSES
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.networks import PretrainedDenoiser, UNetDenoiser
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import follow_umask, writing
-from diffreplay.learners.diffusion.backbones import PretrainedDenoiser, UNetDenoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.requests import SEED_STRIDE
+from diffreplay.learner import SEED_STRIDE
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.report.embedding import plain_markdown
@@ -46,7 +46,7 @@ def export_model(checkpoint: Path, folder: Path) -> None:
 def _write(model: Denoiser, folder: Path) -> None:
     process: dict[str, Any] = PROCESSES[model.settings.prediction]
     if model.settings.prediction == "flow" or model.settings.pretrained:
-        betas = 1 - model.shares.double() / torch.cat([torch.ones(1), model.shares[:-1]])
+        betas = 1 - model.alpha_bar.double() / torch.cat([torch.ones(1), model.alpha_bar[:-1]])
         process = process | {"trained_betas": betas.tolist()}
     DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
     (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
@@ -63,8 +63,8 @@ def _write(model: Denoiser, folder: Path) -> None:
 def _write_parts(model: Denoiser, folder: Path) -> dict[str, dict[str, Any]]:
     """Each task's own adapter in peft's layout, or its network in diffusers'. The model is left without adapters."""
     parts: dict[str, dict[str, Any]] = {}
-    for label, route in model.routes.items():
-        parts.setdefault(vars(route)["name"], {"labels": []})["labels"].append(label)
+    for label, expert in model.experts.items():
+        parts.setdefault(vars(expert)["name"], {"labels": []})["labels"].append(label)
     for name, part in parts.items():
         if name in model.parts:
             own = model.parts[name]

@@ -8,8 +8,8 @@ from peft import LoraConfig, LoraModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.learner import TrainingStep
 from diffreplay.training.method import Method, Task
 
 
@@ -23,7 +23,7 @@ class PerTask(Method):
         model, name = task.model, f"task{task.number}"
         _attach(model, name, self._rank)
         _switch(model, [])
-        model.routes |= dict.fromkeys(task.images.names, ThroughAdapter(name))
+        model.experts |= dict.fromkeys(task.images.names, ThroughAdapter(name))
         others = torch.ones(model.no_class + 1, dtype=torch.bool, device=task.device)
         others[list(task.images.names)] = False
         self._fixed_rows = [(table, others, table.detach()[others]) for table in _class_tables(model)]
@@ -56,7 +56,7 @@ class Merged(Method):
         self._rank = rank
 
     def begin_task(self, task: Task) -> None:
-        if task.model.routes:
+        if task.model.experts:
             raise ValueError("the model has parts of its own for earlier tasks, and a merge would change them all")
         self._tuner = _attach(task.model, self.NAME, self._rank)
 

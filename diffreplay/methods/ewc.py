@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from diffreplay.config.learning import NOISE_LEVELS
 from diffreplay.errors import DiffreplayError
-from diffreplay.learners.base import TrainingStep
+from diffreplay.learner import TrainingStep
+from diffreplay.pixels import ImagePool
 from diffreplay.seeds import derive_seed
-from diffreplay.training.image_pool import ImagePool
 from diffreplay.training.method import Method, Task
 
 Fisher = dict[str, Tensor]

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from diffreplay.data.image_set import ImageSet
-from diffreplay.errors import caveat
-from diffreplay.learners.pixels import to_signed
+from diffreplay.errors import warn
 from diffreplay.methods.rewards.model import RewardClassifier
+from diffreplay.pixels import to_signed
 
 IMAGES_PER_PASS = 256
 
@@ -25,5 +25,5 @@ def keep_surest(candidates: ImageSet, classifier: RewardClassifier, per_class: i
             unknown.append(name)
         chosen.append(np.sort(own[:per_class]))
     if unknown:
-        caveat(f"The filter passes {', '.join(unknown)} unchecked: the reward model has seen no image of them.")
+        warn(f"The filter passes {', '.join(unknown)} unchecked: the reward model has seen no image of them.")
     return candidates.take(np.concatenate(chosen))

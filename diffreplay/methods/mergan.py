@@ -1,11 +1,24 @@
 """Memory replay GANs (Wu et al. 2018): two ways for a conditional GAN to keep to its frozen copy."""
 
+import copy
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.wgan import Wgan
-from diffreplay.training.method import Method
+from diffreplay.config.learning import Train
+from diffreplay.data.image_set import ImageSet
+from diffreplay.hardware import Hardware
+from diffreplay.learner import Learner, TrainingStep
+from diffreplay.seeds import derive_seed
+from diffreplay.stages import TrainGan
+from diffreplay.streams.generators import Wgan
+from diffreplay.streams.spec import ModelSpec, load_learner
+from diffreplay.training.batches import TaskBatches
+from diffreplay.training.loop import train
+from diffreplay.training.method import LoadedMethod, Method
+from diffreplay.training.optimizer import SteadyAdam
+from diffreplay.training.resume import History, Resumable
 
 
 class JointRetraining(Method):
@@ -38,3 +51,21 @@ class Alignment(Method):
 def _old_labels(previous: Wgan, count: int) -> Tensor:
     known = torch.tensor(list(previous.classes), device=previous.device)
     return known[torch.randint(len(known), (count,), device=previous.device)]
+
+
+def gan_spec(settings: TrainGan, images: ImageSet) -> ModelSpec:
+    return ModelSpec(learner="mergan", shape=images.shape, max_classes=settings.max_classes, design=settings.design)
+
+
+def train_gan(
+    images: ImageSet, start: Path | None, settings: TrainGan, hardware: Hardware, resumable: Resumable
+) -> tuple[Learner, History]:
+    torch.manual_seed(derive_seed(settings.seed, "initial weights"))
+    model = (load_learner(start, "mergan") if start else gan_spec(settings, images).build()).to_device(hardware)
+    previous = copy.deepcopy(model).requires_grad_(False) if start else None
+    methods = [LoadedMethod("mergan", settings.method)] if start and settings.method else []
+    model.classes |= images.names
+    recipe = Train(steps=settings.steps, batch_size=settings.batch_size)
+    batches = TaskBatches(images, None, recipe, None, hardware.device)
+    optimizer = SteadyAdam(model, settings.learning_rate, "mergan")
+    return model, train(model, batches, optimizer, resumable, settings.seed, settings.task, methods, previous)

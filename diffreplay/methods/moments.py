@@ -13,11 +13,11 @@ from torch import Tensor
 
 from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.data.image_set import ImageSet
-from diffreplay.errors import caveat
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.pixels import to_signed
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.errors import warn
+from diffreplay.learner import TrainingStep
 from diffreplay.methods.distillation import Distillation
+from diffreplay.pixels import to_signed
 from diffreplay.training.method import Task
 
 IMAGES_PER_BLOCK = 256
@@ -100,9 +100,9 @@ def with_task(packed: Mapping[str, Tensor], images: ImageSet, earlier: Mapping[i
         if label in kept and label in moments:
             moments[label] = kept[label].joined(moments[label], share)
     if tiny := [name for label, name in images.names.items() if label not in moments]:
-        caveat(f"No moments are kept of {', '.join(tiny)}: that needs {FEWEST_TO_SUMMARISE} training images.")
+        warn(f"No moments are kept of {', '.join(tiny)}: that needs {FEWEST_TO_SUMMARISE} training images.")
     if any(each.is_diagonal for each in moments.values()):
-        caveat(
+        warn(
             f"Classes of up to {MOST_COEFFICIENTS} training images keep a mean and variances in place of a covariance, "
             "which do less against forgetting."
         )
@@ -150,7 +150,7 @@ class MomentCorrection:
         known, rows = (labels[:, None] == self._labels).max(1)
         objective, (signal, spread) = self._model.objective, self._model.scales(timesteps)
         by_model = self._frequencies.of(objective.clean(noisy, answer, signal, spread))
-        by_moments = self._gaussians(self._frequencies.of(noisy), self._model.shares[timesteps, None], rows)
+        by_moments = self._gaussians(self._frequencies.of(noisy), self._model.alpha_bar[timesteps, None], rows)
         change = self._frequencies.as_images(known[:, None] * (by_moments - by_model))
         # How far the clean image moves for each unit that the prediction does.
         slope = objective.clean(torch.zeros_like(signal), torch.ones_like(signal), signal, spread)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from diffreplay.learners.base import TrainingStep
+from diffreplay.learner import TrainingStep
 from diffreplay.plugins import Plugin
 from diffreplay.training.method import Method
 

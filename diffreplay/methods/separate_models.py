@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.training.method import Method, Task
 
 
@@ -18,7 +18,7 @@ class SeparateModels(Method):
             weights = {key.replace(".base_layer", ""): value for key, value in model.state_dict().items()}
             own.load_state_dict({key: weights[key] for key in own.state_dict()})
         model.parts[name] = own
-        model.routes |= dict.fromkeys(task.images.names, ThroughNetwork(name))
+        model.experts |= dict.fromkeys(task.images.names, ThroughNetwork(name))
 
 
 @dataclass(frozen=True)

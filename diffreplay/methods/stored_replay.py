@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from diffreplay.data.image_set import ImageSet, Indices
+from diffreplay.data.image_set import ImageSet, Indices, Pixels
 from diffreplay.errors import DiffreplayError
 from diffreplay.plugins import Plugin
 from diffreplay.seeds import derive_seed
@@ -63,3 +63,30 @@ def _reservoir(kept: ImageSet | None, task: ImageSet, seen_before: int, total: i
     new = random.hypergeometric(len(task), seen_before, size)
     parts = [(kept, size - new), (task, new)]
     return ImageSet.join([part.take(random.permutation(len(part))[:count]) for part, count in parts if part])
+
+
+FOURIER_FEATURES = 1024
+IMAGES_PER_BLOCK = 512
+
+
+def herd(images: ImageSet, count: int, random: np.random.Generator) -> Indices:
+    """Kernel herding (Chen et al. 2010): each pick brings the mean feature of the picks nearest to that of all."""
+    pixels = images.pixels
+    features = _fourier_features(pixels.reshape(len(pixels), -1), random)
+    mean, squares = features.mean(0), np.square(features).sum(1)
+    chosen, surplus = np.empty(min(count, len(pixels)), np.int64), np.zeros_like(mean)
+    for position in range(len(chosen)):
+        chosen[position] = np.argmin(squares + 2 * features @ (surplus - mean))
+        surplus += features[chosen[position]] - mean
+        squares[chosen[position]] = np.inf
+    return chosen
+
+
+def _fourier_features(rows: Pixels, random: np.random.Generator) -> np.ndarray:
+    """Of a Gaussian kernel as wide as the typical distance between two of the images."""
+    some = rows[random.permutation(len(rows))[:IMAGES_PER_BLOCK]]
+    width = float(np.sqrt(2 * some.var(0, dtype=np.float32).sum())) or 1.0
+    directions = random.standard_normal((rows.shape[1], FOURIER_FEATURES // 2), np.float32) / width
+    blocks = np.array_split(rows, 1 + len(rows) // IMAGES_PER_BLOCK)
+    angles = np.concatenate([block @ directions for block in blocks])
+    return np.concatenate([np.cos(angles), np.sin(angles)], axis=1)

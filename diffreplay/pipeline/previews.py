@@ -11,10 +11,10 @@ import torch
 
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, Pixels, png_bytes
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.sampling import sample
 from diffreplay.files import write_bytes
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.sampling import sample
-from diffreplay.learners.pixels import to_bytes
+from diffreplay.pixels import to_bytes
 
 PER_CLASS, MOST_CLASSES = 4, 8
 MOST_OF_THE_TIME = 0.05

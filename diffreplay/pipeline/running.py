@@ -12,9 +12,8 @@ from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from diffreplay.config.base import merged
-from diffreplay.config.files import read_config_file
-from diffreplay.config.loading import load_study
+from diffreplay.config.base import merged, read_config_file
+from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import WORKFLOW_ROOT
 from diffreplay.pipeline.plan.all_jobs import Plan

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import yaml
 from filelock import FileLock, Timeout
 
-from diffreplay.config.loading import validate
+from diffreplay.config.base import validate
 from diffreplay.config.running import Execution
-from diffreplay.errors import CAVEATS, DiffreplayError
+from diffreplay.errors import WARNINGS, DiffreplayError
 from diffreplay.files import write_text
 from diffreplay.fingerprint import digest, file_digest, stage_script
 from diffreplay.pipeline.plan.job import flag, stage_code
@@ -30,7 +30,7 @@ from diffreplay.stages import Stage, TorchStage
 
 if TYPE_CHECKING:
     from diffreplay.hardware import Hardware
-    from diffreplay.training.resuming import Resumable
+    from diffreplay.training.resume import Resumable
 
 S = TypeVar("S", bound=Stage)
 _LIBRARIES = (
@@ -82,7 +82,7 @@ class Runtime(Generic[S]):
         log = self._log = files.log or first_output.with_suffix(".log")
         with _plain_errors(), self._cleanup:
             _start_logging(files.name, log)
-            logging.getLogger(CAVEATS).addFilter(self._caveats)
+            logging.getLogger(WARNINGS).addFilter(self._caveats)
             self._settings = validate(self._declaration, _parse(files.settings))
             self._execution = validate(Execution, _parse(files.execution))
             self._code = stage_code(self._settings, [name for name, paths in self._inputs().items() if paths])
@@ -109,7 +109,7 @@ class Runtime(Generic[S]):
     def resumable(self) -> "Resumable":
         """Its state lies beside the first output, and is valid for this very work on this kind of hardware."""
         from diffreplay.pipeline.previews import Previews
-        from diffreplay.training.resuming import Resumable
+        from diffreplay.training.resume import Resumable
 
         on_step, on_preview = self._tensorboard() if self._execution.tensorboard else (None, None)
         inputs = [[*map(self._digest, paths)] for paths in self._inputs().values()]
@@ -152,8 +152,8 @@ class Runtime(Generic[S]):
 
         writer = self._cleanup.enter_context(SummaryWriter(self._files.tensorboard / self._files.name, flush_secs=10))
 
-        def write(step: int, figures: dict[str, float]) -> None:
-            for name, value in figures.items():
+        def write(step: int, metrics: dict[str, float]) -> None:
+            for name, value in metrics.items():
                 writer.add_scalar(f"{self._script.stem}/{name}", value, step)
 
         return write, lambda step, grid: writer.add_image(f"{self._script.stem}/samples", grid, step)

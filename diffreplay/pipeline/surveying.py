@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from diffreplay.config.base import merged
-from diffreplay.config.loading import load_study
+from diffreplay.config.study import load_study
 from diffreplay.data.checking import Survey, check_data
 from diffreplay.data.sources.catalogue import downloads_of, source_at
 from diffreplay.data.tasks import form_tasks
-from diffreplay.downloading import download
+from diffreplay.downloads import download
 from diffreplay.pipeline.lessons.choosing import lesson_study
 from diffreplay.pipeline.running import read_config
 from diffreplay.stages import CheckData

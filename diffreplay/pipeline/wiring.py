@@ -17,9 +17,8 @@ from snakemake.exceptions import WorkflowError
 from snakemake.io import directory
 from snakemake.ioflags import update
 
-from diffreplay.config.files import read_config_file
-from diffreplay.config.loading import load_study
-from diffreplay.config.study import Study
+from diffreplay.config.base import read_config_file
+from diffreplay.config.study import Study, load_study
 from diffreplay.config.sweeps import MARK
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import remove_backups, write_text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from diffreplay.config.base import flattened
 from diffreplay.config.data import OWN_FILES
 from diffreplay.config.strategies import Strategy
-from diffreplay.config.stream import CLASSIFIERS, RIVALS, design_keys
+from diffreplay.config.stream import BASELINES, CLASSIFIERS, hyperparameter_keys
 from diffreplay.config.study import Study
 
 _REPLAY = {
@@ -164,8 +164,8 @@ def _used(parts: Strategy, study: Study) -> Iterator[str]:
         **dict.fromkeys(("memory.dcm.cluster_size", "memory.dcm.max_clusters", "memory.dcm.when_full"), is_dcm),
         f"learners.steps_per_batch.{parts.learner}": parts.memory,
         "learners.steps_scale": parts.memory and study.learners.steps_scale != 1,
-        f"learners.thresholds.{parts.learner}": parts.learner in RIVALS,
-        **{f"learners.{key}": True for key in design_keys(parts.learner)},
+        f"learners.thresholds.{parts.learner}": parts.learner in BASELINES,
+        **{f"learners.{key}": True for key in hyperparameter_keys(parts.learner)},
         "learners.mergan.steps_ratio": parts.learner == "mergan",
         "learners.mergan.alignment_weight": parts.learner == "mergan" and parts.replay_loss == "distil",
         "learners.learning_rate": parts.learner != "diffusion",

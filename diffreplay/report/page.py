@@ -18,13 +18,13 @@ from platformdirs import user_cache_path
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_text
 from diffreplay.report import charts, tables, thesis
+from diffreplay.report.charts import style_of
 from diffreplay.report.comparison import Comparison
 from diffreplay.report.embedding import webp_url
 from diffreplay.report.entries import common_settings
 from diffreplay.report.memories import Memories
 from diffreplay.report.paper import Paper, as_csv
 from diffreplay.report.run import Run
-from diffreplay.report.styles import style_of
 from diffreplay.report.sweeps import SweepResults
 from diffreplay.report.verdict import verdicts
 

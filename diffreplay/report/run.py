@@ -9,18 +9,16 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict
 
-from diffreplay.config.base import Settings, merged
-from diffreplay.config.files import read_config_file
+from diffreplay.config.base import Settings, merged, read_config_file, validate
 from diffreplay.config.learning import FIRST_RELEASE
-from diffreplay.config.loading import validate
 from diffreplay.config.metrics import with_custom
 from diffreplay.config.strategies import FIRST_FAITHFUL_REPLAY
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError
-from diffreplay.report import suspicions
+from diffreplay.report import sanity_checks
 from diffreplay.report.entries import entry_of
-from diffreplay.report.gathering.forgetting import old_and_new
+from diffreplay.report.forgetting import old_and_new
 from diffreplay.report.scores import Scores
 
 
@@ -93,15 +91,15 @@ class Run:
     @cached_property
     def warnings(self) -> list[str]:
         """A run that is kept for comparison may have only its scores, and then says less."""
-        found = [*suspicions.nothing_learned(self.scores)]
+        found = [*sanity_checks.nothing_learned(self.scores)]
         found += [f"{', '.join(names)}: {text}" for text, names in self.provenance.get("warnings", {}).items()]
         if self.has("real/classifiers") and self.has("shared/data/classes"):
             accuracy = self.table("real/classifiers").query("model == 'judge' and metric == 'accuracy'")["value"].item()
-            found += suspicions.weak_judge(accuracy, len(self.classes))
-        found += [*suspicions.better_than_real(self.scores), *suspicions.unequal_terms(self.scores)]
-        found += suspicions.unequal_memory(self.scores)
-        found += suspicions.unequal_time(self.scores)
-        return [*found, *(suspicions.collapsed_rewards(self.table("ddpo")) if self.has("ddpo") else ())]
+            found += sanity_checks.weak_judge(accuracy, len(self.classes))
+        found += [*sanity_checks.better_than_real(self.scores), *sanity_checks.unequal_terms(self.scores)]
+        found += sanity_checks.unequal_memory(self.scores)
+        found += sanity_checks.unequal_time(self.scores)
+        return [*found, *(sanity_checks.collapsed_rewards(self.table("ddpo")) if self.has("ddpo") else ())]
 
     def has(self, table: str) -> bool:
         return (self.folder / f"{table}.parquet").exists()

@@ -11,8 +11,8 @@ from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import write_table
 from diffreplay.files import remove_backups
 from diffreplay.records import Record
-from diffreplay.report.gathering.provenance import keeps_pictures
 from diffreplay.report.page import write_report
+from diffreplay.report.provenance import keeps_pictures
 from diffreplay.report.run import Run
 
 # The outputs of each stage that are real images, or features of single ones.

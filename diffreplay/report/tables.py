@@ -6,9 +6,8 @@ from itertools import combinations, pairwise
 import pandas as pd
 
 from diffreplay.report.cells import Cell, Column, Table, by_strategy, number
-from diffreplay.report.pairing import CONFIDENCE, Difference, paired
 from diffreplay.report.run import Run
-from diffreplay.report.scores import Scores, rows_of
+from diffreplay.report.scores import CONFIDENCE, Difference, Scores, paired, rows_of
 from diffreplay.stages import STAGES
 
 PURPOSES = ("training", "DDPO", "replay", "memory", "other", "scoring")

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from diffreplay.report.cells import number
-from diffreplay.report.pairing import CONFIDENCE, paired
-from diffreplay.report.scores import Scores
-from diffreplay.report.suspicions import LEAST_RECALL
+from diffreplay.report.sanity_checks import LEAST_RECALL
+from diffreplay.report.scores import CONFIDENCE, Scores, paired
 
 
 def verdicts(scores: Scores) -> Iterator[tuple[str, str]]:
@@ -17,8 +16,8 @@ def verdicts(scores: Scores) -> Iterator[tuple[str, str]]:
             best, *rest = names
             bests.append(best)
             standing = "ranks first" if rest else "is the only one"
-            rival = [_contest(scores, scores.distance, best, rest[0])] if rest else []
-            yield heading, " ".join([f"{best} {standing}: {_scores(scores, best)}, {_cost(scores, best)}.", *rival])
+            baseline = [_contest(scores, scores.distance, best, rest[0])] if rest else []
+            yield heading, " ".join([f"{best} {standing}: {_scores(scores, best)}, {_cost(scores, best)}.", *baseline])
         elif contenders:
             yield heading, "No such strategy ran."
     if len(bests) == 2:
@@ -29,9 +28,9 @@ def verdicts(scores: Scores) -> Iterator[tuple[str, str]]:
     for name in (name for name in scores.ranked if entries[name].is_upper_bound):
         yield "The upper bound", f"{name} keeps every image: {_scores(scores, name)}, {_cost(scores, name)}."
     for best in scores.classifiers[:1]:
-        rival = [_contest(scores, "accuracy", best, other) for other in scores.classifiers[1:2]]
+        baseline = [_contest(scores, "accuracy", best, other) for other in scores.classifiers[1:2]]
         first = f"{best} ranks first: accuracy {_mean(scores, 'accuracy', best)}, {_cost(scores, best)}."
-        yield "Of the classifiers", " ".join([first, *rival])
+        yield "Of the classifiers", " ".join([first, *baseline])
 
 
 def _mean(scores: Scores, metric: str, name: str) -> str:

@@ -6,7 +6,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Seed
 from diffreplay.config.learning import Model, Train
-from diffreplay.config.stream import Dcm, Design, Experts, LearnerName, MemoryName, Stream
+from diffreplay.config.stream import Dcm, Experts, Hyperparameters, LearnerName, MemoryName, Stream
 from diffreplay.stages.declaration import Input, Output, Stage, TorchStage
 
 
@@ -81,7 +81,7 @@ class TrainStream(TorchStage):
     train: Train = Train()
     learning_rate: PositiveFloat = 2e-3
     experts: Experts = Experts()
-    design: Design = Design()
+    design: Hyperparameters = Hyperparameters()
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         return self.model.references

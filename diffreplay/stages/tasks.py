@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from diffreplay.config.base import Count, Reference, Seed, Share, Use
+from diffreplay.config.base import Count, PluginSpec, Reference, Seed, Share
 from diffreplay.config.learning import Model, Sampler, Train
 from diffreplay.config.methods import ADAPTERS, REWARDS, SELECTIONS, Ddpo, Distillation, RewardName, SelectionName
 from diffreplay.config.strategies import Strategy
-from diffreplay.config.stream import Design
+from diffreplay.config.stream import Hyperparameters
 from diffreplay.config.study import Study
 from diffreplay.stages.declaration import Input, ModelStage, Output, Stage, TorchStage
 
@@ -52,8 +52,8 @@ class TrainTask(TaskStage):
     distillation: Distillation | None = None
     ewc_weight: NonNegativeFloat = 0
     penalty: Reference | None = None
-    adapter: Use | None = None
-    methods: dict[str, Use] = {}
+    adapter: PluginSpec | None = None
+    methods: dict[str, PluginSpec] = {}
 
     @classmethod
     def of(cls, study: Study, strategy: Strategy, given: Collection[str], **more: Any) -> "TrainTask":
@@ -72,11 +72,11 @@ class TrainTask(TaskStage):
         )
 
     @property
-    def carried_methods(self) -> dict[str, Use]:
+    def carried_methods(self) -> dict[str, PluginSpec]:
         """Those whose state this stage keeps. No method of a user's can have the adapter's name."""
         return ({"(adapter)": self.adapter} if self.adapter else {}) | self.methods
 
-    def built_in_methods(self, given: Collection[str]) -> dict[str, Use]:
+    def built_in_methods(self, given: Collection[str]) -> dict[str, PluginSpec]:
         """One whose state another stage keeps is named after the input that holds it, and acts if that is given."""
         uses: dict[str, dict[str, Any]] = {}
         if self.distillation and "moments" in given:
@@ -87,17 +87,17 @@ class TrainTask(TaskStage):
             uses["fisher"] = {"use": "diffreplay.methods.ewc:Ewc", "weight": self.ewc_weight}
         if self.penalty:
             uses["penalty"] = {"use": "diffreplay.methods.penalty:Penalty", "function": self.penalty}
-        return {name: Use(**use) for name, use in uses.items()}
+        return {name: PluginSpec(**use) for name, use in uses.items()}
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         uses = [*self.built_in_methods(given).values(), *self.carried_methods.values()]
         return (*self.trusted, *self.model.references, *(use.use for use in uses), *filter(None, [self.penalty]))
 
 
-def _adapter(study: Study, strategy: Strategy) -> Use | None:
+def _adapter(study: Study, strategy: Strategy) -> PluginSpec | None:
     options: dict[str, Any] = {"rank": study.adapters.rank} if strategy.has_lora else {}
     options |= {"weight": study.adapters.c_lora_weight} if strategy.adapter == "c_lora" else {}
-    return Use(use=ADAPTERS[strategy.adapter], **options) if strategy.adapter in ADAPTERS else None
+    return PluginSpec(use=ADAPTERS[strategy.adapter], **options) if strategy.adapter in ADAPTERS else None
 
 
 class TryPlugins(TrainTask):
@@ -133,8 +133,8 @@ class TrainGan(TorchStage):
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 2e-3
     max_classes: PositiveInt = 100
-    design: Design = Design()
-    method: Use | None = None
+    design: Hyperparameters = Hyperparameters()
+    method: PluginSpec | None = None
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         return (self.method.use,) if self.method else ()
@@ -160,8 +160,10 @@ class EstimateFisher(ModelStage):
         return cls(rank1=strategy.penalty == "rank1_ewc", samples=study.ewc.samples, compute=compute, **more)
 
     @property
-    def method(self) -> Use:
-        return Use.model_validate({"use": "diffreplay.methods.ewc:Ewc", "rank1": self.rank1, "samples": self.samples})
+    def method(self) -> PluginSpec:
+        return PluginSpec.model_validate(
+            {"use": "diffreplay.methods.ewc:Ewc", "rank1": self.rank1, "samples": self.samples}
+        )
 
     def references_with(self, given: Collection[str]) -> tuple[str, ...]:
         return (*self.trusted, self.method.use)

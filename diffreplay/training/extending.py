@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from diffreplay.errors import DiffreplayError, caveat
-from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
+from diffreplay.diffusion.denoiser import Denoiser, Extension
+from diffreplay.errors import DiffreplayError, warn
 from diffreplay.training.method import LoadedMethod, Task
 from diffreplay.training.state import built
 
@@ -40,7 +40,7 @@ class Extending:
         for watcher in self._watchers:
             watcher.remove()
         if self._unreached and has_trained:
-            caveat(f"{culprits} added {', '.join(sorted(self._unreached))}, which the loss does not depend on.")
+            warn(f"{culprits} added {', '.join(sorted(self._unreached))}, which the loss does not depend on.")
         if _form(model) == self._form or _rebuilds(model, model.extensions):
             return
         model.extensions += tuple(self._changers.values())
@@ -78,7 +78,7 @@ def _rebuilds(model: Denoiser, extensions: Sequence[Extension]) -> bool:
         twin.load_state_dict(model.state_dict())
     except RuntimeError:
         return False
-    return _answers(twin.place(model.hardware), model).allclose(_answers(model, model), atol=1e-5, equal_nan=True)
+    return _answers(twin.to_device(model.hardware), model).allclose(_answers(model, model), atol=1e-5, equal_nan=True)
 
 
 @torch.no_grad()

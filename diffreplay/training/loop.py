@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from diffreplay.learners.base import Learner, TrainingStep
+from diffreplay.learner import Learner, TrainingStep
 from diffreplay.seeds import derive_seed
 from diffreplay.training.batches import BatchSource
-from diffreplay.training.history import History
 from diffreplay.training.method import LoadedMethod, with_hook
 from diffreplay.training.optimizer import Optimizer
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import History, Resumable
 
 
 def train(
@@ -25,17 +24,17 @@ def train(
     stateful: Sequence[LoadedMethod] = (),
 ) -> History:
     """Train `model` in place. `stateful` are those of the methods whose state may change from step to step."""
-    columns = ["loss", "penalty", "gradient_norm", *model.figures()]
+    columns = ["loss", "penalty", "gradient_norm", *model.metrics()]
     history = History("step", batches.steps, columns, model.device, optimizer.advice)
     model.train()
     for index in resumable.steps(history, model, optimizer.adam, stateful, **optimizer.momenta):
         torch.manual_seed(derive_seed(seed, "train", task, index))
         step = TrainingStep(model, previous, *batches.draw(index), number=index + 1, own_count=batches.own_count)
 
-        model.draw_conditions(step)
+        model.sample_timesteps(step)
         for method in with_hook(methods, "set_batch"):
             method.edit("set_batch", step)
-        model.pose_question(step)
+        model.add_noise_to(step)
         for method in with_hook(methods, "set_targets"):
             method.edit("set_targets", step)
 
@@ -51,6 +50,6 @@ def train(
             method.call("after_update", step)
 
         model.zero_grad()
-        history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm, **model.figures())
+        history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm, **model.metrics())
     model.eval()
     return history

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diffreplay.config.base import Use
+from diffreplay.config.base import PluginSpec
 from diffreplay.data.image_set import ImageSet
-from diffreplay.errors import DiffreplayError, caveat
-from diffreplay.learners.base import TrainingStep
-from diffreplay.learners.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.errors import DiffreplayError, warn
+from diffreplay.learner import TrainingStep
 from diffreplay.plugins import Plugin
 
 
@@ -38,7 +38,7 @@ class Task:
 
     def warn(self, text: str) -> None:
         """Say, in the log and the report, that the method cannot act as it is meant to."""
-        caveat(text)
+        warn(text)
 
 
 class Method:
@@ -87,7 +87,7 @@ HOOKS = tuple(name for name in vars(Method) if not name.startswith("_"))
 class LoadedMethod:
     """A method, held to its contract."""
 
-    def __init__(self, name: str, use: Use) -> None:
+    def __init__(self, name: str, use: PluginSpec) -> None:
         self.name, self.use = name, use
         self._plugin = Plugin("method", use.use, use.options)
         self.title, self._method = self._plugin.title, self._plugin.instance(Method)
@@ -96,11 +96,11 @@ class LoadedMethod:
         self._has_warned = False
         for name in _never_called(kind):
             for meant in difflib.get_close_matches(name, set(HOOKS) - self.hooks, n=1):
-                caveat(f"{self.title} has '{name}', which is no hook and is never called. Did you mean '{meant}'?")
+                warn(f"{self.title} has '{name}', which is no hook and is never called. Did you mean '{meant}'?")
         if not self.hooks:
             raise DiffreplayError(f"{self.title} has no hook, so it would do nothing. They are: {', '.join(HOOKS)}.")
         if "state_dict" in self.hooks and "load_state_dict" not in self.hooks:
-            caveat(f"{self.title} has state_dict but no load_state_dict, so its state is saved and never given back.")
+            warn(f"{self.title} has state_dict but no load_state_dict, so its state is saved and never given back.")
 
     def call(self, hook: str, argument: object) -> Any:
         with self._plugin.blamed():
@@ -110,7 +110,7 @@ class LoadedMethod:
         term = self._plugin.numbers(self.call("loss", step), (), "loss", finite=False)
         if not (term.requires_grad or self._has_warned) and term != 0:
             self._has_warned = True
-            caveat(f"{self.title}: its loss has no gradient, so it changes nothing. Is it made from detached tensors?")
+            warn(f"{self.title}: its loss has no gradient, so it changes nothing. Is it made from detached tensors?")
         return term.to(step.images.device)
 
     def edit(self, hook: str, step: TrainingStep) -> None:
@@ -157,12 +157,12 @@ class LoadedMethod:
 
     def end_task(self, task: Task) -> None:
         if untrained := dict.fromkeys(self._untrained(task.model)):
-            caveat(f"{self.title} holds {', '.join(untrained)} outside task.model, where no optimiser trains it.")
+            warn(f"{self.title} holds {', '.join(untrained)} outside task.model, where no optimiser trains it.")
         before = self._arrays()
         self.call("end_task", task)
         made = [name for name, arrays in self._arrays().items() if arrays.keys() - before.get(name, {}).keys()]
         if made and "state_dict" not in self.hooks:
-            caveat(f"{self.title} has no state_dict, so what end_task put in {', '.join(made)} is lost.")
+            warn(f"{self.title} has no state_dict, so what end_task put in {', '.join(made)} is lost.")
 
     def _arrays(self) -> dict[str, dict[int, object]]:
         """What each attribute holds, by identity."""

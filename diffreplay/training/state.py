@@ -1,6 +1,7 @@
 """What a task leaves on disk: the diffusion model, and what each method keeps."""
 
 import copy
+import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -9,18 +10,17 @@ import torch
 from torch import Tensor
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
-from diffreplay.config.base import Use
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESSES, Model, Network, Sampler
 from diffreplay.data.image_set import ImageSet
-from diffreplay.errors import DiffreplayError, caveat
-from diffreplay.fingerprint import file_syntax
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser, Extension
+from diffreplay.diffusion.denoiser import Denoiser, Extension
+from diffreplay.diffusion.networks import new_denoiser
+from diffreplay.errors import DiffreplayError, warn
+from diffreplay.fingerprint import file_digest, file_syntax
 from diffreplay.model_header import describe_model, named_code, shared_base
 from diffreplay.plugins import source_file
 from diffreplay.training.method import LoadedMethod, Task
-from diffreplay.training.shared_base import with_base, without_base
 
 BLANKS_PER_CLASS = 8
 
@@ -48,7 +48,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
     if code := {reference: file_syntax(source_file(reference)) for reference in named_code(description)}:
         description["code"] = code
     weights = model.state_dict()
-    if model.routes and model.base_file:
+    if model.experts and model.base_file:
         weights, description["shared_base"] = without_base(weights, model.base_file, path)
     save_checkpoint(path, DIFFUSION_MODEL, weights, description)
 
@@ -62,13 +62,13 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
             "--trust-code on the command line, or trust_code=True in Python."
         )
     extensions = [
-        Extension(each["name"], Use(**each["method"]), each["task"], tuple(map(tuple, each["classes"])))
+        Extension(each["name"], PluginSpec(**each["method"]), each["task"], tuple(map(tuple, each["classes"])))
         for each in description.get("extensions", ())
     ]
     model = built(Network(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
     for reference, then in description.get("code", {}).items():
         if file_syntax(source_file(reference)) != then:
-            caveat(f"{reference} has been edited since {path} was trained, so the model may not draw what it did.")
+            warn(f"{reference} has been edited since {path} was trained, so the model may not draw what it did.")
     if base := shared_base(path, description):
         weights = with_base(weights, base, model.state_dict())
     model.base_file = base or path
@@ -118,7 +118,7 @@ def frozen_copy(model: Denoiser, plain: bool = False) -> Denoiser:
         twin = built(model.settings, model.shape, model.extensions)
     twin.load_state_dict(model.state_dict())
     twin.classes, twin.guidable = dict(model.classes), model.guidable
-    return twin.place(model.hardware).requires_grad_(False)
+    return twin.to_device(model.hardware).requires_grad_(False)
 
 
 def save_states(path: Path, methods: Sequence[LoadedMethod]) -> None:
@@ -134,3 +134,24 @@ def load_states(path: Path) -> Mapping[str, dict[str, Tensor]]:
         method, _, name = key.partition("/")
         states[method][name] = tensor
     return states
+
+
+def without_base(weights: Mapping[str, Tensor], base: Path, path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The weights that `base` does not hold, and how a checkpoint at `path` refers to it."""
+    held = load_checkpoint(base, DIFFUSION_MODEL)[0]
+    own = {
+        name: tensor
+        for name, tensor in weights.items()
+        if _plain(name) not in held or not torch.equal(held[_plain(name)], tensor.cpu())
+    }
+    return own, {"path": os.path.relpath(base.resolve(), path.resolve().parent), "sha256": file_digest(base)}
+
+
+def with_base(own: Mapping[str, Tensor], base: Path, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    held = load_checkpoint(base, DIFFUSION_MODEL)[0]
+    return {name: held[_plain(name)] for name in wanted if _plain(name) in held} | dict(own)
+
+
+def _plain(name: str) -> str:
+    """peft moves a layer that it adapts."""
+    return name.replace(".base_layer.", ".")

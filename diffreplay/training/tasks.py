@@ -7,19 +7,18 @@ import torch
 
 from diffreplay.checkpoints import STATE_KINDS, load_checkpoint
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser
 from diffreplay.seeds import derive_seed
 from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.extending import Extending, noting_freezes
-from diffreplay.training.history import History
 from diffreplay.training.loop import train
 from diffreplay.training.method import LoadedMethod, Task, with_hook
 from diffreplay.training.optimizer import ScheduledOptimizer
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import History, Resumable
 from diffreplay.training.state import frozen_copy, load_denoiser, load_states
 
 
@@ -58,7 +57,7 @@ def train_task(
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     if settings.model.pretrained and not start:
         raise DiffreplayError("With model.pretrained, --start must be given: the checkpoint that fetch_model writes.")
-    model, everyone = (start or new_denoiser(settings.model, own.shape)).place(hardware), [*built_in, *methods]
+    model, everyone = (start or new_denoiser(settings.model, own.shape)).to_device(hardware), [*built_in, *methods]
     previous = frozen_copy(model) if start and everyone else None
     if not any(method.name in model.frozen_by for method in methods):
         model.requires_grad_(True).frozen_by = ()
@@ -79,7 +78,7 @@ def train_task(
         )
 
     # A user's code may call the model again within a step, which a CUDA graph does not allow.
-    model.place(hardware, calls=0 if methods or settings.penalty else settings.train.steps)
+    model.to_device(hardware, calls=0 if methods or settings.penalty else settings.train.steps)
     batches = TaskBatches(own, task.replay, settings.train, settings.replay_share, hardware.device, new_shares)
     optimizer = ScheduledOptimizer(
         model, settings.train, suspects=[*(use.use for use in settings.methods.values()), settings.penalty]

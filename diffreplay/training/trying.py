@@ -6,11 +6,11 @@ from pathlib import Path
 
 from diffreplay.config.learning import Sampler
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.learners.diffusion.sampling import generate
 from diffreplay.stages import TryPlugins
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser, save_states
 from diffreplay.training.tasks import take_over, train_task
 
@@ -36,5 +36,5 @@ def try_tasks(
             save_denoiser(start := Path(folder, "model"), model)
             save_states(kept := Path(folder, "state"), methods)
         assert start
-        model = load_denoiser(start, settings.references_with(())).place(hardware)
+        model = load_denoiser(start, settings.references_with(())).to_device(hardware)
         generate(model, {next(iter(model.classes)): 1}, Sampler(steps=2), seed=0)

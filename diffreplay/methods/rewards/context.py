@@ -8,10 +8,10 @@ from torch import Tensor
 
 from diffreplay.config.learning import Sampler
 from diffreplay.config.methods import REWARDS
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.sampling import generate
-from diffreplay.learners.pixels import to_signed
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.sampling import generate
 from diffreplay.methods.rewards.model import RewardClassifier
+from diffreplay.pixels import to_signed
 from diffreplay.plugins import Plugin
 from diffreplay.training.state import frozen_copy
 

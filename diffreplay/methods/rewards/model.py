@@ -1,20 +1,20 @@
 """The reward model: the thesis's MLP (section 4.3)."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
 from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.config.learning import Classifier
-from diffreplay.data.artifacts import damaged_copies
-from diffreplay.data.image_set import ImageSet
+from diffreplay.data.image_set import ImageSet, Pixels, from_picture, rows_of, to_picture
+from diffreplay.pixels import DevicePixels
 from diffreplay.seeds import derive_seed
-from diffreplay.training.history import History
-from diffreplay.training.image_pool import DevicePixels
-from diffreplay.training.resuming import Resumable
+from diffreplay.training.resume import History, Resumable
 
 KIND = "reward classifier"
 # Larger images are averaged down first; at 256 pixels the first layer alone would have 50M weights.
@@ -84,3 +84,19 @@ def load_classifier(path: Path, device: torch.device) -> RewardClassifier:
         model.load_state_dict(weights)
         model.classes = dict(description["classes"])
     return model.to(device).eval().requires_grad_(False)
+
+
+JPEG_QUALITY = 6
+
+
+def damaged_copies(pixels: Pixels, count: int, random: np.random.Generator) -> Pixels:
+    """What a bad sample looks like (the thesis's Annex C).
+
+    Each is rotated by a random angle, saved as a poor JPEG, and rotated back.
+    """
+    copies = rows_of(pixels, random.choice(len(pixels), count, replace=False))
+    for copy in copies:
+        angle, buffer = int(random.integers(360)), io.BytesIO()
+        to_picture(copy).rotate(angle).save(buffer, "JPEG", quality=JPEG_QUALITY)
+        copy[:] = from_picture(Image.open(buffer).rotate(-angle))
+    return copies

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from diffreplay.config.base import merged
+from diffreplay.config.base import merged, validate
 from diffreplay.config.data import Data, Source
 from diffreplay.config.learning import Model
-from diffreplay.config.loading import load_study, validate
-from diffreplay.config.study import Study
+from diffreplay.config.study import Study, load_study
 from diffreplay.data.sources.catalogue import source_at
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import Manifest, Recipe

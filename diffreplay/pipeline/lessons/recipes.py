@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from diffreplay.config.base import read_config_file
 from diffreplay.config.data import ImageShape, Limits, Source
-from diffreplay.config.files import read_config_file
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.fingerprint import WORKFLOW_ROOT
@@ -60,7 +60,7 @@ def pick_recipe(look: Look, minutes: float | None, may_be_pretrained: bool) -> t
     if not (visible_gpus() or (minutes or 0) >= PRETRAINED_MINUTES_PER_CLASS * look.classes):
         needed = PRETRAINED_MINUTES_PER_CLASS * look.classes
         return "photos", f"these look like photographs, and a pretrained model needs a GPU or --minutes {needed}"
-    from diffreplay.learners.diffusion.pretrained import folder_and_revision
+    from diffreplay.diffusion.pretrained import folder_and_revision
 
     try:
         folder_and_revision(name := settings_of("pretrained")["model"]["pretrained"])

@@ -7,10 +7,10 @@ import torch
 
 from diffreplay.config.learning import Network
 from diffreplay.config.study import Study
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.networks import new_denoiser
+from diffreplay.diffusion.pretrained import pretrained_denoiser
 from diffreplay.hardware import select_hardware
-from diffreplay.learners.diffusion.backbones import new_denoiser
-from diffreplay.learners.diffusion.denoiser import Denoiser
-from diffreplay.learners.diffusion.pretrained import pretrained_denoiser
 from diffreplay.pipeline.lessons.jobs import LessonJobs
 from diffreplay.pipeline.plan.start import Start
 from diffreplay.progress import duration
@@ -32,7 +32,7 @@ def seconds_per_pass(study: Study, start: Start | None) -> float:
     torch.set_num_threads(study.compute.threads)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            model = _network(own, start).place(select_hardware(own.compute))
+            model = _network(own, start).to_device(select_hardware(own.compute))
             noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
             zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
             # The first is a warm-up.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from diffreplay import stages
-from diffreplay.config.base import Use
+from diffreplay.config.base import PluginSpec
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.plan.tasks import StrategyJobs
 
@@ -30,15 +30,15 @@ class GanJobs(StrategyJobs):
             batch_size=study.train.batch_size,
             learning_rate=learners.learning_rate,
             max_classes=study.model.max_classes,
-            design=learners.design_of("mergan"),
+            design=learners.hyperparameters_of("mergan"),
             method=self._method() if start and self.parts.replay == "generated" else None,
             compute=study.compute,
         )
         passes = 3 * study.train.steps * study.train.batch_size * len(images)
         return self._at(Job(settings, {"images": images, "start": start}, passes=passes), self.name, task, "model")
 
-    def _method(self) -> Use:
+    def _method(self) -> PluginSpec:
         if self.parts.replay_loss == "denoise":
-            return Use(use="diffreplay.methods.mergan:JointRetraining")
+            return PluginSpec(use="diffreplay.methods.mergan:JointRetraining")
         weight = self.study.learners.mergan.alignment_weight
-        return Use.model_validate({"use": "diffreplay.methods.mergan:Alignment", "weight": weight})
+        return PluginSpec.model_validate({"use": "diffreplay.methods.mergan:Alignment", "weight": weight})

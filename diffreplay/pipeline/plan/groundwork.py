@@ -9,11 +9,10 @@ from diffreplay import stages
 from diffreplay.config.learning import Model
 from diffreplay.config.metrics import BUILT_IN_MEASURES, downstream
 from diffreplay.config.study import Study
-from diffreplay.data.digest import files_digest
 from diffreplay.data.sources.base import SPLITS
 from diffreplay.data.sources.catalogue import DOWNLOADS, downloads_of, open_source
 from diffreplay.data.tasks import shuffled
-from diffreplay.fingerprint import digest
+from diffreplay.fingerprint import digest, files_digest
 from diffreplay.pipeline.plan.job import Job
 from diffreplay.pipeline.plan.start import Start
 

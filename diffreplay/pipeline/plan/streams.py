@@ -63,7 +63,10 @@ class StreamJobs:
 
     def _train(self, point: int, timeline: list[str], start: list[str]) -> Job:
         study, learner, learners = self.study, self.parts.learner, self.study.learners
-        own: dict[str, object] = {"learning_rate": learners.learning_rate, "design": learners.design_of(learner)}
+        own: dict[str, object] = {
+            "learning_rate": learners.learning_rate,
+            "design": learners.hyperparameters_of(learner),
+        }
         if learner == "diffusion":
             own = {"model": study.model, "train": study.train.model_copy(update={"steps": 1})}
         elif learner in CLASSIFIERS:

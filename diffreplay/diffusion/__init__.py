@@ -1,0 +1,1 @@
+"""The class-conditional diffusion model: its networks, its objectives and its sampler."""

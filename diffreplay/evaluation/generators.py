@@ -1,0 +1,30 @@
+"""Drawing images from the checkpoint of any learner."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+
+from diffreplay.checkpoints import learner_in
+from diffreplay.config.learning import Sampler
+from diffreplay.config.stream import LEARNER_LOADER
+from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.diffusion.sampling import generate, prepare_for_sampling
+from diffreplay.hardware import Hardware
+from diffreplay.learner import Learner
+from diffreplay.streams.networks import LatentGenerator
+from diffreplay.training.state import load_denoiser
+
+
+def load_any(path: Path, trusted: Collection[str] = ()) -> Learner:
+    name = learner_in(path)
+    return load_denoiser(path, trusted) if name == "diffusion" else resolve_name(LEARNER_LOADER)(path, name)
+
+
+def draw_with(learner: Learner, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler, seed: int) -> ImageSet:
+    """Only a diffusion model has a use for the sampler."""
+    if isinstance(learner, Denoiser):
+        prepare_for_sampling(learner, hardware, counts, sampler)
+        return generate(learner, counts, sampler, seed)
+    assert isinstance(learner, LatentGenerator)
+    return learner.to_device(hardware).generate(counts, seed)

@@ -1,1 +1,0 @@
-"""What learns: each has a loss, a checkpoint, and a way to draw images or guess labels."""

@@ -1,1 +1,0 @@
-"""The diffusion learner: a backbone, an objective and a sampler."""

@@ -1,1 +1,0 @@
-"""Refinement of a diffusion model by reinforcement learning."""

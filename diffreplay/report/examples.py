@@ -1,0 +1,72 @@
+"""Small grids of images for the report. Each shows the first images of its rows, never a selection."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from diffreplay.config.study import Study
+from diffreplay.config.sweeps import MARK
+from diffreplay.data.grids import class_grid
+from diffreplay.data.image_set import ImageSet, from_picture, png_bytes, read_images, to_picture
+from diffreplay.data.stream import labelled
+from diffreplay.records import Record
+from diffreplay.report.gathering import EVALUATING, memory_name, output_table, owner, truth_of
+
+PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64
+
+
+def examples_table(records: list[Record], study: Study) -> pa.Table:
+    """One grid for each strategy, task and kind of image, and one for what each memory holds in the end.
+
+    They come from each strategy's first seed. Of a sweep's points, only the last samples are shown.
+    """
+    rows = []
+    for strategy, task, kind, images in _image_sets(records, study):
+        width = PER_CLUSTER if kind == "memory" else PER_ROW
+        shown = _thumbnails(images, width)
+        grid = {"classes": list(shown.names.values()), "png": png_bytes(class_grid(shown, width))}
+        rows.append({"strategy": strategy, "after_task": task, "kind": kind, **grid})
+    return pa.Table.from_pylist(rows)
+
+
+def _image_sets(records: list[Record], study: Study) -> Iterator[tuple[str, int, str, ImageSet]]:
+    last_tasks = {owner(record): record["settings"]["task"] for record in records if record["stage"] in EVALUATING}
+    for record in records:
+        stage, settings, inputs, name = record["stage"], record["settings"], record["inputs"], owner(record)
+        strategy, swept, _ = name.partition(MARK)
+        if stage == "evaluate_real" and not swept:
+            if settings.get("seed") == (study.all_seeds[0] if study.data.is_shuffled else None):
+                yield name, len(inputs["train"]), "samples", read_images(Path(record["outputs"]["samples"]))
+        elif stage == "fill_memory" and not swept:
+            if settings["kind"] != "none" and settings["seed"] == study.all_seeds[0]:
+                yield memory_name(record), 0, "memory", _held(record, records)
+        elif stage in EVALUATING and inputs["model"] and settings["seed"] == study.seeds_of(strategy)[0]:
+            if not swept or settings["task"] == last_tasks[name]:
+                yield name, settings["task"], "samples", read_images(Path(record["outputs"]["samples"]))
+            for path in () if swept else inputs.get("replay", ()):
+                yield name, settings["task"], "replay", read_images(Path(path))
+
+
+def _held(record: Record, records: list[Record]) -> ImageSet:
+    """A row for each of DCM's clusters, or else for each true class, captioned with how many images of what it has."""
+    stream = labelled(read_images(Path(record["inputs"]["stream"][0])), truth_of(record, records))
+    clusters = output_table(record, "timeline")["cluster"].to_numpy()
+    held, by_cluster = stream.take(np.flatnonzero(clusters >= 0)), record["settings"]["dcm"] is not None
+    rows = clusters[clusters >= 0] if by_cluster else held.labels
+    captions = {}
+    for row in np.unique(rows).tolist():
+        commonest = Counter(held.labels[rows == row].tolist()).most_common()
+        parts = [f"{count} of {held.names[label]}" for label, count in commonest[:3]]
+        rest = sum(count for _, count in commonest[3:])
+        captions[row] = ", ".join([*parts, f"{rest} more"] if rest else parts)
+    return ImageSet(held.pixels, rows, captions)
+
+
+def _thumbnails(images: ImageSet, per_row: int) -> ImageSet:
+    names = dict(list(images.names.items())[:MOST_ROWS])
+    first, side = images.first(dict.fromkeys(names, per_row)), min(images.shape.size, LARGEST_SIDE)
+    small = [from_picture(to_picture(each).resize((side, side))) for each in first.pixels]
+    return ImageSet(np.array(small, np.uint8).reshape(-1, images.shape.channels, side, side), first.labels, names)

@@ -1,1 +1,0 @@
-"""Gathering the files of all stages into the tables of a run."""

@@ -1,0 +1,101 @@
+"""All that is needed to tell where a run's figures came from."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
+from diffreplay.data.image_set import read_class_names
+from diffreplay.fingerprint import WORKFLOW_ROOT, digest, file_digest
+from diffreplay.records import Record
+from diffreplay.report.gathering import Lineage, owner
+
+
+def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Versions and devices are lists, since cached stages may have run under different ones."""
+    prepared = {
+        Path(record["job"]).parent.name + owner(record).removeprefix("shared"): record["outputs"].values()
+        for record in records
+        if record["stage"] == "prepare_data" and Path(record["job"]).parents[1].name == "data"
+    }
+    judge = next(record for record in records if record["stage"] == "train_judge")
+    checkpoint = judge["outputs"]["model"]
+    hardware = ("device", "device_name", "precision", "threads")
+    return {
+        "commit": _git_commit(),
+        "warnings": _warnings(records, planned_caveats),
+        "code": {
+            stage: sorted({r["code"] for r in records if r["stage"] == stage}) for stage in _each(records, "stage")
+        },
+        "versions": _distinct([record["versions"] for record in records]),
+        "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
+        "judge": digest(file_digest(Path(path)) for path in [checkpoint, *judge["inputs"].get("pretrained", ())]),
+        "judge_network": describe_checkpoint(Path(checkpoint), "judge").get("network", "small"),
+        "pretrained": dict(_pretrained(record) for record in records if record["stage"] == "fetch_model"),
+        "orders": _orders(records),
+        "keep_pictures": _keeping_pictures(records),
+        "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
+    }
+
+
+def _warnings(records: list[Record], planned: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Each with the strategies that it concerns. What a shared job says concerns all whose results it led to."""
+    concerned = {text: list(names) for text, names in planned.items()}
+    served = [(name, record) for (name, _), jobs in Lineage(records).by_strategy().items() for record in jobs]
+    traced = {record["job"] for _, record in served}
+    for name, record in [*served, *((owner(record), record) for record in records if record["job"] not in traced)]:
+        for text in () if record["stage"] == "try_plugins" else record.get("warnings", ()):
+            concerned.setdefault(text, []).append(name)
+    return {text: list(dict.fromkeys(names)) for text, names in concerned.items()}
+
+
+def _pretrained(record: Record) -> tuple[str, str]:
+    """Its name, and its revision on the hub or else the digest of its weights."""
+    saved = describe_checkpoint(Path(record["outputs"]["model"]), DIFFUSION_MODEL)
+    return saved["model"]["pretrained"], saved["model"]["base"].get("revision", saved["sha256"])
+
+
+def _orders(records: list[Record]) -> dict[str, list[list[str]]]:
+    """With shuffled classes, those of each task, by seed."""
+    return {
+        str(record["settings"]["seed"]): [
+            [*read_class_names(Path(path)).values()] for path in record["inputs"]["train"]
+        ]
+        for record in records
+        if record["stage"] == "evaluate_real" and owner(record) == "real" and record["settings"].get("seed") is not None
+    }
+
+
+def _keeping_pictures(records: list[Record]) -> list[str]:
+    trainings = [record for record in records if record["stage"] == "train_task" and record["settings"].get("methods")]
+    found = [
+        each for each in trainings if keeps_pictures(*(Path(each["outputs"][name]) for name in ("model", "state")))
+    ]
+    return list(dict.fromkeys(map(owner, found)))
+
+
+def keeps_pictures(model: Path, state: Path) -> bool:
+    """Whether a user's methods keep tensors in the shape of images, flattened or not."""
+    shape = describe_checkpoint(model, DIFFUSION_MODEL)["shape"]
+    square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
+    return any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in tensor_shapes(state))
+
+
+def _git_commit() -> str | None:
+    """Ends in '-dirty' if there are uncommitted changes. An installed package has none."""
+    if not (WORKFLOW_ROOT / ".git").exists():
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+    try:
+        return subprocess.run(command, cwd=WORKFLOW_ROOT, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _each(records: list[Record], key: str) -> list[str]:
+    return list(dict.fromkeys(record[key] for record in records))
+
+
+def _distinct(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({repr(item): item for item in items}.values())

@@ -1,0 +1,1 @@
+"""Learning from a stream that has no task boundaries: the memories, the learners and their training."""
