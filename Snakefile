@@ -1,34 +1,155 @@
-from snakemake.utils import min_version
-
-from diffreplay.pipeline.running import config_is_whole
-from diffreplay.pipeline.wiring import Wiring
-from diffreplay.stages.groundwork import DATA_SLOTS
-
-min_version("9.27")
-
-if not config_is_whole():
-
-    configfile: "config.yaml"
+# A study teaches one model task after task, once for each strategy and seed. This file is the chain of one task:
+#
+#     train_classifier -> train_task -> ddpo_refine -> end_task -> generate_replay -> evaluate
+#
+# A strategy has just the stages that its parts need. workflow/rules/inputs.smk defines the parts, and the functions
+# that choose each input. Every named input and output reaches the script as the flag of that name.
+# The launcher runs the script on a free GPU, or in a process that has imported torch already.
 
 
-wiring = Wiring(config, workflow)
-workflow.register_resource("data_slots", DATA_SLOTS)
+include: "workflow/rules/common.smk"
+include: "workflow/rules/inputs.smk"
+include: "workflow/rules/data.smk"
 
 
-include: "workflow/rules/download.smk"
-include: "workflow/rules/stages.smk"
+rule train_classifier:
+    """The reward model: one for the study, or one for each task of a leak-free strategy."""
+    input:
+        train=classifier_images,
+        replay=classifier_replay,
+    output:
+        model="<results>/{scope}/classifier.safetensors",
+        record="<results>/{scope}/classifier.json",
+    log: "<logs>/{scope}/classifier.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/train_classifier.py {params.flags} --log {log:q}"
+
+
+rule train_task:
+    """Learn the task's real images, and rehearse the replay set that the task before left."""
+    input:
+        images=task_images,
+        replay=previous(replay_set),
+        start=previous(model),
+        kept=states_for("train_task", previous(method_states)),
+        classifier=reward_model_for("train_task"),
+    output:
+        model="<results>/{strategy}/seed{seed}/task{task}/{name}.safetensors",
+        history="<results>/{strategy}/seed{seed}/task{task}/{name}.history.parquet",
+        state="<results>/{strategy}/seed{seed}/task{task}/{name}.state.safetensors",
+        record="<results>/{strategy}/seed{seed}/task{task}/{name}.json",
+    wildcard_constraints:
+        strategy=study.writers_of_model("train_task"),
+        name="model|trained|model_with_replay",
+    log: "<logs>/{strategy}/seed{seed}/task{task}/{name}.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/train_task.py {params.flags} --log {log:q}"
+
+
+rule ddpo_refine:
+    """Raise the reward by reinforcement learning: of the model that goes on, or of a teacher, which is a copy."""
+    input:
+        start=unrefined_model,
+        classifier=reward_model,
+    output:
+        model="<results>/{strategy}/seed{seed}/task{task}/{name}.safetensors",
+        history="<results>/{strategy}/seed{seed}/task{task}/{name}.history.parquet",
+        record="<results>/{strategy}/seed{seed}/task{task}/{name}.json",
+    wildcard_constraints:
+        strategy=study.writers_of_model("ddpo_refine"),
+        name=r"model|refined|teacher|model\w*_(?:refined|anchored)_[a-z]+",
+    log: "<logs>/{strategy}/seed{seed}/task{task}/{name}.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/ddpo_refine.py {params.flags} --log {log:q}"
+
+
+rule end_task:
+    """Each method keeps what it needs of the task. Stored images, moments and Fisher terms get files beside `state`."""
+    input:
+        trained=refined_model,
+        progress=output_of("train_task", "state"),
+        # The task begins again as it did in train_task, and resumes after its last step.
+        images=task_images,
+        replay=previous(replay_set),
+        start=previous(model),
+        kept=states_for("end_task", previous(method_states)),
+        classifier=reward_model_for("end_task"),
+    output:
+        model="<results>/{strategy}/seed{seed}/task{task}/model.safetensors",
+        state="<results>/{strategy}/seed{seed}/task{task}/model.state.safetensors",
+        record="<results>/{strategy}/seed{seed}/task{task}/model.json",
+    wildcard_constraints:
+        strategy=study.writers_of_model("end_task"),
+    log: "<logs>/{strategy}/seed{seed}/task{task}/model.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/end_task.py {params.flags} --log {log:q}"
+
+
+rule generate_replay:
+    """Draw images of every class so far, for the next task to rehearse."""
+    input:
+        model=replay_generator,
+        kept=states_for("generate_replay", method_states),
+        classifier=reward_model_for("generate_replay"),
+    output:
+        replay="<results>/{strategy}/seed{seed}/task{task}/{name}.parquet",
+        record="<results>/{strategy}/seed{seed}/task{task}/{name}.json",
+    wildcard_constraints:
+        name=r"(?:\w+_)?replay(?<!with_replay)",
+    log: "<logs>/{strategy}/seed{seed}/task{task}/{name}.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/generate_replay.py {params.flags} --log {log:q}"
+
+
+rule evaluate:
+    """Score the model, and the replay set that it leaves, on every task so far. Only scoring meets the judge."""
+    input:
+        model=model,
+        replay=scored_replay,
+        train=real_images("train", so_far=True),
+        reference=reference,
+        classifier=reward_model,
+        **JUDGES,
+    output:
+        samples="<results>/{strategy}/seed{seed}/task{task}/samples.parquet",
+        scores="<results>/{strategy}/seed{seed}/task{task}/samples.scores.parquet",
+        record="<results>/{strategy}/seed{seed}/task{task}/samples.json",
+    wildcard_constraints:
+        strategy=ON_TASKS,
+    log: "<logs>/{strategy}/seed{seed}/task{task}/samples.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/evaluate.py {params.flags} --log {log:q}"
+
+
+include: "workflow/rules/trials.smk"
+include: "workflow/rules/streams.smk"
+include: "workflow/rules/report.smk"
 
 
 rule all:
     default_target: True
     input:
-        wiring.results(),
-
-
-onstart:
-    wiring.start()
-
-
-onsuccess:
-    if os.path.exists(report_page := f"{wiring.folder}/report.html"):
-        print(f"The report is {report_page}")
+        study.all_files,

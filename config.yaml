@@ -16,6 +16,9 @@ custom_strategies: {}
 # Your own methods, such as {si: {use: 'si.py:Si', strength: 0.1}}. A custom strategy lists those that it uses.
 methods: {}
 
+# Files of your own Snakemake rules, such as [mine.smk]. See docs/extending.md.
+rules: []
+
 # Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md.
 sweeps: []
 
@@ -148,7 +151,7 @@ replay:
   stored_per_class: 200
   # A fixed budget of real images for all classes together, in place of stored_per_class.
   stored_total: null
-  # balanced (at random in each class), reservoir (at random from all), herding (typical), or 'file.py:function'.
+  # balanced (at random in each class), reservoir (stored_total of all), herding (typical), or 'file.py:function'.
   stored_selection: balanced
   # A classifier filter generates this many images for each that it keeps.
   filter_candidates: 3
@@ -276,9 +279,9 @@ memory:
   # Dynamic Cluster Memory.
   dcm:
     # Lambda of dcm_se for 32 x 32 x 3 values; it is scaled to other sizes. If null, validation images pick it.
-    se_threshold: 2000
+    se_threshold: 2000.0
     # Lambda of dcm_js. If null, validation images pick it.
-    js_threshold: 40
+    js_threshold: 40.0
     # Pi: the most images in a cluster.
     cluster_size: 128
     # Rho: the most clusters.
@@ -291,35 +294,35 @@ learners:
   # Optimiser steps for each batch that arrives. By default, all generators take about equally long on a CPU.
   steps_per_batch:
     # Its batch size and optimiser are under train.
-    diffusion: 24
+    diffusion: 24.0
     # Every other generator has train.batch_size images in a step too.
-    vae: 96
+    vae: 96.0
     # A step moves both players.
-    gan: 62
+    gan: 62.0
     # A step is one of the critic's.
-    wgan: 50
+    wgan: 50.0
     # The Wasserstein autoencoder.
-    wae: 100
+    wae: 100.0
     # A WGAN and its student.
-    lts: 38
+    lts: 38.0
     # A VAE and its frozen copy.
-    lgm: 60
+    lgm: 60.0
     # A WGAN and its frozen generator.
-    mergan_stream: 42
+    mergan_stream: 42.0
     # Half of its time goes on showing each arriving image to every expert.
-    cndpm: 32
+    cndpm: 32.0
     # A WGAN and a student.
-    cgkd_gan: 36
+    cgkd_gan: 36.0
     # A WAE and a student.
-    cgkd_wae: 62
+    cgkd_wae: 62.0
     # A VAE and a student.
-    cgkd_vae: 64
+    cgkd_vae: 64.0
     # With 10 images in a step, 6.4 steps make one pass over a batch of 64.
     classifier: 25.6
     # The same.
     experts: 25.6
   # Multiplies every steps_per_batch. Lower it for a long stream; a step then may serve several batches.
-  steps_scale: 1
+  steps_scale: 1.0
   # Adam's rate for all learners but diffusion.
   learning_rate: 0.002
   # New images in a step of either classifier. As many again come from its memory.
@@ -332,14 +335,14 @@ learners:
     settling_steps: 120
     # The most components.
     max_components: 12
-  # When each rival of DCM copies itself or grows: see docs/streams.md.
+  # When each baseline of DCM copies itself or grows: see docs/streams.md.
   thresholds:
     # The frozen copy is renewed when the memory has turned over this many times.
-    lts: 4
+    lts: 4.0
     # The same.
-    lgm: 8
+    lgm: 8.0
     # The same.
-    mergan_stream: 8
+    mergan_stream: 8.0
     # Sets alpha: an image is new if it costs this many times the nats that the first expert's own images did.
     cndpm: 1.4
     # An expert is added when the memory's Fréchet distance to every frozen one is over this share of its variance.
@@ -357,7 +360,7 @@ learners:
   # The conditional WGAN that learns tasks.
   mergan:
     # Its steps for each of train.steps. The default takes about as long as the default diffusion model, on a CPU.
-    steps_ratio: 2
+    steps_ratio: 2.0
     # Lambda of mergan_aligned.
     alignment_weight: 0.001
 
@@ -411,11 +414,11 @@ compute:
 # These change no result, and rerun nothing.
 execution:
   # How often training and DDPO save the state that they resume from.
-  save_every_seconds: 30
+  save_every_seconds: 30.0
   # How often a running stage, and the study, say how far they are.
-  progress_every_seconds: 20
+  progress_every_seconds: 20.0
   # How often training draws samples into logs/<job>.png, within a twentieth of its time. 0 is never.
-  preview_every_seconds: 60
+  preview_every_seconds: 60.0
   # Write losses, rewards and those samples to results/<run>/tensorboard.
   tensorboard: false
   # Stages that may share one GPU of this machine.

@@ -15,10 +15,11 @@ from typing import Any
 import torch
 
 from benchmarks.workload import Workload
+from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.base import merged, read_config_file
 from diffreplay.data.image_set import write_images
 from diffreplay.files import write_text
-from diffreplay.fingerprint import WORKFLOW_ROOT, stage_script
+from diffreplay.fingerprint import stage_script
 from diffreplay.hardware import Hardware
 
 Check = Callable[[Path, float], Any]

@@ -9,8 +9,7 @@ import pyarrow as pa
 from diffreplay.config.data import Source
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.tables import write_table
-from diffreplay.stages import FillMemory
-from diffreplay.streams.memories import follow, make_memory
+from diffreplay.streams.memories import MemorySettings, follow, make_memory
 
 OUT = Path("results/bench_memories.parquet")
 # What Ye and Bors give their baselines.
@@ -25,7 +24,7 @@ def main() -> None:
     pixels = np.array([entry.content for entry in sorted(entries, key=lambda entry: int(entry.key) // 2)])[:, None]
     rows = []
     for kind in ("dcm_se", "dcm_js", "reservoir", "spread"):
-        settings = FillMemory(kind=kind, budget=BUDGET)
+        settings = MemorySettings(kind=kind, budget=BUDGET)
         last = follow(make_memory(settings, None, None), pixels, settings.batch_size)[1].to_pylist()[-1]
         print(f"{kind:10} {last['images']} images in {last['seconds']:.1f} s, {last['stored']} stored")
         rows.append({"kind": kind, **{name: last[name] for name in ("images", "seconds", "stored")}})

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmarks.trials import Trials, parser_of
-from diffreplay.config.base import merged, read_config_file
+from diffreplay.config.base import merged
 from diffreplay.config.study import Study
-from diffreplay.fingerprint import WORKFLOW_ROOT
 
 # Commit 9b9ea28's MNIST preset gave `joint` this network, and five tasks' steps.
-FIRST_RELEASE = merged(
-    read_config_file(WORKFLOW_ROOT / "workflow/presets/first_release.yaml"),
-    {"model": {"widths": [16, 32], "norm_groups": 4}, "train": {"steps": 2000}},
-)
+FIRST_RELEASE = {
+    "model": {"prediction": "velocity", "widths": [16, 32], "norm_groups": 4},
+    "sampler": {"steps": 10, "order": 1},
+    "train": {"steps": 2000, "noise_levels": "uniform"},
+}
 # It gets that network and our training loop too, and 50 sampling steps in place of its own 1,000.
 TUTORIAL = merged(
     FIRST_RELEASE, {"model": {"prediction": "noise"}, "train": {"optimizer": "adamw"}, "sampler": {"steps": 50}}

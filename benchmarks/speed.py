@@ -16,8 +16,8 @@ from typing import Any
 from unittest.mock import patch
 
 from diffreplay.files import write_text
-from diffreplay.pipeline.runtime import peak_memory_mb
-from diffreplay.pipeline.warm import ALLOCATOR
+from diffreplay.pipeline.forkserver import ALLOCATOR
+from diffreplay.pipeline.stage import peak_memory_mb
 
 _worker: dict[str, Any] = {}
 

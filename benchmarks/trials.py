@@ -17,10 +17,9 @@ from diffreplay.diffusion.sampling import generate
 from diffreplay.evaluation.features import FeatureExtractor
 from diffreplay.evaluation.metrics import Metrics
 from diffreplay.hardware import claim_process
-from diffreplay.pipeline.running import read_config, run
-from diffreplay.stages import TrainTask
+from diffreplay.pipeline.running import read_config, run_study
 from diffreplay.training.resume import Resumable
-from diffreplay.training.tasks import train_task
+from diffreplay.training.tasks import TaskSettings, TaskTraining
 
 FIGURES = ("fd", "recall", "accuracy")
 _LINE = "{recipe:32} seed {seed}  {seconds:4.0f} s  fd {fd:5.1f}  recall {recall:.2f}  accuracy {accuracy:.3f}"
@@ -41,7 +40,7 @@ class Trials:
     def __init__(self, config_files: Sequence[Path], out: Path) -> None:
         self.config, self._out = read_config(config_files), out
         study = load_study(self.config)
-        run(merged(self.config, _GROUNDWORK | {"run": f"bench_{study.run}"}), cores=1)
+        run_study(merged(self.config, _GROUNDWORK | {"run": f"bench_{study.run}"}), cores=1)
         shared, self._hardware = Path(f"results/bench_{study.run}/shared"), claim_process(study.compute)
         files = {name: shared / f"{name}.safetensors" for name in ("judge", "classifier", "pretrained")}
         self._extractor = FeatureExtractor(argparse.Namespace(inception=None, dino=None, **files), self._hardware)
@@ -61,8 +60,10 @@ class Trials:
 
     def _trial(self, changes: Mapping[str, Any], seed: int) -> dict[str, float]:
         study, started = load_study(merged(self.config, changes)), time.process_time()
-        settings = TrainTask(model=study.model, train=study.train, seed=seed)
-        model, _ = train_task(self._train, None, None, settings, self._hardware, Resumable())
+        settings = TaskSettings(model=study.model, train=study.train, seed=seed)
+        training = TaskTraining(self._train, None, None, settings, self._hardware)
+        training.train(Resumable())
+        model = training.model
         samples = generate(model, dict.fromkeys(model.classes, study.evaluation.samples_per_class), study.sampler, seed)
         seconds, measure = time.process_time() - started, Metrics({name: BUILT_IN_MEASURES[name] for name in FIGURES})
         with torch.no_grad():

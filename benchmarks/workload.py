@@ -6,12 +6,12 @@ import numpy as np
 import torch
 import yaml
 
+from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.data import ImageShape
 from diffreplay.config.study import Study
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import new_denoiser
-from diffreplay.fingerprint import WORKFLOW_ROOT
 from diffreplay.hardware import Hardware
 from diffreplay.methods.rewards.model import RewardClassifier
 

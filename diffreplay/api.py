@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import Field
+from torch import nn
 from torch.backends import cudnn
 
 from diffreplay.checkpoints import LEARNER_KINDS, learner_in
@@ -14,18 +15,19 @@ from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.objectives import Objective
 from diffreplay.diffusion.pretrained import pretrained_denoiser
-from diffreplay.diffusion.sampling import generate
+from diffreplay.diffusion.sampling import SamplingStep, generate
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.hardware import Hardware, select_hardware
+from diffreplay.learn.teaching import Lesson, learn
 from diffreplay.learner import TrainingStep
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
-from diffreplay.pipeline.lessons.teaching import Lesson, learn
-from diffreplay.pipeline.plan.start import Start
-from diffreplay.pipeline.running import Results, run
+from diffreplay.pipeline.running import Config, run_study
+from diffreplay.pipeline.start import Start
+from diffreplay.results import Results
 from diffreplay.streams.networks import LatentGenerator
 from diffreplay.streams.spec import load_learner
-from diffreplay.training.method import Method, Task
+from diffreplay.training.method import Method, ReplayTask, Task
 from diffreplay.training.state import load_denoiser
 
 __all__ = [
@@ -35,14 +37,24 @@ __all__ = [
     "Method",
     "Model",
     "Objective",
+    "ReplayTask",
     "Results",
     "RewardContext",
+    "SamplingStep",
     "Task",
     "TrainingStep",
     "learn",
     "load",
     "run",
 ]
+
+
+def run(config: Config, *, cores: int | None = None, options: Sequence[str] = ()) -> Results:
+    """Run a study in the current folder, on all cores by default. `options` go to Snakemake.
+
+    `config` is laid over the defaults alone, not over the folder's config.yaml. Finished work is not done again.
+    """
+    return Results(run_study(config, cores=cores, options=options))
 
 
 class _Request(Settings):
@@ -56,6 +68,11 @@ class Model:
 
     def __init__(self, learner: Denoiser | LatentGenerator, hardware: Hardware) -> None:
         self._learner = learner.to_device(hardware)
+
+    @property
+    def module(self) -> nn.Module:
+        """The torch module itself. A diffusion model's is the one that a method gets as `task.model`."""
+        return self._learner
 
     @property
     def classes(self) -> Mapping[int, str]:

@@ -10,10 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.learning import Sampler
 from diffreplay.config.reference import descriptions
 from diffreplay.errors import DiffreplayError, printable
-from diffreplay.fingerprint import WORKFLOW_ROOT
 
 # The exit status of --fail-on-slip. An error's is 1, and argparse's 2.
 SLIPPED = 3
@@ -56,9 +56,9 @@ def run(arguments: list[str]) -> None:
 
 
 def check(arguments: argparse.Namespace) -> None:
+    from diffreplay.check import survey_data, survey_lesson
     from diffreplay.data.grids import contact_sheet
     from diffreplay.export.images import save_picture
-    from diffreplay.pipeline.surveying import survey_data, survey_lesson
 
     if arguments.lesson and not arguments.pictures:
         raise DiffreplayError("--lesson needs the folder of pictures.")
@@ -75,8 +75,10 @@ def init(arguments: argparse.Namespace) -> None:
         *WORKFLOW_ROOT.glob("workflow/presets/*.yaml"),
         *WORKFLOW_ROOT.glob("workflow/studies/*.yaml"),
         *WORKFLOW_ROOT.glob("slurm/*"),
+        *WORKFLOW_ROOT.glob("profiles/default/*"),
     ]
     copies = {file: folder / file.relative_to(WORKFLOW_ROOT) for file in files}
+    copies[WORKFLOW_ROOT / "workflow/study.smk"] = folder / "Snakefile"
     if taken := [str(copy) for copy in copies.values() if copy.exists()]:
         raise DiffreplayError(f"Nothing was written, because these exist already: {', '.join(taken)}")
     for file, copy in copies.items():
@@ -86,7 +88,7 @@ def init(arguments: argparse.Namespace) -> None:
 
 
 def learn(arguments: argparse.Namespace) -> None:
-    from diffreplay.pipeline.lessons.teaching import learn
+    from diffreplay.learn.teaching import learn
 
     # So that a polite kill, like Ctrl-C, saves the training and removes the working copy of the pictures.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,10 +1,13 @@
-"""The error that a user can act on, and the warning that belongs beside a result."""
+"""The error that a user can act on, and the warnings and metrics that belong beside a result."""
 
 import difflib
 import logging
+import math
+import re
 from collections.abc import Iterable
 
-WARNINGS = "diffreplay.caveats"
+# A stage listens to these two, and puts what it hears into its record.
+WARNINGS, METRICS = "diffreplay.warnings", "diffreplay.metrics"
 
 
 class DiffreplayError(Exception):
@@ -21,7 +24,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def warn(text: str) -> None:
     """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report."""
-    logging.getLogger(WARNINGS).warning("Warning: %s", text, extra={"caveat": text})
+    logging.getLogger(WARNINGS).warning("Warning: %s", text, extra={"warning": text})
+
+
+def report_metric(name: str, value: float) -> None:
+    if not (re.fullmatch(r"\w[\w.-]{0,59}", name) and math.isfinite(value)):
+        raise ValueError(
+            f"a metric is a finite number, named by at most 60 letters, digits and _ - . Not {name}: {value}"
+        )
+    logging.getLogger(METRICS).debug("%s: %g", name, value, extra={"metric": (name, value)})
 
 
 def printable(text: str) -> str:

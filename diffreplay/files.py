@@ -1,10 +1,13 @@
-"""Writing a file so that it is either whole or absent."""
+"""Writing a file so that it is either whole or absent, and by one process at a time."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from diffreplay.errors import DiffreplayError
 
@@ -31,6 +34,23 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise DiffreplayError(f"Cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def locked(path: Path, busy: str, waits: bool = False) -> Iterator[None]:
+    """A lock that ends with its process, however that dies. If another has it, `busy` is the error, or a warning."""
+    lock = FileLock(path, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if not waits:
+            raise DiffreplayError(busy) from None
+        logging.getLogger(__name__).warning(busy)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def follow_umask(path: Path) -> None:

@@ -1,7 +1,8 @@
 """What the training loop, and whoever draws images, asks of anything that learns."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -79,7 +80,7 @@ class Learner(nn.Module):
         self.shape = shape
         self.classes: dict[int, str] = {}
         """What it has been taught, in order of arrival."""
-        self.hardware = Hardware()
+        self.hardware, self.is_compiled = Hardware(), False
 
     @property
     def device(self) -> torch.device:
@@ -89,6 +90,16 @@ class Learner(nn.Module):
         """Move to the device, set up for about this many calls, each one's gradient taken before the next."""
         self.hardware = hardware
         return self.to(hardware.device)
+
+    @contextmanager
+    def uncompiled(self) -> Iterator[None]:
+        """For calls beside the loop's own: another size would be compiled anew, and a CUDA graph has one result."""
+        was_compiled, self.is_compiled = self.is_compiled, False
+        try:
+            with torch.compiler.set_stance("force_eager") if was_compiled else nullcontext():
+                yield
+        finally:
+            self.is_compiled = was_compiled
 
     def size(self) -> Size:
         return Size.of(1, self)

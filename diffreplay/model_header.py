@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
-from diffreplay.config.base import PluginSpec, Settings, merged, validate
+from diffreplay.config.base import PluginSpec, Settings, validate
 from diffreplay.config.data import ImageShape
-from diffreplay.config.learning import FIRST_RELEASE, PROCESSES, Network, Sampler
+from diffreplay.config.learning import PROCESSES, Network, Sampler
 from diffreplay.config.methods import ADAPTERS
 from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import file_digest
+from diffreplay.migration import migrated_header
 
 BASE = "base.safetensors"
 
@@ -48,8 +49,7 @@ class _Header(Settings):
 
 
 def describe_model(path: Path) -> dict[str, Any]:
-    unsaid = {key: FIRST_RELEASE[key] for key in ("model", "sampler")}
-    description = merged(unsaid, describe_checkpoint(path, DIFFUSION_MODEL))
+    description = migrated_header(describe_checkpoint(path, DIFFUSION_MODEL))
     header = validate(_Header, description, f"The header of {path}")
     expected = PROCESSES[header.model.prediction]
     if not (header.model.objective or header.model.base) and header.process != expected:

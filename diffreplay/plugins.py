@@ -31,6 +31,10 @@ def split_reference(reference: str) -> tuple[str, str]:
     return place, name
 
 
+def is_built_in(reference: str) -> bool:
+    return reference.startswith("diffreplay.") and ".py:" not in reference
+
+
 def source_file(reference: str) -> Path:
     """Where the code is, found without running any of it."""
     place = split_reference(reference)[0]

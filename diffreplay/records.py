@@ -1,11 +1,11 @@
 """The record that each job leaves beside its files. It alone says what they were made from."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from diffreplay.errors import DiffreplayError
+from diffreplay.migration import migrated_record
 
 Record = dict[str, Any]
 
@@ -13,7 +13,7 @@ Record = dict[str, Any]
 def read_record(path: Path) -> Record:
     """With the paths that its files have now, though the run's folder may have been renamed."""
     try:
-        record = json.loads(path.read_bytes())
+        record = migrated_record(json.loads(path.read_bytes()))
         depth = record["job"].count("/")
         then = Path(next(iter(record["outputs"].values()))).parents[depth]
         if then.parent.name != "results" or not path.as_posix().endswith(f"/{record['job']}.json"):
@@ -28,27 +28,6 @@ def read_record(path: Path) -> Record:
         raise DiffreplayError(f"Cannot read {path} as a job's record: {error!r}") from None
 
 
-def files_of(inputs: Mapping[str, Sequence[object]], outputs: Mapping[str, object]) -> dict[str, Path]:
-    """A job's files by their roles, which outlast a move."""
-    read = {f"input {name} {place}": file for name, files in inputs.items() for place, file in enumerate(files)}
-    return {role: Path(str(file)) for role, file in (read | {f"output {k}": v for k, v in outputs.items()}).items()}
-
-
-def changed_files(record: Record, files: Mapping[str, Path], digest_of: Callable[[Path], str]) -> list[str]:
-    """The roles in which a file is not the one that the job read or wrote. A folder is not looked into."""
-    then, digests = files_of(record["inputs"], record["outputs"]), record["digests"]
-    return [
-        role
-        for role in dict.fromkeys([*files, *then])
-        if (file := files.get(role)) is None
-        or file != then.get(role)
-        or (not (file.is_file() and digest_of(file) == digests[role]) if role in digests else _is_lost(role, file))
-    ]
-
-
-def digests_of(files: Iterable[tuple[str, Path]], digest_of: Callable[[Path], str]) -> dict[str, str]:
-    return {role: digest_of(file) for role, file in files if file.is_file()}
-
-
-def _is_lost(role: str, folder: Path) -> bool:
-    return role.startswith("output") and not folder.exists()
+def files_beside(path: Path, record: Record) -> dict[str, Path]:
+    """A job's outputs lie beside its record, wherever that has been moved."""
+    return {name: path.with_name(Path(file).name) for name, file in record["outputs"].items()}

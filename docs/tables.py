@@ -239,7 +239,8 @@ def markdown(table: Table) -> str:
 
 
 def example(name: str) -> str:
-    return f"```python\n{(ROOT / 'examples' / name).read_text(encoding='utf-8')}```\n"
+    language = "snakemake" if name.endswith(".smk") else "python"
+    return f"```{language}\n{(ROOT / 'examples' / name).read_text(encoding='utf-8')}```\n"
 
 
 def filled(page: str) -> str:

@@ -1,18 +1,26 @@
 """Decode every image of a study, say what was understood, and name all that is damaged or too small."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
-from diffreplay.data.checking import check_data
+from diffreplay.data.checking import CheckSettings, check_data
 from diffreplay.data.tables import write_table
 from diffreplay.errors import warn
-from diffreplay.pipeline.runtime import Runtime, logger
-from diffreplay.stages import CheckData
+from diffreplay.pipeline.stage import Stage, logger
 
-stage = Runtime(CheckData, __doc__)
 
-with stage.running() as (files, settings):
-    survey = check_data(settings)
-    logger.info("The data:\n%s", survey)
-    for warning in survey.warnings:
-        warn(warning)
-    write_table(files.classes, pa.Table.from_pylist(survey.rows))
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, CheckSettings)
+    stage.input("downloads", "the folders that a standard source is read from; only noted in the record", "*")
+    stage.output("classes", "parquet of each class's task, label, name and number of images")
+    with stage.running(argv) as (files, settings):
+        survey = check_data(settings)
+        logger.info("The data:\n%s", survey)
+        for warning in survey.warnings:
+            warn(warning)
+        write_table(files.classes, pa.Table.from_pylist(survey.rows))
+
+
+if __name__ == "__main__":
+    main()

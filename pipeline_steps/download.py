@@ -1,10 +1,23 @@
 """Download a standard data set, or the weights behind a standard score."""
 
+from collections.abc import Sequence
+from typing import Literal
+
+from diffreplay.config.base import Settings
 from diffreplay.downloads import download
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import Download
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(Download, __doc__)
 
-with stage.running() as (files, settings):
-    download(settings.name, files.folder)
+class DownloadSettings(Settings):
+    name: Literal["mnist", "fashion_mnist", "kmnist", "emnist", "cifar10", "svhn", "fid", "fd_dino"] = "mnist"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, DownloadSettings)
+    stage.output("folder", "where the files go")
+    with stage.running(argv) as (files, settings):
+        download(settings.name, files.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,27 +1,38 @@
 """Score a model on every task so far, and with it the replay set that the next task will learn from."""
 
+from collections.abc import Sequence
+
 from diffreplay.data.image_set import read_images, write_images
 from diffreplay.data.tables import write_table
 from diffreplay.evaluation.features import FeatureExtractor
-from diffreplay.evaluation.generators import draw_with, load_any
+from diffreplay.evaluation.generators import EvaluateSettings, draw_with, load_any
 from diffreplay.evaluation.metrics import Metrics
 from diffreplay.evaluation.scoring import Reference, score_sets, scores_table
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.seeds import derive_seed
-from diffreplay.stages import Evaluate
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(Evaluate, __doc__)
 
-with stage.running() as (files, settings):
-    hardware = stage.hardware()
-    model, reference = load_any(files.model, settings.trusted), Reference.load(files.reference)
-    counts = reference.counts_until(len(files.train))
-    # The same noise for every strategy and task, so that what differs between two sets of samples is the model.
-    seed = derive_seed(settings.seed, "evaluation", settings.draw)
-    samples = draw_with(model, hardware, counts, settings.sampler, seed)
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, EvaluateSettings)
+    stage.input("model", "checkpoint")
+    stage.input("replay", "image parquet", "?")
+    stage.input("reference", "from evaluate_real")
+    stage.input("train", "one image parquet for each task so far, for the memorisation check", "+")
+    stage.input("judge", "checkpoint")
+    stage.input("pretrained", "from fetch_judge, if the judge is a head on that", "?")
+    stage.input("classifier", "checkpoint of the reward model")
+    stage.input("inception", "weights, if fid is wanted", "?")
+    stage.input("dino", "folder of DINOv2-small, if fd_dino is wanted", "?")
+    stage.output("samples", "image parquet of what was scored")
+    stage.output("scores", "parquet")
+    with stage.running(argv) as (files, settings):
+        hardware, reference = stage.hardware(), Reference.load(files.reference)
+        model, counts = load_any(files.model, settings.trusted), reference.counts_until(len(files.train))
+        samples = draw_with(model, hardware, counts, settings.sampler, settings.noise)
+        sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
+        scores = score_sets(sets, FeatureExtractor(files, hardware), Metrics(settings.measures), reference, files.train)
+        write_images(files.samples, samples)
+        write_table(files.scores, scores_table(scores, settings.strategy, settings.seed))
 
-    sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
-    extractor = FeatureExtractor(files, hardware)
-    scores = score_sets(sets, extractor, Metrics(settings.measures), reference, files.train)
-    write_images(files.samples, samples)
-    write_table(files.scores, scores_table(scores, settings.strategy, settings.seed))
+
+if __name__ == "__main__":
+    main()

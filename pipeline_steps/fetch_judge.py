@@ -1,10 +1,17 @@
 """Copy the pretrained network under the judge into the run, from the Hugging Face hub or from a folder."""
 
-from diffreplay.evaluation.pretrained import fetch_judge
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import FetchJudge
+from collections.abc import Sequence
 
-stage = Runtime(FetchJudge, __doc__)
+from diffreplay.evaluation.pretrained import FetchSettings, fetch_judge
+from diffreplay.pipeline.stage import Stage
 
-with stage.running() as (files, settings):
-    fetch_judge(files.pretrained, settings)
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, FetchSettings)
+    stage.output("pretrained", "its weights, or a note that the small judge takes its place")
+    with stage.running(argv) as (files, settings):
+        fetch_judge(files.pretrained, settings)
+
+
+if __name__ == "__main__":
+    main()

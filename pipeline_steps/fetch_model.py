@@ -1,11 +1,26 @@
 """Copy a pretrained diffusers U-Net into the run, as a checkpoint that knows no class yet."""
 
+from collections.abc import Sequence
+
+from diffreplay.config.base import Settings
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import Model
 from diffreplay.diffusion.pretrained import pretrained_denoiser
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import FetchModel
+from diffreplay.pipeline.stage import Stage
 from diffreplay.training.state import save_denoiser
 
-stage = Runtime(FetchModel, __doc__)
 
-with stage.running() as (files, settings):
-    save_denoiser(files.model, pretrained_denoiser(settings.model, settings.shape))
+class FetchSettings(Settings):
+    model: Model = Model(pretrained="google/ddpm-cifar10-32")
+    shape: ImageShape = ImageShape(channels=3, size=32)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, FetchSettings)
+    stage.output("model", "checkpoint, with the revision that it came from")
+    with stage.running(argv) as (files, settings):
+        save_denoiser(files.model, pretrained_denoiser(settings.model, settings.shape))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,17 +1,28 @@
 """Pass a stream through a memory, and note when each image is held. All learners share the result."""
 
+from collections.abc import Sequence
+
 from diffreplay.data.image_set import read_images
 from diffreplay.data.stream import Timeline
 from diffreplay.data.tables import read_table, write_table
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import FillMemory
-from diffreplay.streams.memories import follow, make_memory
+from diffreplay.pipeline.stage import Stage
+from diffreplay.streams.memories import MemorySettings, follow, make_memory
 
-stage = Runtime(FillMemory, __doc__)
 
-with stage.running() as (files, settings):
-    as_large_as = Timeline.load(files.match) if files.match else None
-    memory = make_memory(settings, as_large_as, read_table(files.study) if files.study else None)
-    timeline, trace = follow(memory, read_images(files.stream).pixels, settings.batch_size)
-    timeline.save(files.timeline)
-    write_table(files.trace, trace)
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, MemorySettings)
+    stage.input("stream", "from order_stream")
+    stage.input("study", "from study_memory, if the threshold is null", "?")
+    stage.input("match", "this stage's timeline of another memory, whose largest size is the budget", "?")
+    stage.output("timeline", "parquet of the batches in which each image came and left")
+    stage.output("trace", "parquet of the images, clusters, signal and time after each batch")
+    with stage.running(argv) as (files, settings):
+        as_large_as = files.match and Timeline.load(files.match)
+        memory = make_memory(settings, as_large_as, files.study and read_table(files.study))
+        timeline, trace = follow(memory, read_images(files.stream).pixels, settings.batch_size)
+        timeline.save(files.timeline)
+        write_table(files.trace, trace)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,14 +1,30 @@
 """Line up the training images of all tasks as one stream, and set their labels and tasks apart."""
 
+from collections.abc import Sequence
+
+from diffreplay.config.base import Seed, Settings
+from diffreplay.config.stream import Stream
 from diffreplay.data.image_set import read_images, write_images
 from diffreplay.data.stream import order_stream
 from diffreplay.data.tables import write_table
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import OrderStream
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(OrderStream, __doc__)
 
-with stage.running() as (files, settings):
-    stream, truth = order_stream([read_images(path) for path in files.train], settings.stream, settings.seed)
-    write_images(files.stream, stream)
-    write_table(files.truth, truth)
+class OrderSettings(Settings):
+    seed: Seed = 0
+    stream: Stream = Stream()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, OrderSettings)
+    stage.input("train", "one image parquet for each task, in order", "+")
+    stage.output("stream", "image parquet in order of arrival, in which every label is 0")
+    stage.output("truth", "parquet of each image's true label and task")
+    with stage.running(argv) as (files, settings):
+        stream, truth = order_stream([read_images(path) for path in files.train], settings.stream, settings.seed)
+        write_images(files.stream, stream)
+        write_table(files.truth, truth)
+
+
+if __name__ == "__main__":
+    main()

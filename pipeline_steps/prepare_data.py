@@ -1,12 +1,22 @@
 """Decode, resize and split the images of one task."""
 
+from collections.abc import Sequence
+
 from diffreplay.data.image_set import write_images
-from diffreplay.data.preparing import prepare_task
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import PrepareData
+from diffreplay.data.preparing import PrepareSettings, prepare_task
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(PrepareData, __doc__)
 
-with stage.running() as (files, settings):
-    for split, images in prepare_task(settings):
-        write_images(getattr(files, split), images)
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, PrepareSettings)
+    stage.input("downloads", "the folders that a standard source is read from; only noted in the record", "*")
+    stage.output("train", "image parquet")
+    stage.output("validation", "image parquet")
+    stage.output("test", "image parquet")
+    with stage.running(argv) as (files, settings):
+        for split, images in prepare_task(settings):
+            write_images(getattr(files, split), images)
+
+
+if __name__ == "__main__":
+    main()

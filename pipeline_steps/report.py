@@ -1,15 +1,26 @@
 """Write a run's report, one HTML file that opens offline, and its tables and plots as files for a paper."""
 
+from collections.abc import Sequence
+
+from diffreplay.config.base import Settings
 from diffreplay.errors import warn
-from diffreplay.pipeline.runtime import Runtime
+from diffreplay.pipeline.stage import Stage
 from diffreplay.report.page import write_report
 from diffreplay.report.run import Run
-from diffreplay.stages import Report
 
-stage = Runtime(Report, __doc__)
 
-with stage.running() as (files, _):
-    run = Run(files.metrics.parent)
-    for warning in run.warnings:
-        warn(warning)
-    write_report(run, files.report, files.paper)
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, Settings)
+    stage.input("metrics", "a run's metrics.parquet; its other tables are found from there")
+    stage.input("gathered", "aggregate's record, which changes with any of those", "?")
+    stage.output("report", "HTML")
+    stage.output("paper", "folder of CSV, LaTeX and PDF files")
+    with stage.running(argv) as (files, _):
+        run = Run(files.metrics.parent)
+        for warning in run.warnings:
+            warn(warning)
+        write_report(run, files.report, files.paper)
+
+
+if __name__ == "__main__":
+    main()

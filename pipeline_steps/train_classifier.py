@@ -1,16 +1,29 @@
 """Train the reward model, the thesis's MLP, on real images of all tasks or on what one strategy has at hand."""
 
+from collections.abc import Sequence
+
+from diffreplay.config.base import Settings
+from diffreplay.config.learning import Classifier
 from diffreplay.data.image_set import read_images
 from diffreplay.methods.rewards.model import save_classifier, train_classifier, with_replay
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import TrainClassifier
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(TrainClassifier, __doc__)
 
-with stage.running() as (files, settings):
-    hardware = stage.hardware()
-    images = read_images(*files.train)
-    if files.replay:
-        images = with_replay(images, read_images(files.replay))
-    model = train_classifier(images, settings.classifier, hardware.device, stage.resumable())
-    save_classifier(files.model, model)
+class ClassifierSettings(Settings):
+    classifier: Classifier = Classifier()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, ClassifierSettings)
+    stage.input("train", "image parquet files", "+")
+    stage.input("replay", "image parquet of earlier classes, repeated to weigh as much", "?")
+    stage.output("model", "checkpoint")
+    with stage.running(argv) as (files, settings):
+        device, images = stage.hardware().device, read_images(*files.train)
+        if files.replay:
+            images = with_replay(images, read_images(files.replay))
+        save_classifier(files.model, train_classifier(images, settings.classifier, device, stage.resumable()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,14 +1,28 @@
 """Train the judge, a small CNN or a pretrained network's head, on real images of all tasks."""
 
+from collections.abc import Sequence
+
+from diffreplay.config.base import Settings
+from diffreplay.config.learning import Judge
 from diffreplay.data.image_set import read_images
 from diffreplay.evaluation.judge import save_judge, train_judge
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import TrainJudge
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(TrainJudge, __doc__)
 
-with stage.running() as (files, settings):
-    hardware = stage.hardware()
-    images = read_images(*files.train)
-    judge = train_judge(images, files.pretrained, settings.judge, hardware.device, stage.resumable())
-    save_judge(files.model, judge, images.names)
+class JudgeSettings(Settings):
+    judge: Judge = Judge()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, JudgeSettings)
+    stage.input("train", "image parquet files", "+")
+    stage.input("pretrained", "from fetch_judge", "?")
+    stage.output("model", "checkpoint")
+    with stage.running(argv) as (files, settings):
+        device, images = stage.hardware().device, read_images(*files.train)
+        judge = train_judge(images, files.pretrained, settings.judge, device, stage.resumable())
+        save_judge(files.model, judge, images.names)
+
+
+if __name__ == "__main__":
+    main()

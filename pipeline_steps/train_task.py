@@ -1,29 +1,35 @@
-"""Teach the diffusion model one task, with or without replay. An interrupted run continues where it stopped."""
+"""Teach the diffusion model one task, with replay and methods. An interrupted run continues where it stopped."""
 
-from diffreplay.checkpoints import STATE_KINDS
+from collections.abc import Sequence
+
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import write_table
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import TrainTask
-from diffreplay.training.state import save_denoiser, save_states
-from diffreplay.training.tasks import built_in_methods, take_over, train_task
+from diffreplay.methods.rewards.model import load_classifier
+from diffreplay.pipeline.stage import Stage
+from diffreplay.training.state import load_start, save_denoiser, save_states
+from diffreplay.training.tasks import TaskSettings, TaskTraining
 
-stage = Runtime(TrainTask, __doc__)
 
-with stage.running() as (files, settings):
-    hardware = stage.hardware()
-    start, methods = take_over(settings, files.start, files.kept, hardware.device)
-    states = {name: path for name in STATE_KINDS if (path := getattr(files, name))}
-    model, history = train_task(
-        own=read_images(*files.images),
-        replay=read_images(files.replay) if files.replay else None,
-        start=start,
-        settings=settings,
-        hardware=hardware,
-        resumable=stage.resumable(),
-        built_in=built_in_methods(settings, states, hardware.device),
-        methods=methods,
-    )
-    write_table(files.history, history.table())
-    save_states(files.state, methods)
-    save_denoiser(files.model, model)
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, TaskSettings)
+    stage.input("images", "image parquet files to learn", "+")
+    stage.input("replay", "image parquet of earlier classes to rehearse", "?")
+    stage.input("start", "checkpoint to continue from; by default a new model", "?")
+    stage.input("kept", "what the settings' methods kept of the tasks before", "*", aliases=["--fisher", "--moments"])
+    stage.input("classifier", "checkpoint of the reward model, for a method that uses it", "?")
+    stage.output("model", "checkpoint")
+    stage.output("history", "parquet of each step's loss")
+    stage.output("state", "the methods' state after the last step", beside=".state.safetensors")
+    with stage.running(argv) as (files, settings):
+        hardware = stage.hardware()
+        classifier = files.classifier and load_classifier(files.classifier, hardware.device)
+        start, methods = load_start(settings, files.start, files.kept, hardware.device)
+        images, replay = read_images(*files.images), files.replay and read_images(files.replay)
+        training = TaskTraining(images, replay, start, settings, hardware, methods, classifier)
+        write_table(files.history, training.train(stage.resumable()).table())
+        save_states(files.state, methods)
+        save_denoiser(files.model, training.model)
+
+
+if __name__ == "__main__":
+    main()

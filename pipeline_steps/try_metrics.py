@@ -1,17 +1,34 @@
 """Call a study's own metrics once, with some real images in place of samples."""
 
+from collections.abc import Sequence
+
+from pydantic import PositiveInt
+
+from diffreplay.config.base import Settings
+from diffreplay.config.metrics import Measure
 from diffreplay.data.image_set import read_images
 from diffreplay.evaluation.features import ImageFeatures
 from diffreplay.evaluation.metrics import Metrics
 from diffreplay.files import write_text
-from diffreplay.pipeline.runtime import Runtime
-from diffreplay.stages import TryMetrics
+from diffreplay.pipeline.stage import Stage
 
-stage = Runtime(TryMetrics, __doc__)
 
-with stage.running() as (files, settings):
-    real = read_images(files.images)
-    some = real.first(dict.fromkeys(real.names, settings.per_class))
-    samples, references = (ImageFeatures(each.pixels, each.labels, each.names, {}) for each in (some, real))
-    Metrics(settings.measures)(samples, references)
-    write_text(files.passed, "".join(f"{each}\n" for each in settings.references_with(())))
+class TrialSettings(Settings):
+    measures: dict[str, Measure] = {}
+    per_class: PositiveInt = 100
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, TrialSettings)
+    stage.input("images", "image parquet")
+    stage.output("passed", "the metrics that were tried")
+    with stage.running(argv) as (files, settings):
+        real = read_images(files.images)
+        some = real.first(dict.fromkeys(real.names, settings.per_class))
+        samples, references = (ImageFeatures(each.pixels, each.labels, each.names, {}) for each in (some, real))
+        Metrics(settings.measures)(samples, references)
+        write_text(files.passed, "".join(f"{name}\n" for name in settings.measures))
+
+
+if __name__ == "__main__":
+    main()

@@ -5,7 +5,7 @@ jobs: 50
 # A job that is preempted, cancelled or out of time is submitted again, and continues from its saved state.
 retries: 3
 latency-wait: 60
-# Data preparation, stored replay, memories, aggregation and the report are short, and run where snakemake does.
+# Data preparation, memories, aggregation and the report are short, and run where snakemake does.
 local-cores: 2
 
 # The retries above take the place of Slurm's own, so that no job runs twice.

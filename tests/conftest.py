@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
+from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -28,9 +28,9 @@ def own_warm_server(monkeypatch):
 
 
 @pytest.fixture
-def without_a_network(tmp_path, monkeypatch, own_warm_server):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty cache"))
+def without_a_network(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty cache"))
 
 
 @pytest.fixture

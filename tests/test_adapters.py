@@ -7,19 +7,17 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch.nn import functional
-from toys import digits, tiny_model
+from toys import digits, through_files, tiny_model
 
 from diffreplay import api
 from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
 from diffreplay.export.model import export_model
-from diffreplay.hardware import Hardware
 from diffreplay.methods.adapters import CLora, Merged
-from diffreplay.stages import TrainTask
+from diffreplay.pipeline.study import methods_of
 from diffreplay.training.method import Task
-from diffreplay.training.resume import Resumable
-from diffreplay.training.state import load_denoiser, save_denoiser, save_states
-from diffreplay.training.tasks import take_over, train_task
+from diffreplay.training.state import load_denoiser
+from diffreplay.training.tasks import TaskSettings
 
 CONFIG = {
     "model": {"widths": [16], "max_classes": 6},
@@ -29,20 +27,18 @@ CONFIG = {
 
 
 def three_tasks(folder, strategy):
-    study, start, kept = load_study(CONFIG), None, None
+    study, start, kept = load_study(CONFIG), None, []
     for task in (1, 2, 3):
-        settings = TrainTask.of(study, study.strategy(strategy), ["start"] * bool(start), train=study.train, task=task)
-        model, methods = take_over(settings, start, kept, torch.device("cpu"))
-        model, _ = train_task(digits([task], 8), None, model, settings, Hardware(), Resumable(), methods=methods)
-        save_denoiser(start := folder / f"task{task}", model)
-        save_states(kept := folder / f"state{task}", methods)
+        methods = methods_of(study, study.strategy(strategy), has_network=task > 1)
+        settings = TaskSettings(model=study.model, train=study.train, task=task, methods=methods)
+        start, *kept = through_files(folder, task, digits([task], 8), settings, start, kept)
     return start
 
 
 @pytest.mark.parametrize("strategy", ["adapters", "separate_models"])
 def test_later_tasks_move_no_bit_of_earlier_ones_and_an_export_needs_no_diffreplay(tmp_path, strategy):
     last = three_tasks(tmp_path, strategy)
-    drawn = [api.load(tmp_path / f"task{task}").sample(3, guidance=2).pixels for task in (1, 2, 3)]
+    drawn = [api.load(tmp_path / f"model{task}").sample(3, guidance=2).pixels for task in (1, 2, 3)]
     np.testing.assert_array_equal(drawn[2][:3], drawn[0])
     np.testing.assert_array_equal(drawn[2][:6], drawn[1])
     assert all(each.any() for name, each in load_file(last).items() if "lora_B" in name)
@@ -63,8 +59,8 @@ def test_a_checkpoint_leaves_the_base_where_it_is_and_counts_what_it_adds(tmp_pa
     adapters = [each for name, each in own.items() if ".lora_" in name]
     assert len(own) == len(adapters) + 2  # the two tables of classes
     assert load_denoiser(last).added_bytes == sum(each.nbytes for each in adapters)
-    (tmp_path / "task1").rename(tmp_path / "elsewhere")
-    with pytest.raises(DiffreplayError, match=r"only what was added to .*task1, which is missing"):
+    (tmp_path / "model1").rename(tmp_path / "elsewhere")
+    with pytest.raises(DiffreplayError, match=r"only what was added to .*model1, which is missing"):
         load_denoiser(last)
     (tmp_path / "elsewhere").rename(tmp_path / "base.safetensors")
     assert load_denoiser(last).classes == {1: "1", 2: "2", 3: "3"}

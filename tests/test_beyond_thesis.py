@@ -72,7 +72,7 @@ def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesis
     write_class(study.folder / "changed/3", 8, 200)
     strategies = ["honest", "faithful_replay", "cl_rl_ts_kl"]
     targets = [f"results/changed/{name}/seed0/task2/model.safetensors" for name in strategies]
-    study.run("--", *targets, run="changed", strategies=strategies, data={"path": "changed"})
+    study.run(*targets, run="changed", strategies=strategies, data={"path": "changed"})
     same = [
         len({study.result(f"{name}/seed0/task2/model.safetensors", run).read_bytes() for run in ("smoke", "changed")})
         == 1
@@ -83,7 +83,7 @@ def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesis
 
 def test_a_stages_warning_reaches_its_log_and_the_report(study):
     warning = "Classes of up to 124 training images keep a mean and variances"
-    assert warning in study.result("logs/faithful_replay/seed0/task3/moments.log").read_text()
+    assert warning in study.result("logs/faithful_replay/seed0/task3/model.log").read_text()
     assert study.result("report.html").read_text().count(f"faithful_replay: {warning}") == 1
 
 

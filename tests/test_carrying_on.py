@@ -41,7 +41,7 @@ def study(tmp_path_factory):
 
 def weights(study, run, task, names, **config):
     files = {name: f"results/{run}/{name}/seed0/task{task}/model.safetensors" for name in names}
-    study.run("--", *files.values(), run=run, strategies=names, **config)
+    study.run(*files.values(), run=run, strategies=names, **config)
     return {
         name: b"".join(v.tobytes() for _, v in sorted(load_file(study.folder / file).items()))
         for name, file in files.items()

@@ -29,10 +29,10 @@ from diffreplay.methods.moments import (
     unpacked,
     with_task,
 )
-from diffreplay.stages import TrainTask
-from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.training.hooks import LoadedMethod
+from diffreplay.training.method import Task
 from diffreplay.training.resume import Resumable
-from diffreplay.training.tasks import built_in_methods, train_task
+from diffreplay.training.tasks import TaskSettings, TaskTraining
 
 CPU = torch.device("cpu")
 
@@ -65,10 +65,14 @@ def test_both_penalties_equal_their_quadratic_forms_over_two_tasks():
         torch.testing.assert_close(penalty(with_weights(now)), 3 * expected)
 
 
-def trained(start, replay=None, methods=(), **parts):
-    settings = TrainTask(model=TINY, train=Train(steps=30, batch_size=8), **parts)
-    methods = [*built_in_methods(settings, {}, CPU), *methods]
-    return train_task(digits([0], 8), replay, copy.deepcopy(start), settings, Hardware(), Resumable(), methods)[0]
+def trained(start, replay=None, methods=(), distillation=None):
+    settings = TaskSettings(model=TINY, train=Train(steps=30, batch_size=8))
+    if distillation:
+        use = PluginSpec(use="diffreplay.methods.distillation:Distillation", **dict(distillation))
+        methods = [LoadedMethod("distillation", use)]
+    training = TaskTraining(digits([0], 8), replay, copy.deepcopy(start), settings, Hardware(), methods)
+    training.train(Resumable())
+    return training.model
 
 
 @pytest.mark.parametrize("rank1", [False, True])

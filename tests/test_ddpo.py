@@ -5,14 +5,16 @@ import pytest
 import torch
 from toys import TINY, digits, tiny_model
 
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.learning import Sampler
-from diffreplay.config.methods import Ddpo, VarietyReward
+from diffreplay.config.methods import REWARDS, Ddpo, VarietyReward
 from diffreplay.diffusion.sampling import sample, sampler_steps
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.methods.ddpo import (
     AdvantageTracker,
     Anchor,
+    RefineSettings,
     importance_sampling_loss,
     log_probability,
     refine,
@@ -24,11 +26,14 @@ from diffreplay.methods.ddpo import (
 from diffreplay.methods.rewards.context import RewardContext, load_reward
 from diffreplay.methods.rewards.model import RewardClassifier
 from diffreplay.pixels import to_signed
-from diffreplay.stages import DdpoRefine
 from diffreplay.training.resume import Resumable
 from diffreplay.training.state import frozen_copy
 
 ESTIMATORS = ["importance_sampling", "score_function"]
+
+
+def reward_of(name, context, settings):
+    return load_reward(PluginSpec(use=REWARDS.get(name, name), **settings), context)
 
 
 def brightness(images, labels):
@@ -100,7 +105,7 @@ def test_ddpo_raises_the_reward(estimator):
 
     before = on_fresh_samples()
     ddpo = Ddpo(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
-    refine(model, brightness, [0, 1], DdpoRefine(ddpo=ddpo, sampler=sampler), Resumable())
+    refine(model, brightness, [0, 1], RefineSettings(ddpo=ddpo, sampler=sampler), Resumable())
     assert on_fresh_samples() > before + 0.05
 
 
@@ -111,7 +116,7 @@ def test_the_anchor_is_the_kl_divergence_and_holds_the_policy_back():
 
     def drift(weight):
         model, ddpo = tiny_model(), Ddpo(epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
-        settings, anchor = DdpoRefine(ddpo=ddpo, sampler=Sampler(steps=4)), Anchor(frozen_copy(model), weight)
+        settings, anchor = RefineSettings(ddpo=ddpo, sampler=Sampler(steps=4)), Anchor(frozen_copy(model), weight)
         return refine(model, brightness, [0, 1], settings, Resumable(), anchor).row(7)["anchor_kl"]
 
     assert drift(10) < 0.3 * drift(0)
@@ -126,7 +131,7 @@ def test_the_variety_reward_ranks_a_varied_batch_above_copies_of_one_perfect_ima
         class_probabilities=lambda images: torch.where((images == perfect).flatten(1).all(1), 1, 0.8)[:, None],
     )
     copies = perfect.expand_as(varied)
-    variety, single = load_reward("variety", context, dict(VarietyReward())), load_reward("classifier", context, {})
+    variety, single = reward_of("variety", context, dict(VarietyReward())), reward_of("classifier", context, {})
     assert single(copies, labels).mean() > single(varied, labels).mean()
     assert variety(varied, labels).min() > variety(copies, labels).max()
     assert variety(varied[:1], labels[:1]) == pytest.approx(0.8, abs=0.3)
@@ -144,8 +149,8 @@ def test_built_in_rewards_equal_their_definitions(context):
         torch.cosine_similarity(image.flatten()[None], context.unrefined_samples(label, 4).flatten(1)).mean()
         for image, label in zip(images, labels.tolist(), strict=True)
     ]
-    mixed = load_reward("mixed", context, {"cosine_weight": 3.0, "references_per_class": 4})
-    torch.testing.assert_close(load_reward("classifier", context, {})(images, labels), probability)
+    mixed = reward_of("mixed", context, {"cosine_weight": 3.0, "references_per_class": 4})
+    torch.testing.assert_close(reward_of("classifier", context, {})(images, labels), probability)
     torch.testing.assert_close(mixed(images, labels), probability + 3 * torch.stack(cosine))
 
 
@@ -169,13 +174,13 @@ def test_references_come_from_before_refinement():
 def test_a_faulty_reward_is_named(context, in_tmp, body, message):
     (in_tmp / "mine.py").write_text(f"def shiny(images, labels, context):\n    {body}\n")
     with pytest.raises(DiffreplayError, match=f"The reward 'mine.py:shiny' {message}"):
-        load_reward("mine.py:shiny", context, {})(torch.zeros(2, 1, 28, 28), torch.tensor([0, 1]))
+        reward_of("mine.py:shiny", context, {})(torch.zeros(2, 1, 28, 28), torch.tensor([0, 1]))
 
 
 def test_a_reward_cannot_alter_what_is_learned_from(context, in_tmp):
     (in_tmp / "mine.py").write_text("def rude(images, labels, context):\n    return labels.zero_()\n")
     labels = torch.tensor([1, 1])
     batch = roll_out(
-        tiny_model(), labels, sampler_steps(tiny_model(), 2, 1.0), 1, load_reward("mine.py:rude", context, {})
+        tiny_model(), labels, sampler_steps(tiny_model(), 2, 1.0), 1, reward_of("mine.py:rude", context, {})
     )
     assert batch.labels.tolist() == [1, 1]

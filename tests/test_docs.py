@@ -9,14 +9,13 @@ from diffreplay.config.study import load_study
 from diffreplay.report.run import Run
 from docs import tables
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 STUDIES = {
     "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/fashion_mnist"),
     **{
         run: ("presets/mnist", "studies/tuned", f"studies/{run}")
         for run in ("mnist", "ten_tasks", "finer_sampler", "longer_training")
     },
-    "weight_search": ("presets/mnist", "studies/weight_search", "studies/as_published"),
     "family_search": ("presets/mnist", "studies/family_search"),
     "cifar10_cpu": ("presets/photos", "studies/cifar10_cpu"),
     "stream_classifiers": ("presets/stream", "studies/stream_classifiers"),

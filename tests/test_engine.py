@@ -1,14 +1,16 @@
+import contextlib
 import os
+import select
 import subprocess
 import sys
 
 import pytest
 
 from diffreplay.pipeline.estimate import time_left
-from diffreplay.pipeline.gpus import SEATS_VARIABLE, offer_seats
+from diffreplay.pipeline.launch import SEATS_VARIABLE, offer_seats
 
 HOLDER = (
-    "import os, sys; from diffreplay.pipeline.gpus import claim_gpu; claim_gpu();"
+    "import os, sys; from diffreplay.pipeline.launch import claim_gpu; claim_gpu();"
     "os.execvp('sh', ['sh', '-c', 'echo $CUDA_VISIBLE_DEVICES; read line'])"
 )
 
@@ -35,6 +37,20 @@ def test_jobs_spread_over_gpus_and_wait_for_a_seat(in_tmp, monkeypatch):
         for each in jobs:
             each.kill()
             each.communicate()
+
+
+def test_two_studies_in_one_folder_each_get_their_own_gpu(in_tmp, monkeypatch):
+    monkeypatch.setitem(os.environ, SEATS_VARIABLE, "")
+    with contextlib.ExitStack() as jobs:
+        for gpu in ("0", "1"):
+            offer_seats([gpu], jobs_per_gpu=1)
+            job = jobs.enter_context(
+                subprocess.Popen(
+                    [sys.executable, "-c", HOLDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+                )
+            )
+            jobs.callback(job.kill)
+            assert select.select([job.stdout], [], [], 60)[0] and job.stdout.readline().strip() == gpu
 
 
 @pytest.mark.parametrize(

@@ -2,35 +2,42 @@
 
 import ast
 import json
-import os
+import re
 import shutil
-import signal
 import subprocess
 import sys
+from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from project import ROOT, Project, wait_for
+from PIL import Image
+from project import ROOT, Project, stopped_after
 from safetensors.numpy import load_file
+from searching import holds_any, pictures_in
 
 from diffreplay import api
-from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.data.image_set import read_images
 from diffreplay.report.run import Run
-from diffreplay.training.resume import KIND
+from diffreplay.report.scrubbing import remove_real_images
+from diffreplay.seeds import derive_seed
 
 SI = "examples/synaptic_intelligence.py"
 STUDY = {
-    "strategies": ["finetune", "si", "hardest", "adapted", "bright", "mlp"],
+    "strategies": ["finetune", "si", "hardest", "adapted", "bright", "mlp", "unusual", "steered", "generative_replay"],
+    "rules": ["examples/contact_sheet.smk"],
     "data": {"tasks": [[0], [1]]},
     "methods": {
         "si": {"use": f"{SI}:SynapticIntelligence", "strength": 5},
-        "buffer": {"use": "examples.hardest_images:HardestImages", "per_class": 3},
+        "buffer": {"use": "kit.hardest_images:HardestImages", "per_class": 3},
         "adapters": {"use": "examples/class_adapters.py:ClassAdapters", "width": 2},
+        "unusual": {"use": "examples/unusual_replay.py:UnusualReplay", "candidates": 3},
+        "steered": {"use": "examples/steered_replay.py:SteeredReplay", "strength": 5},
     },
     "custom_strategies": {
         "si": {"base": "finetune", "methods": ["si"]},
+        **{name: {"base": "generative_replay", "methods": [name]} for name in ("unusual", "steered")},
         "hardest": {"base": "finetune", "methods": ["buffer"]},
         "adapted": {"base": "cl_rl", "replay_loss": "distil", "methods": ["adapters"]},
         "bright": {"replay": "stored", "settings": {"replay": {"stored_selection": "examples/brightest.py:brightest"}}},
@@ -44,7 +51,7 @@ STUDY = {
             },
         },
     },
-    "sweeps": [{"strategies": ["si"], "values": {"methods.si.strength": [0]}}],
+    "sweeps": [{"strategies": [name], "values": {f"methods.{name}.strength": [0]}} for name in ("si", "steered")],
     "evaluation": {"custom_metrics": {"ink": {"use": "examples/ink.py:ink_error", "better": "lower"}}},
 }
 
@@ -53,6 +60,7 @@ STUDY = {
 def study(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("examples"), **STUDY)
     shutil.copytree(ROOT / "examples", project.folder / "examples")
+    shutil.copytree(ROOT / "examples", project.folder / "kit")
     project.everything = project.planned()
     project.run()
     return project
@@ -112,7 +120,7 @@ def test_a_metric_gets_the_scored_images_and_a_place_in_the_report(study):
 
 @pytest.mark.parametrize(
     ("file", "starts"),
-    [(SI, ("si/", "si@")), ("examples/hardest_images.py", "hardest/"), ("examples/clean_image.py", "mlp/")],
+    [(SI, ("si/", "si@")), ("kit/hardest_images.py", "hardest/"), ("examples/clean_image.py", "mlp/")],
 )
 def test_an_edit_reruns_only_its_strategy(study, file, starts):
     with study.edited(file):
@@ -127,21 +135,98 @@ def test_an_edit_to_a_metric_trains_nothing(study):
         assert set(study.planned().values()) == {"try_metrics", "evaluate_real", "evaluate", "aggregate", "report"}
 
 
-def test_a_kill_within_a_method_resumes_to_the_same_bits(study):
-    longer, job = {"strategies": ["si"], "sweeps": [], "train": {"steps": 60}}, "si/seed0/task2/model"
-    state = study.result(f"{job}.resume", "killed")
-    target = f"results/killed/{job}.safetensors"
-    process = study.start("--", target, run="killed", execution={"save_every_seconds": 0}, **longer)
-    try:
-        wait_for(lambda: state.exists() and describe_checkpoint(state, KIND)["done"] >= 3, process)
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    for run in ("killed", "whole"):
-        study.run("--", f"results/{run}/{job}.safetensors", run=run, **longer)
-    assert 3 <= json.loads(study.result(f"{job}.json", "killed").read_text())["resumed_at"] < 60
-    for suffix in ("safetensors", "state.safetensors"):
-        assert len({study.result(f"{job}.{suffix}", run).read_bytes() for run in ("killed", "whole")}) == 1
+def test_a_method_selects_among_the_studys_own_samples_and_that_set_is_rehearsed_and_scored(study):
+    kept, model = read_images(study.result("unusual/seed0/task1/replay.parquet")), study.result("unusual/seed0/task1")
+    drawn = api.load(model, precision="auto").sample(24, seed=derive_seed(0, "replay", 1), steps=4).pixels
+    assert len(kept) == 8 and len({each.tobytes() for each in kept.pixels} & {each.tobytes() for each in drawn}) == 8
+    values = (
+        study.metrics().query("strategy == 'unusual' and after_task == 1 and task.isna()").set_index("metric")["value"]
+    )
+    assert values["method.gain_in_spread"] == pytest.approx(kept.pixels.std(0).mean() / drawn.std(0).mean())
+    assert "replay_fd" in values and "method.gain_in_spread" in pd.read_csv(study.result("paper/ranking.csv"))
+    rehearsed = json.loads(study.result("unusual/seed0/task2/model.json").read_bytes())["inputs"]["replay"]
+    assert rehearsed == ["results/smoke/unusual/seed0/task1/replay.parquet"]
+
+
+def test_steering_of_no_strength_is_generative_replay_and_the_report_says_that_it_sees_the_reward_model(study):
+    folders = ("generative_replay", "steered@methods.steered.strength=0", "steered")
+    plain, unsteered, steered = (study.result(f"{name}/seed0/task2/model.safetensors").read_bytes() for name in folders)
+    assert plain == unsteered != steered
+    protocols = pd.read_csv(study.result("paper/ranking.csv"), index_col="name")["reward model sees"].fillna("")
+    assert list(protocols[["steered", "unusual"]]) == ["all classes", ""]
+
+
+def test_the_run_keeps_the_source_of_its_methods(study):
+    with ZipFile(study.result("code.zip")) as archive:
+        assert archive.read(SI) == (ROOT / SI).read_bytes() and "examples/ink.py" in archive.namelist()
+        assert all(name.startswith(("examples/", "kit/")) for name in archive.namelist())
+
+
+def test_a_rule_file_adds_a_stage(study):
+    sheet = "results/smoke/finetune/seed0/task1/sheet.png"
+    assert re.search(r"contact_sheet +22\n", study.snakemake("--dry-run", "--quiet", "rules"))
+    study.snakemake("--", sheet)
+    drawn = api.load(study.result("shared/seed0/task1/model.safetensors")).sample(6).pixels
+    assert np.abs(np.asarray(Image.open(study.folder / sheet))[2:30, 2:30, 0].astype(int) - drawn[0, 0]).max() <= 1
+
+
+def test_a_stop_within_a_method_resumes_to_the_same_bits(study):
+    only, job = {"strategies": ["si"], "sweeps": []}, "si/seed0/task2"
+    study.run("results/stopped/si/seed0/task1/model.safetensors", run="stopped", **only)
+    with stopped_after(3):
+        study.run(f"results/stopped/{job}/model.safetensors", run="stopped", succeeds=False, **only)
+    study.run(f"results/stopped/{job}/model.safetensors", run="stopped", **only)
+    assert json.loads(study.result(f"{job}/trained.json", "stopped").read_text())["resumed_at"] == 3
+    for file in ("model.safetensors", "model.state.safetensors"):
+        assert len({study.result(f"{job}/{file}", run).read_bytes() for run in ("stopped", "smoke")}) == 1
+
+
+def own_method(folder, body, **parts):
+    (folder / "mine.py").write_text(f"import torch\nfrom diffreplay.api import *\nclass Mine(Method):\n{body}")
+    own = {"methods": {"m": "mine.py:Mine"}, "custom_strategies": {"a": {"methods": ["m"], **parts}}}
+    return Project(folder, strategies=["a"], data={"tasks": [[0], [1]]}, **own)
+
+
+def test_a_task_ends_after_refinement_and_what_a_method_prints_is_in_the_log(tmp_path):
+    body = " def end_task(self, task): print('bias', task.model.unet.conv_out.bias[0].item())"
+    (project := own_method(tmp_path, body, refinement="direct")).run("results/smoke/a/seed0/task1/model.safetensors")
+    refined = load_file(project.result("shared/seed0/task1/model_refined_classifier.safetensors"))
+    assert (
+        f"bias {refined['unet.conv_out.bias'][0].item()}\n"
+        in project.result("logs/a/seed0/task1/model.log").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            " seen = 0\n def after_update(self, step): self.seen += 1\n"
+            " def end_task(self, task): self.kept = self.seen\n"
+            " def state_dict(self): return {'kept': torch.tensor(getattr(self, 'kept', 0))}\n"
+            " def load_state_dict(self, state): pass",
+            "end_task depends on something that changes during training and is not in state_dict",
+        ),
+        (" def loss(self, step): return 0\nMine.end_task = print", "so define end_task in its class"),
+        (" def make_replay(self, task): pass", "its strategy needs replay: generated"),
+    ],
+)
+def test_the_trial_refuses_a_method_that_a_study_would_run_wrongly(tmp_path, body, message):
+    assert message in own_method(tmp_path, body).run("results/smoke/a/trial.txt", succeeds=False)
+
+
+def test_scrubbing_finds_real_images_that_a_method_has_put_into_its_replay_set(tmp_path):
+    body = (
+        " def end_task(self, task): self.kept = torch.tensor(task.images.pixels[:4])\n"
+        " def state_dict(self): return {'kept': self.kept} if hasattr(self, 'kept') else {}\n"
+        " def load_state_dict(self, state): self.kept = state['kept']\n"
+        " def make_replay(self, task): return ImageSet(self.kept.numpy(), torch.zeros(4).long().numpy(), {})"
+    )
+    (project := own_method(tmp_path, body, replay="generated")).run()
+    assert project.metrics().query("metric == 'memory_bytes' and after_task == 2")["value"].item() == 4 * 784
+    real = read_images(project.result("a/seed0/task1/replay.parquet")).pixels
+    remove_real_images(Run(project.result("")))
+    assert not any(holds_any(pictures_in(path), real) for path in project.result("").rglob("*.*") if path.is_file())
 
 
 def test_a_mistake_at_the_end_of_a_task_shows_before_its_training(in_tmp):

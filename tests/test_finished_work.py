@@ -7,13 +7,11 @@ import shutil
 import subprocess
 import sys
 from subprocess import PIPE, STDOUT
+from unittest import mock
 
 import pytest
-import yaml
-from project import SMOKE, Project
-
-from diffreplay.config.study import load_study
-from diffreplay.pipeline.plan.all_jobs import Plan
+from project import SMOKE, Project, parsed
+from snakemake.settings.types import RerunTrigger
 
 FIRST, SECOND = "shared/seed0/task1/model", "finetune/seed0/task2/model"
 SCORING = {"finetune/seed0/task1/samples", "finetune/seed0/task2/samples", "metrics", "report"}
@@ -44,7 +42,7 @@ def made_at(study, job, run="smoke"):
 def test_a_copy_reruns_just_what_is_stale(study):
     assert study.planned() == {}
     assert study.planned(train={"steps": 20}).keys() == {FIRST, SECOND} | SCORING
-    assert "their settings have changed (train.steps)" in study.run("--dry-run", train={"steps": 20})
+    assert "their settings have changed (train.steps)" in study.output
 
 
 def test_a_renamed_run_trains_nothing_and_is_still_judged(study):
@@ -66,7 +64,7 @@ def test_what_the_plan_no_longer_has_is_moved_aside_and_can_come_back(study):
 
 def test_a_setting_that_fails_costs_no_finished_model(study):
     before = study.result(f"{FIRST}.safetensors").read_bytes()
-    output = study.run(succeeds=False, train={"learning_rate": 1e30})
+    output = study.snakemake(succeeds=False, train={"learning_rate": 1e30})
     assert "training has diverged" in output and "CalledProcessError" not in output
     assert study.result(f"{FIRST}.safetensors").read_bytes() == before and study.planned() == {}
 
@@ -77,10 +75,10 @@ def test_an_upgrade_says_why_and_keeps_the_models_until_their_successors_are_who
         json.dumps({k: v for k, v in json.loads(record.read_bytes()).items() if k not in ("fingerprint", "digests")})
     )
     before = study.result(f"{FIRST}.safetensors").read_bytes()
-    with study.edited("diffreplay/training/loop.py", "\nraise OSError('a bad release')\n"):
+    with mock.patch("diffreplay.training.tasks.train", side_effect=OSError("a bad release")):
         assert "the code that made them has changed, by an upgrade" in study.run(succeeds=False)
     assert study.result(f"{FIRST}.safetensors").read_bytes() == before
-    assert study.planned("--rerun-triggers", "mtime").keys() <= {"metrics", "report"}
+    assert study.planned(options={"rerun_triggers": {RerunTrigger.MTIME}}).keys() <= {"metrics", "report"}
 
 
 def test_what_is_damaged_or_missing_is_made_again_and_nothing_else(study):
@@ -94,11 +92,28 @@ def test_what_is_damaged_or_missing_is_made_again_and_nothing_else(study):
     assert model.read_bytes() == whole and made_at(study, SECOND) == before and study.result("config.yaml").exists()
 
 
-def test_a_forced_job_really_runs_and_a_long_command_goes_through_a_file(study):
-    before = made_at(study, FIRST)
-    with study.edited("diffreplay/pipeline/wiring.py", "\nLONGEST_COMMAND = 0\n"):
-        assert "@.snakemake" in study.run("--printshellcmds", "--forcerun", "train_task")
-    assert made_at(study, FIRST) != before
+def test_a_forced_job_really_runs_and_until_stops_after_a_chain_of_one_rule(study):
+    before = [made_at(study, job) for job in (FIRST, SECOND, "finetune/seed0/task2/samples")]
+    study.snakemake("--forcerun", "train_task", "--until", "train_task")
+    after = [made_at(study, job) for job in (FIRST, SECOND, "finetune/seed0/task2/samples")]
+    assert [then == now for then, now in zip(before, after, strict=True)] == [False, False, True]
+
+
+def test_a_long_command_goes_through_a_file(study, monkeypatch):
+    monkeypatch.setattr("diffreplay.pipeline.wiring.LONGEST_COMMAND", 0)
+    study.run(f"results/smoke/{FIRST}.safetensors", train={"steps": 2})
+    assert json.loads(made_at(study, FIRST))["settings"]["train"]["steps"] == 2
+    assert any("--images" in file.read_text() for file in study.folder.glob(".snakemake/diffreplay/arguments/*"))
+
+
+def test_what_a_strategy_no_longer_keeps_is_not_left_behind(study):
+    for replay, is_there in (("stored", True), ("none", False)):
+        study.run(
+            "results/smoke/a/seed0/task2/model.safetensors",
+            strategies=["a"],
+            custom_strategies={"a": {"replay": replay}},
+        )
+        assert study.result("a/seed0/task2/replay.parquet").exists() == is_there
 
 
 def test_two_config_files_both_apply_and_a_repeated_key_is_refused(study):
@@ -107,6 +122,7 @@ def test_two_config_files_both_apply_and_a_repeated_key_is_refused(study):
 
     ours = [sys.executable, "-c", "from diffreplay.cli import main; main()", "run"]
     twice = ["--configfile", SMOKE, "--configfile", "test.yaml"]
+    study.command()
     assert "Nothing to be done" in dry_run(*ours, *twice)
     assert "drops all but the last" in dry_run(study.command()[0], *twice)
     (study.folder / "test.yaml").write_text("train: {steps: 800}\nseeds: [1]\ntrain: {batch_size: 8}\n")
@@ -114,14 +130,12 @@ def test_two_config_files_both_apply_and_a_repeated_key_is_refused(study):
     assert len(usage := dry_run(*ours, "--help").splitlines()) < 30 and "--configfile" in usage[0]
 
 
-def test_the_rules_do_not_grow_with_a_sweep():
-    from diffreplay.pipeline.wiring import _any_point_seed_or_task
-
+def test_the_rules_do_not_grow_with_a_sweep(in_tmp):
     def patterns(points):
-        config = yaml.safe_load(
-            f"{{strategies: [cl_rl], sweeps: [{{values: {{train.steps: {[*range(1, points)]}}}}}]}}"
-        )
-        return {(job.stage, _any_point_seed_or_task(job.name)) for job in Plan(load_study(config)).jobs.values()}
+        with parsed({"strategies": ["cl_rl"], "sweeps": [{"values": {"train.steps": [*range(1, points)]}}]}) as (
+            _,
+            flow,
+        ):
+            return [str(pattern) for rule in flow._workflow.rules for pattern in rule.output]
 
-    few = patterns(3)
-    assert few == patterns(30) and len({pattern for _, pattern in few}) == len(few)
+    assert patterns(2) == patterns(12)

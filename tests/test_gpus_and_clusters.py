@@ -17,8 +17,8 @@ from benchmarks import gpu_check
 from diffreplay import hardware
 from diffreplay.config.running import Compute
 from diffreplay.errors import DiffreplayError
-from diffreplay.pipeline.slurm import end_waits_on_dead_jobs
-from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
+from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
+from diffreplay.pipeline.snakemake_fixes import end_waits_on_dead_jobs
 from diffreplay.training.resume import History, Resumable
 
 
@@ -50,9 +50,8 @@ def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch, own_w
     (tmp_path / "stage.py").write_text("print('forked')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with warm_server() as environment:
-        code = (
-            f"from diffreplay.pipeline.warm import *; print(run_forked({environment[SOCKET_VARIABLE]!r}, ['stage.py']))"
-        )
+        name = environment[SOCKET_VARIABLE]
+        code = f"from diffreplay.pipeline.forkserver import *; print(run_forked({name!r}, ['stage.py']))"
         done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "None\n" and not done.stderr
 
@@ -60,7 +59,7 @@ def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch, own_w
 @pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="needs the warm start")
 def test_a_forked_stage_has_its_jobs_environment(tmp_path):
     (tmp_path / "stage.py").write_text("import os, sys, tempfile; print('torch' in sys.modules, tempfile.gettempdir())")
-    code = f"from diffreplay.pipeline.warm import *; run_forked({os.environ[SOCKET_VARIABLE]!r}, ['stage.py'])"
+    code = f"from diffreplay.pipeline.forkserver import *; run_forked({os.environ[SOCKET_VARIABLE]!r}, ['stage.py'])"
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
@@ -127,7 +126,7 @@ def test_the_plugin_takes_a_preempted_or_cancelled_job_for_failed(monkeypatch):
 
 def test_the_thesis_preset_asks_for_a_gpu_and_a_cpu_study_for_none(tmp_path):
     project = Project(tmp_path, strategies=["finetune"])
-    assert "gpu=" not in project.run("--dry-run")
+    assert "gpu=" not in project.snakemake("--dry-run")
     command = [project.command()[0], "--dry-run", "--configfile", "workflow/presets/thesis.yaml", "test.yaml"]
     plan = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
     assert all("gpu=1" in job for job in plan.split("\n\n") if "rule train_task" in job) and "rule train_task" in plan

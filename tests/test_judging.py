@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFilter
-from project import Project
+from project import Project, plan_of
 from safetensors.torch import save_file
 from sklearn.datasets import load_sample_images
 from torchvision.models import resnet18
@@ -15,16 +15,13 @@ from toys import digits
 
 from diffreplay.config.learning import Judge
 from diffreplay.config.metrics import BUILT_IN_MEASURES
-from diffreplay.config.study import load_study
 from diffreplay.data.image_set import ImageSet, from_picture, read_class_names, to_picture
 from diffreplay.errors import DiffreplayError
 from diffreplay.evaluation.features import ImageFeatures
 from diffreplay.evaluation.judge import load_judge, save_judge, train_judge
 from diffreplay.evaluation.metrics import Metrics
-from diffreplay.evaluation.pretrained import fetch_judge
-from diffreplay.pipeline.plan.all_jobs import Plan
+from diffreplay.evaluation.pretrained import FetchSettings, fetch_judge
 from diffreplay.pixels import to_signed
-from diffreplay.stages import FetchJudge
 from diffreplay.training.resume import Resumable
 
 CPU = torch.device("cpu")
@@ -40,8 +37,12 @@ CPU = torch.device("cpu")
     ],
 )
 def test_colour_gets_a_pretrained_judge_that_no_strategy_reads(config, expected):
-    jobs = Plan(load_study(config)).jobs.values()
-    assert [(job.settings.network, job.settings.is_required) for job in jobs if job.stage == "fetch_judge"] == expected
+    jobs = plan_of(config).jobs
+    assert [
+        (job.settings.get("network", "dinov2"), job.settings["is_required"])
+        for job in jobs
+        if job.stage == "fetch_judge"
+    ] == expected
     readers = {job.stage for job in jobs if "shared/pretrained.safetensors" in repr(job.inputs)}
     assert readers == ({"train_judge", "evaluate_real", "evaluate"} if expected else set())
 
@@ -54,7 +55,7 @@ def judge_on(folder, images, settings):
 
 
 def test_a_head_on_local_weights_learns_and_missing_weights_name_the_setting(tmp_path):
-    settings = FetchJudge(network="resnet18", weights=str(tmp_path))
+    settings = FetchSettings(network="resnet18", weights=str(tmp_path))
     with pytest.raises(DiffreplayError, match=r"judge\.weights"):
         fetch_judge(tmp_path / "pretrained", settings)
     torch.manual_seed(0)
@@ -77,7 +78,7 @@ def test_the_default_judge_puts_photographs_above_blurred_copies_and_smears(tmp_
         ]
         return ImageSet(np.stack(pixels), np.repeat(range(4), count), dict(enumerate("abcd")))
 
-    judge = judge_on(tmp_path, crops(30), FetchJudge())
+    judge = judge_on(tmp_path, crops(30), FetchSettings())
 
     def features(images, change=lambda picture: picture):
         pixels = np.stack([from_picture(change(to_picture(each))) for each in images.pixels])

@@ -31,7 +31,7 @@ def test_a_run_killed_in_training_and_in_ddpo_ends_with_the_same_bits(tmp_path):
             process.wait()
         assert not project.result(f"{job}.safetensors").exists()
         saved[job] = describe_checkpoint(state, KIND)["done"]
-    project.run()
+    project.snakemake()
     project.run(run="undisturbed")
 
     for job, done in saved.items():
@@ -54,7 +54,7 @@ def test_a_stop_saves_and_says_one_line(tmp_path, stop):
     )
     try:
         wait_for(lambda: log.exists() and "of 100000" in log.read_text(), process)
-        assert "Another process is working on results/smoke" in project.run(succeeds=False)
+        assert "Another process is working on results/smoke" in project.snakemake(succeeds=False)
         stop[0](process.pid, stop[1])
         assert process.wait(timeout=120) != 0 and state.exists()
     except BaseException:
@@ -64,7 +64,7 @@ def test_a_stop_saves_and_says_one_line(tmp_path, stop):
     assert output.endswith("Stopped. Training is saved, and the same command goes on from here.\n")
     assert "Error" not in output and "Traceback" not in output
     if stop[1] == signal.SIGINT:
-        output = project.run("--", "results/smoke/shared/seed0/task1/model.safetensors")
+        output = project.run("results/smoke/shared/seed0/task1/model.safetensors")
         assert "Starting afresh: the saved state is from other settings" in output
 
 

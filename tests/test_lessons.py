@@ -17,15 +17,13 @@ import yaml
 from PIL import Image
 from project import ROOT, Project, wait_for
 from searching import holds_any, pictures_in
-from toys import digits, write_class
+from toys import digits, stored, write_class
 
 from diffreplay import api, cli
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.learning import Train
 from diffreplay.data.image_set import ImageSet, read_images
 from diffreplay.evaluation.lessons import FixedFeatures, Standard, Summary, _metrics, score_lesson
-from diffreplay.methods.stored_replay import update_store
-from diffreplay.stages import StoreReplay
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.resume import KIND
 
@@ -110,7 +108,7 @@ def test_old_and_new_pictures_of_a_class_weigh_by_their_numbers():
     torch.manual_seed(0)
     _, labels, is_replay = batches.draw(0)
     assert (~is_replay[labels == 1]).float().mean() == pytest.approx(0.25, abs=0.02)
-    store = update_store(old, new, 30, StoreReplay(per_class=20, taught_before={1: 30}))
+    store = stored([old, new], per_class=20)
     assert len(store) == 20 and sum(holds_any([image], new.pixels) for image in store.pixels) == 5
 
 
@@ -206,7 +204,7 @@ def test_lessons_end_with_the_weights_of_one_study(in_tmp):
     (in_tmp / "study").mkdir()
     project = Project(in_tmp / "study", strategies=["faithful_replay"], data={"tasks": [[0, 1], [2]]}, **QUICK)
     model = project.result("faithful_replay/seed0/task2/model.safetensors")
-    project.run("--", str(model.relative_to(project.folder)), replay={"generated_per_class": 200})
+    project.run(str(model.relative_to(project.folder)), replay={"generated_per_class": 200})
     for number in (1, 2):
         images = read_images(project.result(f"shared/data/task{number}/train.parquet"))
         for label, name in images.names.items():

@@ -3,7 +3,7 @@ import resource
 import signal
 
 import pytest
-from toys import TINY, digits, same_weights, tiny_model
+from toys import TINY, digits, same_weights, tiny_model, train_task
 
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.learning import Sampler, Train
@@ -11,21 +11,20 @@ from diffreplay.config.methods import Ddpo
 from diffreplay.data.image_set import write_images
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.methods.ddpo import refine
-from diffreplay.stages import DdpoRefine, TrainTask
+from diffreplay.methods.ddpo import RefineSettings, refine
 from diffreplay.training.resume import KIND, Resumable
 from diffreplay.training.state import save_denoiser
-from diffreplay.training.tasks import train_task
+from diffreplay.training.tasks import TaskSettings
 
 
 def training(loop, bf16=False, **changes):
-    settings = TrainTask(model=TINY, train=Train(steps=8, batch_size=4, **changes))
+    settings = TaskSettings(model=TINY, train=Train(steps=8, batch_size=4, **changes))
     return train_task(digits([0, 1], 10), digits([2], 10), None, settings, Hardware(bf16=bf16), loop)
 
 
 def ddpo(loop, bf16=False):
     model = tiny_model().to_device(Hardware(bf16=bf16))
-    settings = DdpoRefine(
+    settings = RefineSettings(
         ddpo=Ddpo(epochs=6, inner_epochs=2, batch_size=4, min_reward_std=1e-6), sampler=Sampler(steps=2)
     )
     return model, refine(model, lambda images, _: images.mean((1, 2, 3)), [0, 1], settings, loop)

@@ -8,8 +8,7 @@ from toys import digits
 
 from diffreplay.config.stream import Dcm, Stream
 from diffreplay.data.stream import order_stream
-from diffreplay.stages import StudyMemory
-from diffreplay.streams.dcm_trials import energy_distance, study_memory
+from diffreplay.streams.dcm_trials import TrialSettings, energy_distance, study_memory
 from diffreplay.streams.memories import DynamicClusters, Reservoir, Spread, _directions, distances, follow
 
 EVICTIONS = ("keep_first", "evict_nearest", "evict_farthest")
@@ -116,6 +115,6 @@ def test_lambda_is_picked_by_the_energy_distance_to_validation_images():
     x, y = (pixels.reshape(len(pixels), -1) / 255 for pixels in (stream, validation))
     expected = (2 * cdist(x, y).mean() - cdist(x, x).mean() - cdist(y, y).mean()) / 28
     assert energy_distance(stream, validation) == pytest.approx(expected, rel=1e-2)
-    trials = study_memory(stream, validation, StudyMemory(dcm=Dcm(cluster_size=16))).to_pandas()
+    trials = study_memory(stream, validation, TrialSettings(dcm=Dcm(cluster_size=16))).to_pandas()
     for _, rows in trials.query("varied == 'threshold'").groupby("memory"):
         assert list(rows[rows["picked"]].index) == [rows["mismatch"].idxmin()]

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from project import ROOT, Project
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import TINY, digits, same_weights, tiny_model, write_class
+from toys import TINY, digits, same_weights, tiny_model, train_task, write_class
 
 from diffreplay.config.base import merged, read_config_file
 from diffreplay.config.data import ImageShape, Source
@@ -15,12 +15,11 @@ from diffreplay.data.decoding import decode
 from diffreplay.data.sources.base import Entry
 from diffreplay.diffusion.denoiser import augmented
 from diffreplay.hardware import Hardware
-from diffreplay.pipeline.lessons import recipes
-from diffreplay.pipeline.lessons.choosing import lesson_study
+from diffreplay.learn import recipes
+from diffreplay.learn.recipes import lesson_study
 from diffreplay.pipeline.previews import Previews
-from diffreplay.stages import TrainTask
 from diffreplay.training.resume import Resumable
-from diffreplay.training.tasks import train_task
+from diffreplay.training.tasks import TaskSettings
 
 
 def write_photographs(folder, classes=2, count=20):
@@ -52,7 +51,7 @@ def test_padding_keeps_all_of_a_picture(height, rows):
 
 def test_previews_change_no_weight(tmp_path, monkeypatch):
     monkeypatch.setattr("diffreplay.training.resume.SECONDS_BETWEEN_CHECKS", 0)
-    settings, shown = TrainTask(model=TINY, train=Train(steps=3, batch_size=4)), []
+    settings, shown = TaskSettings(model=TINY, train=Train(steps=3, batch_size=4)), []
     watched = Resumable(preview=Previews(tmp_path / "a.png", 1e-9, lambda step, grid: shown.append((step, grid))))
     models = [
         train_task(digits([0, 1], 4), None, None, settings, Hardware(), each)[0] for each in (watched, Resumable())

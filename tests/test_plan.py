@@ -3,26 +3,31 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from project import ROOT
+from project import ROOT, jobs_of, plan_of
 from toys import TINY, tiny_model
 
 from diffreplay.config import strategies
 from diffreplay.config.data import Data, Split
-from diffreplay.config.study import load_study
 from diffreplay.data.preparing import split_class
 from diffreplay.data.tasks import form_tasks
 from diffreplay.errors import DiffreplayError
-from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.training.state import save_denoiser
 
-LEARNING = ("train_task", "ddpo_refine", "generate_replay", "store_replay", "store_moments", "estimate_fisher")
-LEARNING += ("train_gan",)
+LEARNING = ("train_task", "train_gan", "end_task", "ddpo_refine", "generate_replay")
 BUILT_IN = [name for name, parts in strategies.BUILT_IN.items() if not parts.memory]
 
 
 def jobs(*names, **config):
-    plan = Plan(load_study({"strategies": names, **config}))
-    return {stem.removeprefix("results/default/"): job for stem, job in plan.jobs.items()}
+    return jobs_of({"strategies": names, **config})
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return plan_of({"strategies": BUILT_IN, "train": {"steps": 7}})
+
+
+def jobs_in(plan, strategy):
+    return {each.job.name: each.job for each in plan.chains[strategy, 0].jobs.values()}
 
 
 def inputs(job):
@@ -30,36 +35,32 @@ def inputs(job):
 
 
 @pytest.mark.parametrize("strategy", BUILT_IN)
-def test_a_strategy_is_given_no_real_image_that_it_may_not_have(strategy):
-    planned = jobs(strategy)
+def test_a_strategy_is_given_no_real_image_that_it_may_not_have(everything, strategy):
+    planned = jobs_in(everything, strategy)
     learning = {name: job for name, job in planned.items() if job.stage in LEARNING}
-    made_by_learning = {
-        path.removeprefix("results/default/") for job in learning.values() for path in job.outputs.values()
-    }
+    made_by_learning = {path.removeprefix("results/default/") for job in learning.values() for path in job.written}
     for name, job in learning.items():
         task = int(re.search(r"task(\d)", name)[1])
+        real = {f"shared/data/task{k}/train.parquet" for k in range(1 if strategy == "joint" else task, task + 1)}
         allowed = {
-            "train_task": {
-                f"shared/data/task{k}/train.parquet" for k in range(1 if strategy == "joint" else task, task + 1)
-            },
-            **{stage: {f"shared/data/task{task}/train.parquet"} for stage in LEARNING[3:]},
+            **dict.fromkeys(LEARNING[:3], real),
             "ddpo_refine": {"shared/classifier.safetensors"},
             "generate_replay": {"shared/classifier.safetensors"} if strategy == "filtered_replay" else set(),
         }
         assert inputs(job) - made_by_learning == allowed[job.stage]
-    assert any(job.stage == "store_replay" for job in learning.values()) == (strategy == "experience_replay")
+    assert any("stored" in job.outputs for job in learning.values()) == (strategy == "experience_replay")
     for classifier in ("shared/classifier", "shared/judge"):
         assert all(path.endswith("/train.parquet") for path in inputs(planned[classifier]))
 
 
 @pytest.mark.parametrize("strategy", [name for name in BUILT_IN if "mergan" not in name])
-def test_every_final_model_has_had_the_same_steps(strategy):
-    planned = jobs(strategy, train={"steps": 7})
-    by_output = {job.output: job for job in planned.values()}
-    steps, models = 0, planned[f"{strategy}/seed0/task5/samples"].inputs["model"]
+def test_every_final_model_has_had_the_same_steps(everything, strategy):
+    by_output = {job.output: job for job in everything.jobs}
+    steps, models = 0, jobs_in(everything, strategy)[f"{strategy}/seed0/task5/samples"].inputs["model"]
     while models:
         job = by_output[models[0]]
-        steps, models = steps + (job.settings.train.steps if job.stage == "train_task" else 0), job.inputs["start"]
+        steps += job.settings["train"]["steps"] if job.stage == "train_task" else 0
+        models = job.inputs.get("trained", job.inputs["start"])
     assert steps == 35
 
 
@@ -83,15 +84,59 @@ def test_task_one_is_shared_until_a_strategy_differs():
         for suffix in ("", "_refined_classifier", "_refined_mixed", "_anchored_classifier")
     ]
     assert first == [*shared, "eager/seed0/task1/teacher"]
-    assert planned["eager/seed0/task1/teacher"].settings.ddpo.epochs == 99
+    assert planned["eager/seed0/task1/teacher"].settings["ddpo"]["epochs"] == 99
 
 
-@given(st.lists(st.sampled_from(list(BUILT_IN)), min_size=1, unique=True))
-def test_a_strategys_jobs_do_not_depend_on_its_company(names):
-    together = jobs(*names)
-    for name, job in jobs(names[0]).items():
-        if job.stage != "aggregate":
-            assert (job.settings, job.inputs) == (together[name].settings, together[name].inputs)
+@pytest.mark.parametrize("strategy", BUILT_IN)
+def test_a_strategys_jobs_do_not_depend_on_its_company(everything, strategy):
+    together = {job.name: job for job in everything.jobs}
+    for name, job in jobs(strategy, train={"steps": 7}).items():
+        assert job.stage == "aggregate" or (job.settings, job.inputs) == (
+            together[name].settings,
+            together[name].inputs,
+        )
+
+
+def test_two_strategies_that_are_the_same_are_trained_once_and_both_scored():
+    custom = {"spelled_out": {"replay": "generated", "refinement": "teacher", "settings": {"ewc": {"samples": 9}}}}
+    plan = plan_of({"strategies": ["cl_rl_ts", "spelled_out"], "custom_strategies": custom})
+    own = [job for job in plan.jobs if job.name.startswith("spelled_out")]
+    assert [job.stage for job in own] == ["evaluate"] * 5
+    assert own[2].inputs["model"] == ["results/default/cl_rl_ts/seed0/task3/model.safetensors"]
+    assert plan.warnings == {"It is the same as cl_rl_ts, so that one's models are scored for it.": ("spelled_out",)}
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("def loss(self, step): pass", {"trial", "1/model", "1/replay", "2/model"}),
+        ("acts_in_first_task = False\n def loss(self, step): pass", {"trial", "2/model"}),
+        ("def end_task(self, task): pass", {"trial", "1/model", "1/replay", "2/trained", "2/model"}),
+        ("def make_replay(self, task): pass", {"trial", "1/replay", "2/model"}),
+    ],
+)
+def test_a_users_method_shares_what_it_has_no_part_in(in_tmp, body, expected):
+    (in_tmp / "base.py").write_text(f"from diffreplay.api import Method\nclass Base(Method):\n {body}\n")
+    (in_tmp / "mine.py").write_text("from base import Base as Theirs\nclass Mine(Theirs): pass\n")
+    own = {"methods": {"m": "mine.py:Mine"}, "custom_strategies": {"a": {"replay": "generated", "methods": ["m"]}}}
+    planned = jobs("a", data={"tasks": [[0], [1]]}, **own)
+    names = {name.removeprefix("a/").removeprefix("seed0/task") for name in planned if name.startswith("a/")}
+    assert names - {"1/samples", "2/samples"} == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("uses_sampler = 1 > 0", "write True or False"), ("uses_sampling = True", "Did you mean 'uses_sampler'")],
+)
+def test_a_switch_that_the_plan_cannot_read_is_refused(in_tmp, body, message):
+    (in_tmp / "mine.py").write_text(f"from diffreplay.api import Method\nclass Mine(Method):\n {body}\n")
+    with pytest.raises(DiffreplayError, match=message):
+        jobs("a", methods={"m": "mine.py:Mine"}, custom_strategies={"a": {"methods": ["m"]}})
+
+
+def test_a_reservoir_without_a_size_is_refused():
+    with pytest.raises(DiffreplayError, match=r"a reservoir needs its size\. Set replay\.stored_total"):
+        jobs("experience_replay", replay={"stored_selection": "reservoir"})
 
 
 def test_joint_can_skip_the_earlier_tasks():
@@ -104,7 +149,7 @@ def test_joint_can_skip_the_earlier_tasks():
 @pytest.mark.parametrize("strategy", ["faithful_replay", "joint", "mergan"])
 def test_scoring_only_the_last_model_changes_no_other_job(strategy):
     every, last = (jobs(strategy, evaluation={"every_task": each}) for each in (True, False))
-    assert [job.settings.task for job in last.values() if job.stage == "evaluate"] == [5]
+    assert [job.settings["task"] for job in last.values() if job.stage == "evaluate"] == [5]
     assert [job.stage for name, job in every.items() if name not in last] == ["evaluate"] * 4
     for name, job in last.items():
         assert job.stage == "aggregate" or (job.settings, job.inputs) == (every[name].settings, every[name].inputs)
@@ -112,7 +157,7 @@ def test_scoring_only_the_last_model_changes_no_other_job(strategy):
 
 def test_only_fashion_mnist_gets_the_artifact_class():
     shares = [
-        jobs("finetune", data={"source": s})["shared/classifier"].settings.classifier.artifact_share
+        jobs("finetune", data={"source": s})["shared/classifier"].settings["classifier"]["artifact_share"]
         for s in ("mnist", "fashion_mnist")
     ]
     assert shares == [0, 0.1]
@@ -127,14 +172,14 @@ def test_a_study_that_starts_from_a_checkpoint_replays_its_classes_and_keeps_the
     save_denoiser(in_tmp / "old.safetensors", tiny_model(classes=("cat", "3")))
     config = {"start_from": "old.safetensors", "data": {"tasks": [[0, 3], [5]]}}
     with pytest.raises(DiffreplayError, match=r"set model\.norm_groups: 4; model\.max_classes: 10"):
-        jobs("finetune", **config)
+        jobs("finetune", model={"norm_groups": 2, "max_classes": 20}, **config)
     planned = jobs("generative_replay", "finetune", model=TINY.model_dump(), **config)
-    assert {each.name: each.label for each in planned["shared/data/task1/train"].settings.task.classes} == {
+    assert {each["name"]: each["label"] for each in planned["shared/data/task1/train"].settings["task"]["classes"]} == {
         "0": 2,
         "3": 1,
     }
     assert {"old.safetensors", "shared/seed0/task0/replay.parquet"} < inputs(
-        planned["shared/seed0/task1/model_with_replay_denoise"]
+        planned["shared/seed0/task1/model_with_replay"]
     )
     assert planned["shared/seed0/task1/model"].inputs["replay"] == []
 
@@ -173,23 +218,25 @@ def test_the_plan_warns_of_state_that_a_checkpoint_came_without():
     config = {"start_from": str(ROOT / "tests/stored/format1/model.safetensors"), "model": TINY.model_dump()}
     config["data"] = {"tasks": [[2]]}
     alone = ["experience_replay", "generative_replay", "faithful_replay"]
-    ((text, names),) = Plan(load_study(config | {"strategies": alone})).caveats.items()
+    ((text, names),) = plan_of(config | {"strategies": alone}).warnings.items()
     assert "has no stored images" in text and names == ("experience_replay",)
 
 
 def test_the_plan_warns_of_a_setting_that_a_built_in_strategy_has_its_own_value_for():
     custom = {
-        "inherits": {"base": "faithful_replay"},
+        "inherits": {"base": "faithful_replay", "correction": "none"},
         "chooses": {"base": "faithful_replay", "settings": {"distillation": {"weight": 3}}},
     }
     config = {"strategies": ["distillation", "faithful_replay", *custom], "custom_strategies": custom}
-    assert Plan(load_study(config | {"replay": {"batch_share": 0.4}})).caveats == {}
-    ((text, names),) = Plan(load_study(config | {"distillation": {"weight": 1}})).caveats.items()
+    assert plan_of(config | {"replay": {"batch_share": 0.4}}).warnings == {}
+    ((text, names),) = plan_of(config | {"distillation": {"weight": 1}}).warnings.items()
     assert text.startswith("distillation.weight stays 2.0") and names == ("faithful_replay", "inherits")
 
 
 def test_the_plan_warns_of_a_sweep_over_a_method_that_a_strategy_lacks():
-    config = {"strategies": ["finetune"], "methods": {"si": "si.py:Si"}, "sweeps": [{"values": {"methods.si.a": [1]}}]}
-    assert Plan(load_study(config)).caveats == {
-        "It does not use the method 'si' that is swept.": ("finetune@methods.si.a=1",)
+    config = {
+        "strategies": ["finetune"],
+        "methods": {"si": f"{ROOT}/examples/synaptic_intelligence.py:SynapticIntelligence"},
+        "sweeps": [{"values": {"methods.si.a": [1]}}],
     }
+    assert plan_of(config).warnings == {"It does not use the method 'si' that is swept.": ("finetune@methods.si.a=1",)}

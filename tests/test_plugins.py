@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from project import ROOT
-from toys import TINY, digits, same_weights
+from toys import TINY, digits, same_weights, stored, through_files, tiny_model, train_task
 
 from diffreplay import api
 from diffreplay.config.base import PluginSpec
-from diffreplay.config.learning import Train
+from diffreplay.config.learning import Sampler, Train
 from diffreplay.config.metrics import CustomMetric
 from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
@@ -19,12 +19,12 @@ from diffreplay.evaluation.features import ImageFeatures
 from diffreplay.evaluation.metrics import Metrics
 from diffreplay.export.model import export_model
 from diffreplay.hardware import Hardware
-from diffreplay.methods.stored_replay import update_store
-from diffreplay.stages import StoreReplay, TrainTask
-from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.methods.generated_replay import ReplaySettings, generate_replay
+from diffreplay.training.hooks import LoadedMethod
+from diffreplay.training.method import ReplayTask, Task
 from diffreplay.training.resume import Resumable
-from diffreplay.training.state import frozen_copy, load_denoiser, load_states, save_denoiser, save_states
-from diffreplay.training.tasks import take_over, train_task
+from diffreplay.training.state import frozen_copy, load_denoiser, load_start, read_states
+from diffreplay.training.tasks import TaskSettings
 
 EXAMPLES = ROOT / "examples"
 PROBE = (torch.randn(3, 1, 28, 28, generator=torch.Generator().manual_seed(0)), torch.full((3,), 500), torch.arange(3))
@@ -40,21 +40,16 @@ def method(folder, body, **options):
     return {"use": "mine.py:Mine", **options}
 
 
-def learn(folder, use=None, tasks=2, steps=3, **model):
+def learn(folder, use=None, tasks=2, steps=3, more=None, **model):
     """Through files, as the workflow does. Returns the model after each task."""
-    start, kept, models = None, None, []
+    start, kept, models = None, [], []
     for number in range(1, tasks + 1):
-        settings = TrainTask(
-            task=number,
-            model=TINY.model_dump() | model,
-            train=Train(steps=steps, batch_size=8),
-            methods={"mine": use} if use else {},
+        train, methods = Train(steps=steps, batch_size=8), {"mine": use} if use else {}
+        settings = TaskSettings(
+            task=number, model=TINY.model_dump() | model, train=train, methods=methods, **more or {}
         )
-        previous, methods = take_over(settings, start, kept, torch.device("cpu"))
-        images = digits([number - 1], 24)
-        models.append(train_task(images, None, previous, settings, Hardware(), Resumable(), methods=methods)[0])
-        save_denoiser(start := folder / f"model{number}", models[-1])
-        save_states(kept := folder / f"state{number}", methods)
+        start, *kept = through_files(folder, number, digits([number - 1], 24), settings, start, kept)
+        models.append(load_start(settings, start, [], torch.device("cpu"))[0].to_device(Hardware()))
     return models
 
 
@@ -79,7 +74,7 @@ def test_hooks_run_in_order_with_what_the_manual_promises(in_tmp):
             self.before, self.gradient = (each.clone() for each in self.watched(step))
         def after_update(self, step):
             weights, gradient = self.watched(step)
-            assert (weights != self.before).all() and torch.equal(gradient, self.gradient)
+            assert (weights != self.before).all() and torch.cosine_similarity(gradient, self.gradient, 0) > 0.999
             self.log.append(7)
         def watched(self, step): return step.model.unet.conv_out.bias, step.model.unet.conv_out.bias.grad
         def end_task(self, task): self.log.append(8)
@@ -87,7 +82,74 @@ def test_hooks_run_in_order_with_what_the_manual_promises(in_tmp):
         """,
     )
     learn(in_tmp, use, steps=1)
-    assert load_states(in_tmp / "state2")["mine"]["log"].tolist() == [*range(1, 9), *range(9)]
+    assert read_states(in_tmp / "state2")["mine"]["log"].tolist() == [*range(1, 8), 0, 8, *range(8), 0, 8]
+
+
+def test_before_update_sees_the_gradient_before_it_is_clipped(in_tmp):
+    body = """
+        def norm(self, step): return nn.utils.get_total_norm([each.grad for each in step.model.parameters()])
+        def loss(self, step): return 1000 * step.prediction.square().mean()
+        def before_update(self, step): self.norms = [self.norm(step)]
+        def after_update(self, step): self.norms.append(self.norm(step))
+        def state_dict(self): return {"norms": torch.as_tensor(getattr(self, "norms", []))}
+        def load_state_dict(self, state): self.norms = state["norms"]
+    """
+    learn(in_tmp, method(in_tmp, body), tasks=1, steps=1)
+    before, after = read_states(in_tmp / "state1")["mine"]["norms"].tolist()
+    assert before > 10 and after == pytest.approx(1, rel=1e-3)
+
+
+@pytest.mark.parametrize("hook", ["replay", "begin_task"])
+def test_a_subset_that_is_assigned_to_the_replay_set_is_all_that_is_rehearsed(in_tmp, hook):
+    body = f"""
+        def {hook}(self, task): task.replay = task.replay.take((task.replay.labels == 1).nonzero()[0])
+        def loss(self, step): print(*step.labels[step.is_replay].unique().tolist(), file=open("seen", "a")); return 0
+    """
+    settings = TaskSettings(model=TINY, train=Train(steps=5, batch_size=16), methods={"mine": method(in_tmp, body)})
+    train_task(digits([2], 4), digits([0, 1], 4), tiny_model(), settings, Hardware(), Resumable())
+    assert (in_tmp / "seen").read_text().split() == ["1"] * 5
+
+
+def test_a_method_that_samples_the_previous_model_gets_the_images_of_generative_replay(in_tmp):
+    body = """
+        uses_sampler = True
+        def replay(self, task):
+            if task.previous:
+                steps = []
+                drawn = task.sample(3, model=task.previous, callback=lambda step: steps.append(step.timestep))
+                other = task.sample(3, model=task.previous, draw=1)
+                assert steps == [999, 499] and (other.pixels != drawn.pixels).any()
+                drawn.pixels.tofile("drawn")
+    """
+    learn(in_tmp, method(in_tmp, body), steps=1, more={"sampler": {"steps": 2}})
+    plain = generate_replay(in_tmp / "model1", [], ReplaySettings(per_class=3, sampler={"steps": 2}), Hardware(), None)
+    assert (in_tmp / "drawn").read_bytes() == plain.pixels.tobytes()
+
+
+def test_a_callback_steers_the_sampler_by_the_clean_image_alone():
+    task = ReplayTask(1, tiny_model(), 2, sampler=Sampler(steps=4))
+    assert (
+        task.sample(2, callback=lambda step: setattr(step, "clean", torch.ones_like(step.clean))).pixels == 255
+    ).all()
+    for mistake in (lambda step: step.clean, lambda step: setattr(step, "noisy", step.clean)):
+        with pytest.raises(ValueError, match=r"changes only step\.clean"):
+            task.sample(1, callback=mistake)
+
+
+def test_a_users_method_is_compiled_as_ours_are_and_its_own_calls_are_not(in_tmp, monkeypatch):
+    graphs = []
+
+    def compile_with_a_witness(network, **_):
+        compile_network(network, backend=lambda graph, inputs: graphs.append(len(graph.graph.nodes)) or graph.forward)
+
+    compile_network = torch.nn.Module.compile
+    monkeypatch.setattr(torch.nn.Module, "compile", compile_with_a_witness)
+    monkeypatch.setattr(Hardware, "compiles", lambda self, calls: True)
+    use = method(in_tmp, "def loss(self, s): return s.model(s.noisy[:3], s.timesteps[:3], s.labels[:3]).mean()")
+    model = {"backbone": {"use": f"{EXAMPLES}/residual_mlp.py:ResidualMlp", "width": 4, "depth": 1}}
+    settings = TaskSettings(model=model, train=Train(steps=2, batch_size=8), methods={"mine": use})
+    train_task(digits([0], 4), None, None, settings, Hardware(), Resumable())
+    assert len(graphs) == 1
 
 
 def test_synaptic_intelligence_holds_what_mattered(in_tmp):
@@ -95,7 +157,7 @@ def test_synaptic_intelligence_holds_what_mattered(in_tmp):
         use = {"use": f"{EXAMPLES}/synaptic_intelligence.py:SynapticIntelligence", "strength": strength}
         models = learn(in_tmp, use, steps=20)
         first, second = (torch.nn.utils.parameters_to_vector(model.parameters()) for model in models)
-        return load_states(in_tmp / "state1")["mine"]["importance"] @ (second - first).square(), models
+        return read_states(in_tmp / "state1")["mine"]["importance"] @ (second - first).square(), models
 
     (free, unheld), (held, _) = drift(0), drift(100)
     assert held < 0.2 * free
@@ -126,10 +188,10 @@ def test_a_freeze_ends_with_its_method_and_an_edit_since_training_is_warned_of(i
     (in_tmp / "adapters.py").write_text((EXAMPLES / "class_adapters.py").read_text())
     learn(in_tmp, {"use": "adapters.py:ClassAdapters"})
     other = {"other": method(in_tmp, "def loss(self, step): return 0")}
-    settings = TrainTask(train=Train(steps=1, batch_size=2), methods=other, trusted=["adapters.py:ClassAdapters"])
-    start, methods = take_over(settings, in_tmp / "model2", None, torch.device("cpu"))
+    settings = TaskSettings(train=Train(steps=1, batch_size=2), methods=other, trusted=["adapters.py:ClassAdapters"])
+    start, _ = load_start(settings, in_tmp / "model2", [], torch.device("cpu"))
     assert not start.unet.conv_in.weight.requires_grad and caplog.text == ""
-    model, _ = train_task(digits([2], 4), None, start, settings, Hardware(), Resumable(), methods=methods)
+    model, _ = train_task(digits([2], 4), None, start, settings, Hardware(), Resumable())
     assert all(weights.requires_grad for weights in model.parameters())
     (in_tmp / "adapters.py").write_text((EXAMPLES / "class_adapters.py").read_text().replace("relu", "tanh"))
     api.load("model2", trust_code=True)
@@ -147,7 +209,7 @@ def test_a_hook_on_a_fused_layer_is_not_passed_by_and_one_that_only_looks_needs_
 def test_the_buffer_keeps_the_hardest_and_is_rehearsed(in_tmp):
     use = {"use": f"{EXAMPLES}/hardest_images.py:HardestImages", "per_class": 5}
     first, second = learn(in_tmp, use, steps=30)
-    kept = load_states(in_tmp / "state2")["mine"]
+    kept = read_states(in_tmp / "state2")["mine"]
     assert [len(pixels) for pixels in kept.values()] == [5, 5]
     images, method = digits([0], 24), LoadedMethod("mine", PluginSpec(**use))
     images.pixels[7] = np.random.default_rng(0).integers(2, size=(28, 28)) * 255
@@ -178,9 +240,15 @@ def test_a_backbone_and_an_objective_of_ones_own_learn_to_draw(in_tmp):
         ("def state_dict(self): return {'seen': 3}", {}, "'seen' is int"),
         ("def state_dict(self): return {'all': {'a': torch.ones(1)}}", {}, "'all' is dict"),
         ("def set_targets(self, step): step.target = step.target[0]", {}, "target must be a tensor of shape"),
-        ("def replay(self, task): return task.images.pixels", {}, "must return None, or an ImageSet"),
+        ("def replay(self, task): return task.images.pixels", {}, "replay must give an ImageSet"),
         ("def replay(self, t): return ImageSet(t.images.pixels / 2, t.images.labels, {})", {}, "float64 pixels"),
         ("def replay(self, t): return ImageSet(t.images.pixels, t.images.labels + 5, {})", {}, "label 5, which no"),
+        ("def begin_task(self, task): task.replay = task.images.pixels", {}, "task.replay must give an ImageSet"),
+        ("def begin_task(self, task): task.images = task.images", {}, "task.images cannot be replaced"),
+        ("def end_task(self, task): task.replay = None", {}, "task.replay cannot be replaced once training has begun"),
+        ("def end_task(self, task): task.sample(1)", {}, "set uses_sampler = True"),
+        ("def end_task(self, task): task.reward_model", {}, "set uses_reward_model = True"),
+        ("def end_task(self, task): task.report('a/b', 1)", {}, "a metric is a finite number, named"),
         ("def begin_task(self, task): task.model.requires_grad_(False)", {}, "froze every parameter"),
         ("def end_task(self, task): task.model.late = nn.Linear(1, 1)", {}, "cannot rebuild"),
     ],
@@ -233,7 +301,7 @@ def test_a_faulty_network_or_objective_is_named(in_tmp, part, source, message):
 def test_a_faulty_selection_rule_is_named(in_tmp, picks):
     write(in_tmp, f"def pick(images, count, random): return {picks}")
     with pytest.raises(DiffreplayError, match=r"^The selection rule 'mine\.py:pick' must return"):
-        update_store(None, digits([0], 9), 0, StoreReplay(per_class=3, selection="mine.py:pick"))
+        stored([digits([0], 9)], per_class=3, selection="mine.py:pick")
 
 
 @pytest.mark.parametrize(("value", "message"), [("samples.labels", "shape"), ("float('nan')", "NaN"), ("'a'", "str")])

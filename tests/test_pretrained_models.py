@@ -4,18 +4,16 @@ import numpy as np
 import pytest
 import torch
 from diffusers import DDIMPipeline, DDIMScheduler, DDPMPipeline, DDPMScheduler, UNet2DModel
-from project import Project
+from project import Project, plan_of
 from toys import tiny_model, write_class
 
 from diffreplay import api
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model, Sampler
-from diffreplay.config.study import load_study
 from diffreplay.diffusion.pretrained import pretrained_denoiser
 from diffreplay.diffusion.sampling import FINISHING, sample
 from diffreplay.errors import DiffreplayError
 from diffreplay.export.model import export_model
-from diffreplay.pipeline.plan.all_jobs import Plan
 from diffreplay.training.state import load_denoiser, save_denoiser
 
 GREY = ImageShape()
@@ -138,7 +136,7 @@ def test_every_kind_of_strategy_goes_on_from_it(tmp_path):
     )
     first, second = (api.load(project.result(f"adapters/seed0/task{k}")).sample(2, classes=["0"]) for k in (1, 2))
     np.testing.assert_array_equal(first.pixels, second.pixels)
-    assert project.result("logs/c_lora/seed0/task2/model.png").exists()
+    assert project.result("logs/c_lora/seed0/task2/trained.png").exists()
     assert list(json.loads(project.result("provenance.json").read_text())["pretrained"]) == [str(tmp_path / "theirs")]
     publish(tmp_path / "theirs", beta_end=0.03)
     assert project.planned()["shared/base"] == "fetch_model"
@@ -162,4 +160,4 @@ def test_a_wrong_name_is_refused_by_the_plan(in_tmp, name, message):
     (in_tmp / "lesson").mkdir()
     (in_tmp / "lesson/lesson.json").touch()
     with pytest.raises(DiffreplayError, match=message):
-        Plan(load_study({"model": {"pretrained": name}}))
+        plan_of({"model": {"pretrained": name}})

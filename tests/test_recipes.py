@@ -2,23 +2,20 @@
 
 import numpy as np
 import torch
-from project import ROOT
+from project import ROOT, plan_of
 from scipy import special, stats
-from toys import TINY, digits, tiny_model
+from toys import TINY, digits, tiny_model, train_task
 
 from diffreplay import api
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
 from diffreplay.config.learning import Model, Sampler, Train, Transformer
-from diffreplay.config.study import load_study
 from diffreplay.diffusion.sampling import generate
 from diffreplay.hardware import Hardware
 from diffreplay.learner import TrainingStep
-from diffreplay.pipeline.plan.all_jobs import Plan
-from diffreplay.stages import TrainTask
 from diffreplay.training.optimizer import ScheduledOptimizer
 from diffreplay.training.resume import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser
-from diffreplay.training.tasks import train_task
+from diffreplay.training.tasks import TaskSettings
 
 
 def levels(kind, count):
@@ -50,7 +47,7 @@ def test_a_task_ends_with_the_weighted_mean_of_its_steps():
 def test_a_flow_learns_each_class_and_comes_back_from_its_checkpoint(tmp_path):
     settings = TINY.model_copy(update={"prediction": "flow"})
     images, train = digits([0, 1], 50), Train(steps=150, batch_size=16)
-    model, _ = train_task(images, None, None, TrainTask(model=settings, train=train), Hardware(), Resumable())
+    model, _ = train_task(images, None, None, TaskSettings(model=settings, train=train), Hardware(), Resumable())
     save_denoiser(tmp_path / "model", model)
     drawn = generate(load_denoiser(tmp_path / "model"), {0: 24, 1: 24}, Sampler(order=2), seed=0)
     means = [each.pixels[each.labels == label].mean(0).ravel() for each in (drawn, images) for label in (0, 1)]
@@ -61,7 +58,7 @@ def test_a_flow_learns_each_class_and_comes_back_from_its_checkpoint(tmp_path):
 def test_a_transformer_learns_and_withholds_no_class_by_itself():
     settings = Model(transformer=Transformer(width=32, layers=1), patch_size=4)
     images, train = digits([0, 1], 50), Train(steps=120, batch_size=16)
-    model, _ = train_task(images, None, None, TrainTask(model=settings, train=train), Hardware(), Resumable())
+    model, _ = train_task(images, None, None, TaskSettings(model=settings, train=train), Hardware(), Resumable())
     question = torch.zeros(64, 1, 28, 28), torch.full((64,), 900), torch.arange(64) % 2
     answers = model.train()(*question).detach().flatten(1)
     assert answers.allclose(answers[:2].repeat(32, 1), atol=1e-5)
@@ -84,6 +81,6 @@ def test_a_checkpoint_brings_its_sampler_and_its_network(tmp_path):
         "data": {"class_order": [2]},
         "model": {key: value for key, value in saved.items() if key != "widths"},
     }
-    planned = (plan := Plan(load_study(config))).study.model
-    assert any("model.widths and model.prediction: taken from start_from" in text for text in plan.caveats)
+    planned = (plan := plan_of(config)).study.model
+    assert any(text.startswith("model.prediction, model.widths") for text in plan.warnings)
     assert (list(planned.widths), planned.prediction, planned.maps) == (saved["widths"], "velocity", 0)

@@ -5,13 +5,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import digits
+from toys import digits, stored
 
 from diffreplay.data.image_set import ImageSet
-from diffreplay.methods.filtered_replay import keep_surest
+from diffreplay.methods.generated_replay import keep_surest
 from diffreplay.methods.rewards.model import RewardClassifier, with_replay
-from diffreplay.methods.stored_replay import even_shares, update_store
-from diffreplay.stages import StoreReplay
+from diffreplay.methods.stored_replay import even_shares
 
 
 def numbered(label, count, first=0):
@@ -21,11 +20,7 @@ def numbered(label, count, first=0):
 
 
 def stored_after(sizes, **settings):
-    kept, seen = None, 0
-    for label, size in enumerate(sizes):
-        kept = update_store(kept, numbered(label, size, first=seen), seen, StoreReplay(**settings))
-        seen += size
-    return kept
+    return stored([numbered(label, size, first=sum(sizes[:label])) for label, size in enumerate(sizes)], **settings)
 
 
 @given(
@@ -53,7 +48,7 @@ def test_herding_is_nearer_to_the_class_than_any_of_ten_random_draws():
     threes = digits([3], 400)
 
     def error(**settings):
-        kept = update_store(None, threes, 0, StoreReplay(per_class=20, **settings))
+        kept = stored([threes], per_class=20, **settings)
         return np.linalg.norm(kept.pixels.mean(0) - threes.pixels.mean(0))
 
     assert error(selection="herding") < min(error(seed=seed) for seed in range(10))

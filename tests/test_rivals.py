@@ -19,15 +19,14 @@ from diffreplay.data.stream import order_stream
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learner import StreamBatch, TrainingStep
-from diffreplay.methods.mergan import Alignment, JointRetraining, gan_spec, train_gan
+from diffreplay.methods.mergan import Alignment, GanSettings, JointRetraining, gan_spec, train_gan
 from diffreplay.pixels import to_signed
-from diffreplay.stages import TrainGan, TrainStream
 from diffreplay.streams.generators import Wgan, gradient_penalty, multiquadric_mmd
 from diffreplay.streams.memories import Fifo, follow
 from diffreplay.streams.networks import choices, squashed
 from diffreplay.streams.rehearsal import Posterior
 from diffreplay.streams.spec import ModelSpec, save_learner
-from diffreplay.streams.training import save_stream_learner, starting_learner, train_stream
+from diffreplay.streams.training import StreamSettings, save_stream_learner, starting_learner, train_stream
 from diffreplay.training.resume import Resumable
 
 SHAPE, BUDGET = ImageShape(), 96
@@ -38,7 +37,7 @@ def stream_of(*classes, each=480):
 
 
 def learned(name, stream, resumable=None, steps_per_batch=8, **design):
-    settings = TrainStream(
+    settings = StreamSettings(
         learner=name, steps_per_batch=steps_per_batch, batch_size=16, design=Hyperparameters(**design)
     )
     timeline, _ = follow(Fifo(BUDGET), stream.pixels, 32)
@@ -215,7 +214,9 @@ def test_cgkds_distance_is_frechets_on_small_copies():
 
 def test_a_frozen_expert_never_changes_and_the_memory_is_emptied():
     stream, kept = stream_of(1, 0), {}
-    settings = TrainStream(learner="cgkd_vae", steps_per_batch=3, batch_size=8, design=Hyperparameters(threshold=1e-6))
+    settings = StreamSettings(
+        learner="cgkd_vae", steps_per_batch=3, batch_size=8, design=Hyperparameters(threshold=1e-6)
+    )
     timeline, _ = follow(Fifo(BUDGET), stream.pixels, 32)
     model = starting_learner(None, stream, timeline, settings)
 
@@ -300,7 +301,7 @@ def test_joint_retraining_gives_the_old_classes_their_share_from_the_frozen_gene
 
 def test_both_forms_of_mergan_keep_a_class_that_a_plain_gan_forgets(tmp_path):
     def taught(images: ImageSet, start, method=None):
-        settings = TrainGan(
+        settings = GanSettings(
             steps=150, batch_size=16, max_classes=2, design=Hyperparameters(critic_steps=2), method=method
         )
         model, _ = train_gan(images, start, settings, Hardware(), Resumable())

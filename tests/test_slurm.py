@@ -93,5 +93,5 @@ def test_a_study_with_a_cancelled_job_gives_the_metrics_of_a_local_run(slurm, tm
 
     assert ask("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={training}").strip() == "CANCELLED"
     assert json.loads(project.result("shared/seed0/task1/model.json").read_text())["resumed_at"] > 0
-    project.run(run="local")
+    project.snakemake(run="local")
     pd.testing.assert_frame_equal(project.scores(), project.scores("local"), check_exact=True)

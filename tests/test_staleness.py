@@ -65,10 +65,10 @@ def test_nothing_reruns_for_what_cannot_change_a_result(study):
     next((study.folder / DATA / "10").iterdir()).touch()
     (study.folder / DATA / "10/.DS_Store").touch()
     with (
-        study.edited("config.yaml", "# a comment\n"),
+        study.edited("my_loss.py", "# a comment\n"),
         study.edited("diffreplay/training/tasks.py", "# a comment\n"),
     ):
-        assert study.planned("--cores", "1", execution={"save_every_seconds": 1, "tensorboard": True}) == {}
+        assert study.planned(execution={"save_every_seconds": 1, "tensorboard": True}) == {}
 
 
 def test_one_rewards_setting_or_code(study):
@@ -109,7 +109,9 @@ def test_the_reports_code(study, file):
 
 
 def test_the_training_code_or_settings(study):
-    expected = of_rules(study, "train_task", "ddpo_refine", "generate_replay", "evaluate") | SUMMARY
+    expected = (
+        of_rules(study, "train_task", "ddpo_refine", "end_task", "generate_replay", "evaluate", "try_plugins") | SUMMARY
+    )
     assert study.planned(train={"steps": 16, "batch_size": 10}).keys() == expected  # the two values swapped
     with study.edited("diffreplay/training/loop.py"):
         assert study.planned().keys() == expected
@@ -131,10 +133,8 @@ def test_a_data_file(study, change, tmp_path):
         shutil.copytree(tmp_path / "kept", folder)
     assert [job for job, rule in planned.items() if rule == "prepare_data"] == ["shared/data/task3/train"]
     # The reward model sees every task, so strategies that refine with it follow from task 1 on.
-    expected = {f"{name}/seed0/task3/model" for name in STRATEGIES} | {
-        f"{name}/seed0/task2/model" for name in STRATEGIES[1:4]
-    }
-    assert {job for job, rule in planned.items() if rule == "train_task"} == expected
+    expected = {f"{name}/seed0/task3" for name in STRATEGIES} | {f"{name}/seed0/task2" for name in STRATEGIES[1:4]}
+    assert {job.rpartition("/")[0] for job, rule in planned.items() if rule == "train_task"} == expected
 
 
 def test_a_change_is_seen_while_the_data_is_checked_again(study):
@@ -155,7 +155,7 @@ def test_a_damaged_file_stops_a_study_before_any_training(study):
     shutil.copytree(study.folder / DATA, study.folder / "damaged")
     for name in ("10", TASKS[0][1]):
         (study.folder / "damaged" / name / "2.png").write_text("not an image")
-    output = study.run(succeeds=False, run="damaged", data={"path": "damaged"})
+    output = study.snakemake(succeeds=False, run="damaged", data={"path": "damaged"})
     assert output.count("2.png: damaged") >= 2 and "Traceback" not in output
     assert not list(study.result("", "damaged").rglob("*.safetensors"))
 
@@ -168,7 +168,7 @@ def test_a_new_task_trains_only_itself_and_a_new_study_can_carry_on(study):
     write_class(grown.folder / DATA / "0 first", 7, 20)
     longer = {"data": {"tasks": [*TASKS, ["0 first"]]}}
     trained = [job for job, rule in grown.planned(**longer).items() if rule == "train_task"]
-    assert sorted(trained) == ["calm/seed0/task4/model", "experience_replay/seed0/task4/model"]
+    assert sorted(trained) == ["calm/seed0/task4/model", "experience_replay/seed0/task4/trained"]
     grown.run(**longer)
     assert grown.metrics()["after_task"].max() == 4
 

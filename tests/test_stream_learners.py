@@ -15,17 +15,16 @@ from diffreplay.data.stream import labelled, order_stream
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.pixels import to_signed
-from diffreplay.stages import TrainStream
 from diffreplay.streams.classifiers import Classifier, GrowingExperts, squared_mmd
 from diffreplay.streams.generators import Gan, Vae
 from diffreplay.streams.memories import Reservoir, follow
-from diffreplay.streams.training import StreamBatches, train_stream
+from diffreplay.streams.training import StreamBatches, StreamSettings, train_stream
 from diffreplay.training.resume import Resumable
 
 
 def learn(learner, name, tasks, budget, steps_per_batch, batch_size):
     stream = labelled(*order_stream([digits(task, 320) for task in tasks], Stream(), seed=0))
-    settings = TrainStream(learner=name, steps_per_batch=steps_per_batch, batch_size=batch_size)
+    settings = StreamSettings(learner=name, steps_per_batch=steps_per_batch, batch_size=batch_size)
     timeline, _ = follow(Reservoir(budget, 0), stream.pixels, 64)
     train_stream(learner, stream, timeline, settings, Hardware(), Resumable())
     return learner.eval()
@@ -57,7 +56,7 @@ def test_a_step_sees_only_what_arrives_and_what_is_held(count, size, points, ste
         held.append({place for cluster in memory.clusters() for place in cluster})
     timeline, arrived = follow(Reservoir(budget, 0), stream.pixels, size)[0], []
     for point in range(1, points + 1):
-        settings = TrainStream(task=point, points=points, steps_per_batch=steps_per_batch)
+        settings = StreamSettings(task=point, points=points, steps_per_batch=steps_per_batch)
         batches = StreamBatches(stream, timeline, settings, Vae(ImageShape()))
         for fresh, remembered in map(batches.available, range(batches.steps)):
             assert set(remembered) == held[fresh[-1] // size] - set(fresh)

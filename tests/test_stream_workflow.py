@@ -1,22 +1,16 @@
 """The stream preset, made tiny, through the real DAG."""
 
 import json
-import os
 import re
-import signal
 
 import pandas as pd
 import pytest
 import yaml
-from project import ROOT, Project, wait_for
+from project import ROOT, Project, plan_of, stopped_after
 from safetensors.numpy import load_file
 
-from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.base import merged
 from diffreplay.config.stream import StepsPerBatch
-from diffreplay.config.study import load_study
-from diffreplay.pipeline.plan.all_jobs import Plan
-from diffreplay.training.resume import KIND
 
 PRESET = yaml.safe_load((ROOT / "workflow/presets/stream.yaml").read_text())
 PRESET["strategies"] += ["lts", "lgm", "cndpm", "cgkd_wae"]
@@ -36,16 +30,16 @@ TINY = {
 @pytest.fixture(scope="module")
 def stream(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("stream"), **merged(PRESET, TINY))
-    project.run()
+    project.snakemake()
     return project
 
 
 def test_only_classifiers_learn_from_the_truth_and_learners_share_memories():
-    jobs = Plan(load_study(PRESET)).jobs.values()
+    jobs = plan_of(PRESET).jobs
     learning = [job for job in jobs if job.stage in ("train_stream", "fill_memory", "study_memory")]
-    told = {job.stem.split("/")[2] for job in learning if re.search(r"truth|train\.parquet|judge", repr(job.inputs))}
+    told = {job.name.split("/")[0] for job in learning if re.search(r"truth|train\.parquet|judge", repr(job.inputs))}
     assert told == {"reservoir_classifier", "mmd_experts"}
-    assert [job.settings.kind for job in jobs if job.stage == "fill_memory"].count("dcm_se") == 1
+    assert [job.settings["kind"] for job in jobs if job.stage == "fill_memory"].count("dcm_se") == 1
 
 
 def test_each_learner_is_scored_at_each_point(stream):
@@ -87,18 +81,13 @@ def test_the_report_shows_each_learners_size_and_growth(stream):
     )
 
 
-def test_a_killed_stream_resumes_exactly(stream):
-    both = {"strategies": ["dcm_se"], "learners": {"steps_per_batch": {"diffusion": 30}}}
+def test_a_stopped_stream_resumes_exactly(stream):
+    both = {"strategies": ["dcm_se"], "learners": {"steps_per_batch": {"diffusion": 5}}}
     job = "dcm_se/seed0/task2/model"
-    state = stream.result(f"{job}.resume", "killed")
-    process = stream.start(run="killed", execution={"save_every_seconds": 0}, **both)
-    try:
-        wait_for(lambda: state.exists() and describe_checkpoint(state, KIND)["done"] >= 3, process)
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    done = describe_checkpoint(state, KIND)["done"]
-    for run in ("killed", "whole"):
-        stream.run("--", f"results/{run}/{job}.safetensors", run=run, **both)
-    assert json.loads(stream.result(f"{job}.json", "killed").read_text())["resumed_at"] == done
-    assert len({stream.result(f"{job}.safetensors", run).read_bytes() for run in ("killed", "whole")}) == 1
+    stream.run(f"results/stopped/{job.replace('2', '1')}.safetensors", run="stopped", **both)
+    with stopped_after(3):
+        stream.run(f"results/stopped/{job}.safetensors", run="stopped", succeeds=False, **both)
+    for run in ("stopped", "whole"):
+        stream.run(f"results/{run}/{job}.safetensors", run=run, **both)
+    assert json.loads(stream.result(f"{job}.json", "stopped").read_text())["resumed_at"] == 3
+    assert len({stream.result(f"{job}.safetensors", run).read_bytes() for run in ("stopped", "whole")}) == 1

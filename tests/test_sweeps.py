@@ -1,11 +1,10 @@
 import pandas as pd
 import pytest
 import yaml
-from project import ROOT, Project
+from project import ROOT, Project, jobs_of, plan_of
 
 from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
-from diffreplay.pipeline.plan.all_jobs import Plan
 
 TWO_TASKS = {"data": {"tasks": [[0], [1]]}}
 
@@ -13,10 +12,10 @@ TWO_TASKS = {"data": {"tasks": [[0], [1]]}}
 def added(strategy, values):
     """The jobs that a sweep adds to a study. It must leave the others as they are."""
     config = {"strategies": [strategy], **TWO_TASKS}
-    before, after = (Plan(load_study(config | more)).jobs for more in ({}, {"sweeps": [{"values": values}]}))
+    before, after = (jobs_of(config | more) for more in ({}, {"sweeps": [{"values": values}]}))
     for stem, job in before.items():
         assert job.stage == "aggregate" or (job.settings, job.inputs) == (after[stem].settings, after[stem].inputs)
-    return {stem.removeprefix("results/default/").replace("/seed0", ""): after[stem] for stem in after.keys() - before}
+    return {stem.replace("/seed0", ""): after[stem] for stem in after.keys() - before}
 
 
 def scored(*names):
@@ -45,7 +44,7 @@ def test_points_of_a_grid_share_what_they_agree_on():
 
 def test_a_sweep_wins_over_a_strategys_own_setting():
     jobs = added("faithful_replay", {"replay.batch_share": [0.2]})
-    assert jobs["faithful_replay@replay.batch_share=0.2/task2/model"].settings.replay_share == 0.2
+    assert jobs["faithful_replay@replay.batch_share=0.2/task2/trained"].settings["replay_share"] == 0.2
 
 
 def test_settings_that_are_valid_only_together_can_be_swept():
@@ -55,7 +54,7 @@ def test_settings_that_are_valid_only_together_can_be_swept():
 
 def test_a_streams_memory_can_be_swept():
     jobs = added("reservoir", {"memory.budget": [50]})
-    assert [job.settings.budget for job in jobs.values() if job.stage == "fill_memory"] == [50]
+    assert [job.settings["budget"] for job in jobs.values() if job.stage == "fill_memory"] == [50]
     assert not any(job.stage == "order_stream" or name.startswith("real") for name, job in jobs.items())
 
 
@@ -77,8 +76,8 @@ def test_a_bad_sweep_is_explained(sweep, message):
 
 
 def test_annex_b_trains_one_model():
-    plan = Plan(load_study(yaml.safe_load((ROOT / "workflow/presets/annex_b.yaml").read_text())))
-    assert [job.stage for job in plan.jobs.values()].count("train_task") == 1
+    plan = plan_of(yaml.safe_load((ROOT / "workflow/presets/annex_b.yaml").read_text()))
+    assert [job.stage for job in plan.jobs].count("train_task") == 1
 
 
 def test_a_point_scores_as_a_study_with_its_settings_does(tmp_path):

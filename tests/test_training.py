@@ -5,7 +5,7 @@ import pytest
 import torch
 import yaml
 from project import ROOT
-from toys import TINY, digits, same_weights, tiny_model
+from toys import TINY, digits, same_weights, tiny_model, train_task
 
 from diffreplay.config import learning
 from diffreplay.config.learning import Sampler, Train
@@ -15,19 +15,20 @@ from diffreplay.evaluation.judge import train_small_judge
 from diffreplay.hardware import Hardware
 from diffreplay.methods.rewards.model import damaged_copies, train_classifier
 from diffreplay.pixels import to_signed
-from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.optimizer import ScheduledOptimizer, learning_rate
 from diffreplay.training.resume import Resumable
-from diffreplay.training.tasks import built_in_methods, train_task
+from diffreplay.training.tasks import TaskSettings
 
 CPU = torch.device("cpu")
 
 
 def train(own, replay=None, start=None, penalty=None, **changes):
-    settings = TrainTask(model=TINY, train=Train(**{"steps": 3, "batch_size": 8} | changes), penalty=penalty)
-    methods = built_in_methods(settings, {}, CPU)
-    return train_task(own, replay, copy.deepcopy(start), settings, Hardware(), Resumable(), methods)[0]
+    methods = (
+        {"penalty": {"use": "diffreplay.methods.penalty:Penalty", "function": {"use": penalty}}} if penalty else {}
+    )
+    settings = TaskSettings(model=TINY, train=Train(**{"steps": 3, "batch_size": 8} | changes), methods=methods)
+    return train_task(own, replay, copy.deepcopy(start), settings, Hardware(), Resumable())[0]
 
 
 def test_replay_keeps_a_class_that_finetuning_forgets():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from toys import TINY, digits, tiny_model
+from toys import TINY, digits, tiny_model, train_task
 
 from benchmarks import plain
 from diffreplay.config.learning import Sampler, Train
@@ -16,11 +16,10 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.methods.ddpo import roll_out, update
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.optimizer import learning_rate
 from diffreplay.training.resume import Resumable
-from diffreplay.training.tasks import train_task
+from diffreplay.training.tasks import TaskSettings
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 on_gpu = Hardware(torch.device("cuda"), bf16=True)
@@ -50,7 +49,7 @@ def test_training_agrees(hardware):
     )
     model = tiny_model().to(device)
     _, history = train_task(
-        images, None, copy.deepcopy(model), TrainTask(model=TINY, train=train), hardware, Resumable()
+        images, None, copy.deepcopy(model), TaskSettings(model=TINY, train=train), hardware, Resumable()
     )
 
     optimizer, losses = torch.optim.AdamW(model.parameters(), weight_decay=0), []

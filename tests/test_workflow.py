@@ -1,29 +1,33 @@
 """The smoke preset, through the real DAG."""
 
+import copy
 import io
 import json
-import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import pandas as pd
 import pytest
+import torch
 import yaml
 from PIL import Image
-from project import ROOT, SMOKE, Project
+from project import ROOT, SMOKE, Project, script
 from safetensors.numpy import load_file
 from searching import holds_any, pictures_in
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from diffreplay import api
 from diffreplay.config.base import merged
 from diffreplay.config.study import load_study
 from diffreplay.data.image_set import read_images
 from diffreplay.report.run import Run
 from diffreplay.report.scrubbing import remove_real_images
+from diffreplay.seeds import derive_seed
 
 KEY = ["strategy", "seed", "after_task", "task", "metric"]
 THESIS = [
@@ -41,7 +45,7 @@ THESIS = [
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("smoke"))
-    project.output = project.run(execution={"progress_every_seconds": 0.05, "tensorboard": True})
+    project.said = project.snakemake(execution={"progress_every_seconds": 0.05, "tensorboard": True})
     return project
 
 
@@ -95,10 +99,10 @@ def test_a_student_is_untouched_by_its_teacher_and_a_stage_runs_alone(smoke, tmp
     """Training once more, by the script alone and with no DDPO near, gives the student's very file."""
     folder = smoke.result("cl_rl_ts/seed0/task2")
     record = json.loads((folder / "model.json").read_text())
-    command = [sys.executable, "pipeline_steps/train_task.py", "--settings", json.dumps(record["settings"])]
+    command = [sys.executable, ROOT / "pipeline_steps/train_task.py", "--settings", json.dumps(record["settings"])]
     command += [part for flag, paths in record["inputs"].items() for part in (f"--{flag}", *paths)]
     command += ["--model", tmp_path / "alone.safetensors", "--history", tmp_path / "history.parquet"]
-    subprocess.run(command, cwd=smoke.folder, check=True, env=os.environ | {"PYTHONPATH": str(smoke.folder)})
+    subprocess.run(command, cwd=smoke.folder, check=True)
     assert (tmp_path / "alone.safetensors").read_bytes() == (folder / "model.safetensors").read_bytes()
     assert "Done in" in (tmp_path / "alone.log").read_text()
     student, teacher = (
@@ -108,7 +112,7 @@ def test_a_student_is_untouched_by_its_teacher_and_a_stage_runs_alone(smoke, tmp
 
 
 def test_results_depend_neither_on_company_nor_on_the_order_of_jobs(smoke):
-    smoke.run("--cores", "1", run="alone", strategies=["cl_rl_ts_mixed"])
+    smoke.run(run="alone", strategies=["cl_rl_ts_mixed"])
     together = smoke.scores().query("strategy in ('cl_rl_ts_mixed', 'real')").reset_index(drop=True)
     pd.testing.assert_frame_equal(smoke.scores("alone"), together, check_exact=True)
 
@@ -133,8 +137,8 @@ def test_the_run_records_its_config_provenance_costs_and_ddpo(smoke):
 
 
 def test_progress_is_shown_and_tensorboard_gets_the_losses(smoke):
-    assert re.search(r"\[study\] \d+ of \d+ jobs done, about .* left", smoke.output)
-    assert re.search(r"/model\] step \d+ of 10, loss", smoke.output)
+    assert re.search(r"\[study\] \d+ of \d+ jobs done, about .* left", smoke.said)
+    assert re.search(r"/model\] step \d+ of 10, loss", smoke.said)
     events = EventAccumulator(str(smoke.result("tensorboard/finetune/seed0/task2/model"))).Reload()
     history = pd.read_parquet(smoke.result("finetune/seed0/task2/model.history.parquet"))
     assert [event.value for event in events.Scalars("train_task/loss")] == pytest.approx(list(history["loss"]))
@@ -164,22 +168,60 @@ def test_each_class_is_scored_and_the_classes_add_up_to_their_task(smoke):
 
 
 def test_scrubbing_leaves_no_real_image_and_a_whole_report(smoke, tmp_path):
-    copy = shutil.copytree(smoke.result(""), tmp_path / "copy")
-    real = read_images(*copy.glob("shared/data/task*/*.parquet")).pixels
+    run = shutil.copytree(smoke.result(""), tmp_path / "copy")
+    real = read_images(*run.glob("shared/data/task*/*.parquet")).pixels
 
     def holders():
-        return {path.name for path in copy.rglob("*.*") if path.is_file() and holds_any(pictures_in(path), real[::3])}
+        return {path.name for path in run.rglob("*.*") if path.is_file() and holds_any(pictures_in(path), real[::3])}
 
     assert {"report.html", "examples.parquet", "reference.safetensors", "replay.parquet"} <= holders()
-    remove_real_images(Run(copy))
-    assert not holders() and len(pictures_in(copy / "report.html")) > 500
-    assert (copy / "cl_rl/seed0/task2/replay.parquet").exists() and (
-        copy / "cl_rl/seed0/task3/model.safetensors"
+    remove_real_images(Run(run))
+    assert not holders() and len(pictures_in(run / "report.html")) > 500
+    assert (run / "cl_rl/seed0/task2/replay.parquet").exists() and (
+        run / "cl_rl/seed0/task3/model.safetensors"
     ).exists()
 
 
 def test_a_dry_run_estimates_the_time_of_what_is_left(smoke):
-    assert re.search(r"That takes about \d+ min", smoke.run("--dry-run", run="other"))
+    assert smoke.planned(run="other") and re.search(r"That takes about \d+ min", smoke.output)
+
+
+def test_the_readmes_change_of_one_reward_plans_what_it_says_with_and_without_snakemakes_folder(smoke, tmp_path):
+    table = re.search(r"```\njob +count\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    promised = {rule: int(count) for rule, count in re.findall(r"(\w+) +(\d+)", table) if rule not in ("all", "total")}
+    bare = copy.copy(smoke)
+    bare.folder = shutil.copytree(smoke.folder, tmp_path / "copy", ignore=shutil.ignore_patterns(".snakemake"))
+    for study in (smoke, bare):
+        assert study.planned() == {}
+        planned = study.planned(rewards={"mixed": {"cosine_weight": 0.8}})
+        assert Counter(planned.values()) == promised and all("mixed" in job for job in planned if "/" in job)
+
+
+def test_snakemakes_own_views_show_the_study(smoke):
+    graph = smoke.snakemake("--rulegraph")
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', graph))
+    edges = {(names[first], names[second]) for first, second in re.findall(r"(\d+) -> (\d+)", graph)}
+    assert set(pairwise(["train_classifier", "ddpo_refine", "generate_replay", "train_task", "evaluate"])) < edges
+    summary = smoke.snakemake("--summary", rewards={"mixed": {"cosine_weight": 0.8}})
+    plans = {line.split("\t")[0]: line.split("\t")[-1] for line in summary.splitlines()}
+    teachers = [
+        plans[f"results/smoke/{name}/seed0/task2/teacher.safetensors"] for name in ("cl_rl_ts", "cl_rl_ts_mixed")
+    ]
+    assert teachers == ["no update", "update pending"]
+    assert "report" not in smoke.planned("aggregate", run="other") and "report" in smoke.planned("report", run="other")
+
+
+def test_a_finished_run_opens_from_python(smoke):
+    results = api.Results(str(smoke.result("")))
+    assert results.checkpoint("cl_rl", task=1) == smoke.result(
+        "shared/seed0/task1/model_refined_classifier.safetensors"
+    )
+    model, scored = api.load(results.checkpoint("joint"), precision="auto"), results.samples("joint")
+    drawn = model.sample(8, seed=derive_seed(0, "evaluation", 0), steps=4)
+    assert (drawn.pixels.astype(int) - scored.pixels).std() < 1 and results.config["run"] == "smoke"
+    assert model.module(torch.zeros(2, 1, 28, 28), torch.tensor([0, 999]), torch.tensor([0, 1])).requires_grad
+    with pytest.raises(api.DiffreplayError, match="Did you mean 'joint'"):
+        results.samples("joined")
 
 
 @pytest.mark.parametrize(
@@ -191,14 +233,13 @@ def test_a_dry_run_estimates_the_time_of_what_is_left(smoke):
     ],
 )
 def test_bad_config_is_refused_before_any_job(smoke, changes, message):
-    output = smoke.run(succeeds=False, run="bad", **changes)
+    output = smoke.snakemake(succeeds=False, run="bad", **changes)
     assert message in output and "Traceback" not in output and "Snakefile" not in output
     assert not smoke.result("", run="bad").exists()
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("pipeline_steps/*.py")), ids=lambda path: path.stem)
-def test_every_stage_explains_itself(script, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [script.name, "--help"])
+@pytest.mark.parametrize("stage", sorted(path.stem for path in ROOT.glob("pipeline_steps/*.py")))
+def test_every_stage_explains_itself(stage, capsys):
     with pytest.raises(SystemExit, match="0"):
-        runpy.run_path(str(script), run_name="__main__")
-    assert "output:" in capsys.readouterr().out
+        script(stage)(["--help"])
+    assert "output:" in (text := capsys.readouterr().out) and json.loads(text.partition("Default settings:")[2])

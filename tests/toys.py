@@ -1,6 +1,7 @@
 """Models and images small enough for a test."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -9,8 +10,16 @@ from PIL import Image
 
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
+from diffreplay.config.methods import SELECTIONS
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.networks import new_denoiser
+from diffreplay.hardware import Hardware
+from diffreplay.methods.stored_replay import StoredReplay
+from diffreplay.training.hooks import LoadedMethod
+from diffreplay.training.method import Task
+from diffreplay.training.resume import Resumable
+from diffreplay.training.state import load_start, save_denoiser, save_states, store_in
+from diffreplay.training.tasks import TaskTraining
 
 TINY = Model(prediction="velocity", widths=(8, 16), norm_groups=4, max_classes=10)
 
@@ -40,3 +49,41 @@ def write_class(folder, digit, count, skip=0):
 
 def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(first.parameters(), second.parameters(), strict=True))
+
+
+def train_task(images, replay, start, settings, hardware, resumable):
+    """In memory, and without ending the task. Returns the model and its history."""
+    methods = [LoadedMethod(name, use) for name, use in settings.methods.items()]
+    training = TaskTraining(images, replay, start, settings, hardware, methods)
+    return training.model, training.train(resumable)
+
+
+def through_files(folder, number, images, settings, start=None, kept=()):
+    """One task, by the two stages that a study has for it. Returns the files of its model and of its state."""
+    trained, progress, model, state = (folder / f"{name}{number}" for name in ("trained", "progress", "model", "state"))
+
+    def begin():
+        loaded, methods = load_start(settings, start, kept, torch.device("cpu"))
+        return TaskTraining(images, None, loaded, settings, Hardware(), methods), methods
+
+    training, methods = begin()
+    training.train(Resumable())
+    save_denoiser(trained, training.model)
+    save_states(progress, methods)
+    training, methods = begin()
+    training.resume(trained, [progress])
+    training.end()
+    save_denoiser(model, training.model)
+    save_states(state, methods)
+    return model, state
+
+
+def stored(tasks, per_class=200, total=None, selection="balanced", seed=0):
+    """What experience replay keeps after these tasks."""
+    rule = SELECTIONS.get(selection, selection)
+    method, model, taught = StoredReplay(per_class, total, rule and {"use": rule}), SimpleNamespace(classes={}), {}
+    for number, images in enumerate(tasks, 1):
+        model.classes |= images.names
+        method.end_task(Task(number, model, images, seed=seed, taught_before=dict(taught)))
+        taught |= {label: taught.get(label, 0) + len(images.indices_of(label)) for label in images.names}
+    return store_in(method.state_dict(), model.classes)[0]

@@ -31,6 +31,8 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
+        # Or a default of 24 and a typed 24.0 would be other settings.
+        validate_default=True,
         coerce_numbers_to_str=True,
         # Every stage imports all of these and uses few.
         defer_build=True,

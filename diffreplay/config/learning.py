@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from diffreplay.config.base import BatchSize, Count, PluginSpec, Settings
+from diffreplay.config.data import ImageShape
 
 NOISE_LEVELS = 1000
 HEAD_SIZE, USUAL_CLASS_MAPS = 32, 4
@@ -131,8 +132,8 @@ class Sampler(Settings):
     """1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1."""
 
     @property
-    def passes(self) -> int:
-        """Through the network, for one image."""
+    def evaluations(self) -> int:
+        """Of the network, for one image."""
         return self.steps * (1 if self.guidance == 1 else 2)
 
     @field_validator("steps")
@@ -171,14 +172,6 @@ class Train(Settings):
     """Above 0, a task ends with the moving average of its weights at this decay, such as 0.99."""
 
 
-# What a file of format 1 means if it does not say.
-FIRST_RELEASE = {
-    "model": {"prediction": "velocity", "class_maps": 0},
-    "sampler": {"steps": 10, "order": 1},
-    "train": {"noise_levels": "uniform"},
-}
-
-
 class Classifier(Settings):
     epochs: Count = 10
     """Passes over the training images of all tasks."""
@@ -201,3 +194,6 @@ class Judge(Settings):
     """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
     """Adam's peak rate. It decays linearly to zero."""
+
+    def is_pretrained(self, shape: ImageShape) -> bool:
+        return self.network != "small" and (self.network != "auto" or self.weights is not None or shape.channels == 3)

@@ -21,7 +21,7 @@ ADAPTERS = {
 }
 SELECTIONS = {
     "balanced": "diffreplay.methods.stored_replay:at_random",
-    "reservoir": "diffreplay.methods.stored_replay:at_random",
+    "reservoir": None,
     "herding": "diffreplay.methods.stored_replay:herd",
 }
 
@@ -51,7 +51,7 @@ class Replay(Settings):
     stored_total: PositiveInt | None = None
     """A fixed budget of real images for all classes together, in place of stored_per_class."""
     stored_selection: SelectionName = "balanced"
-    """balanced (at random in each class), reservoir (at random from all), herding (typical), or 'file.py:function'."""
+    """balanced (at random in each class), reservoir (stored_total of all), herding (typical), or 'file.py:function'."""
     filter_candidates: int = Field(default=3, ge=2, le=1000)
     """A classifier filter generates this many images for each that it keeps."""
     batch_share: Share | None = None

@@ -1,14 +1,18 @@
 """Every metric: the function that scores it, what that needs, which way is better, and what the report calls it."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal, NamedTuple
 
-from diffreplay.config.base import PluginSpec, Settings
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
+
+from diffreplay.config.base import PerClass, PluginSpec, Settings, distinct
 
 NEIGHBOURS = 3
 FEWEST_TO_SCORE = NEIGHBOURS + 1
 DOWNSTREAM_STEPS = 200
+# The start of the name of a metric that a method reports itself.
+REPORTED = "method."
 
 Better = Literal["higher", "lower"]
 Scope = Literal["class", "task", "pooled"]
@@ -181,10 +185,13 @@ class CustomMetric(PluginSpec):
         return Measure(function=PluginSpec(use=self.use, **self.options))
 
 
-def with_custom(custom: Mapping[str, CustomMetric]) -> dict[str, Metric]:
-    return METRICS | {
+def with_custom(custom: Mapping[str, CustomMetric], reported: Iterable[str] = ()) -> dict[str, Metric]:
+    """`reported` are the names of those that methods gave."""
+    own = {
         name: Metric(name, each.better, None, f"Your own: {each.use}.", each.measure) for name, each in custom.items()
     }
+    said = {name: Metric(name, None, None, "The last that a method reported.", has_curve=False) for name in reported}
+    return METRICS | said | own
 
 
 def check_own_name(name: str) -> None:
@@ -193,3 +200,33 @@ def check_own_name(name: str) -> None:
         raise ValueError(f"'{name}': that name is taken; choose another")
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise ValueError(f"'{name}': it names a file, so use at most 60 letters, digits and _ - .")
+
+
+class Evaluation(Settings):
+    samples_per_class: PerClass = Field(default=100, ge=FEWEST_TO_SCORE)
+    """Images scored for each class; fewer for a class that has fewer real images to form the floor."""
+    references_per_class: int = Field(default=1000, ge=FEWEST_TO_SCORE)
+    """At most this many held-out real images of each class are compared with them."""
+    split: Literal["test", "validation"] = "test"
+    """Where those come from. Tune on validation; report test."""
+    every_task: bool = True
+    """If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it."""
+    draw: NonNegativeInt = 0
+    """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
+    downstream_steps: NonNegativeInt = Field(default=DOWNSTREAM_STEPS, le=10_000_000)
+    """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
+    extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
+    """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
+    custom_metrics: dict[str, CustomMetric] = {}
+    """Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md."""
+    inception_weights: str | None = None
+    """A local file of torch-fidelity's Inception weights. By default they are downloaded."""
+    dino_weights: str | None = None
+    """A local folder that holds facebook/dinov2-small. By default it is downloaded."""
+
+    @field_validator("custom_metrics")
+    @classmethod
+    def _names_are_free(cls, metrics: dict[str, CustomMetric]) -> dict[str, CustomMetric]:
+        for name in metrics:
+            check_own_name(name)
+        return metrics

@@ -1,49 +1,32 @@
-"""How stages are scored, run and watched."""
+"""How stages are run and watched."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import (
-    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
 )
 
-from diffreplay.config.base import PerClass, Settings, distinct
-from diffreplay.config.metrics import DOWNSTREAM_STEPS, FEWEST_TO_SCORE, CustomMetric, check_own_name
+from diffreplay.config.base import Reference, Seed, Settings
 
 
-class Evaluation(Settings):
-    samples_per_class: PerClass = Field(default=100, ge=FEWEST_TO_SCORE)
-    """Images scored for each class; fewer for a class that has fewer real images to form the floor."""
-    references_per_class: int = Field(default=1000, ge=FEWEST_TO_SCORE)
-    """At most this many held-out real images of each class are compared with them."""
-    split: Literal["test", "validation"] = "test"
-    """Where those come from. Tune on validation; report test."""
-    every_task: bool = True
-    """If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it."""
-    draw: NonNegativeInt = 0
-    """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
-    downstream_steps: NonNegativeInt = Field(default=DOWNSTREAM_STEPS, le=10_000_000)
-    """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
-    extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
-    """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
-    custom_metrics: dict[str, CustomMetric] = {}
-    """Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md."""
-    inception_weights: str | None = None
-    """A local file of torch-fidelity's Inception weights. By default they are downloaded."""
-    dino_weights: str | None = None
-    """A local folder that holds facebook/dinov2-small. By default it is downloaded."""
+class TaskJob(Settings):
+    """What every stage that works on one task's model is told."""
 
-    @field_validator("custom_metrics")
-    @classmethod
-    def _names_are_free(cls, metrics: dict[str, CustomMetric]) -> dict[str, CustomMetric]:
-        for name in metrics:
-            check_own_name(name)
-        return metrics
+    seed: Seed = 0
+    task: NonNegativeInt = 1
+    earlier_tasks: NonNegativeInt = 0
+    """How many the model had learned before this study."""
+    trusted: tuple[Reference, ...] = ()
+    """The code that a checkpoint may name. The config names it too, so the user has asked for it."""
+
+    @property
+    def number(self) -> int:
+        """Of the task in the model's life. Random numbers follow it, so two studies in a row draw those of one."""
+        return self.earlier_tasks + self.task
 
 
 class Compute(Settings):

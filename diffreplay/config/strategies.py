@@ -125,10 +125,6 @@ class Strategy(Settings):
         return self.refinement != "none" or self.selection == "filter"
 
     @property
-    def carries_state(self) -> bool:
-        return bool(self.methods) or self.adapter != "none"
-
-    @property
     def has_lora(self) -> bool:
         return self.adapter not in ("none", "whole_model")
 
@@ -193,7 +189,3 @@ BUILT_IN: dict[str, Strategy] = {
     "mergan": Strategy(learner="mergan", replay="generated"),
     "mergan_aligned": Strategy(learner="mergan", replay="generated", replay_loss="distil"),
 }
-# A run's config names a built-in strategy without its settings, and this one had others in the first release.
-FIRST_FAITHFUL_REPLAY = Strategy(
-    base="faithful_replay", settings={"distillation": {"weight": 1.0, "lowest_timestep": 300}}
-)

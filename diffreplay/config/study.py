@@ -10,7 +10,8 @@ from diffreplay.config.base import FolderName, PluginSpec, Seed, Settings, disti
 from diffreplay.config.data import Data
 from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
 from diffreplay.config.methods import Adapters, Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
-from diffreplay.config.running import Compute, Evaluation, Execution
+from diffreplay.config.metrics import Evaluation
+from diffreplay.config.running import Compute, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Ewc, Strategy
 from diffreplay.config.stream import Learners, Memory, Stream
 from diffreplay.config.sweeps import LONGEST_NAME, Point, Sweep
@@ -38,6 +39,8 @@ class Study(Settings):
     """Your own, such as {stored_rl: {replay: stored, refinement: direct}}. List them in strategies to run them."""
     methods: dict[FolderName, PluginSpec] = {}
     """Your own methods, such as {si: {use: 'si.py:Si', strength: 0.1}}. A custom strategy lists those that it uses."""
+    rules: tuple[str, ...] = ()
+    """Files of your own Snakemake rules, such as [mine.smk]. See docs/extending.md."""
     sweeps: tuple[Sweep, ...] = ()
     """Further runs at other settings, such as [{values: {train.steps: [100, 800]}}]. See docs/studies.md."""
     start_from: str | None = Field(default=None, min_length=1)

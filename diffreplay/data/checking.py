@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from diffreplay.config.data import Limits, Source
+from diffreplay.config.base import Settings
+from diffreplay.config.data import ImageShape, Limits, Source, Split
 from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.config.metrics import FEWEST_TO_SCORE
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture, why_unreadable
@@ -18,13 +19,21 @@ from diffreplay.data.image_set import ImageSet, Pixels
 from diffreplay.data.preparing import identity, split_class
 from diffreplay.data.sources.base import SPLITS, Entry, ImageSource, SplitName, some_of
 from diffreplay.data.sources.catalogue import open_source
+from diffreplay.data.tasks import TaskData
 from diffreplay.errors import DiffreplayError, printable
-from diffreplay.stages import CheckData
 
 SHOWN_PER_CLASS = 12
 MOST_PROBLEMS_NAMED = 200
 # 14 bits in a file of 16 reach this.
 DARK = 64
+
+
+class CheckSettings(Settings):
+    tasks: tuple[TaskData, ...] = (TaskData(),)
+    shape: ImageShape = ImageShape()
+    split: Split | None = Split()
+    limits: Limits = Limits()
+    reference_split: Literal["test", "validation"] = "test"
 
 
 class Survey(NamedTuple):
@@ -67,7 +76,7 @@ class _Class:
         self.brightest = max(self.brightest, int(pixels.max()))
 
 
-def check_data(settings: CheckData) -> Survey:
+def check_data(settings: CheckSettings) -> Survey:
     """Refuses data that cannot be used, naming all its faults."""
     sources = {source: open_source(source) for source in dict.fromkeys(task.source for task in settings.tasks)}
     # A pass over the headers comes first, so that a refusal does not wait for the rest to be decoded.
@@ -112,7 +121,7 @@ def _doubts(classes: list[_Class], copies: list[str]) -> Iterator[str]:
         )
 
 
-def _entries(settings: CheckData, sources: Mapping[Source, ImageSource]) -> Iterator[tuple[int, Source, Entry]]:
+def _entries(settings: CheckSettings, sources: Mapping[Source, ImageSource]) -> Iterator[tuple[int, Source, Entry]]:
     labels: dict[Source, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for task in settings.tasks:
         for key, each in zip(task.keys, task.classes, strict=True):
@@ -122,7 +131,7 @@ def _entries(settings: CheckData, sources: Mapping[Source, ImageSource]) -> Iter
             yield from ((label, source, entry) for label in by_key[entry.key])
 
 
-def _past_limits(settings: CheckData, sources: Mapping[Source, ImageSource]) -> Iterator[str]:
+def _past_limits(settings: CheckSettings, sources: Mapping[Source, ImageSource]) -> Iterator[str]:
     most_bytes = settings.limits.max_total_bytes
     most_images = most_bytes // math.prod(settings.shape.dimensions) if most_bytes else math.inf
     for count, (_, _, entry) in enumerate(_entries(settings, sources), 1):
@@ -152,7 +161,7 @@ def _too_large(entry: Entry, limits: Limits) -> Iterator[str]:
             )
 
 
-def _shortages(images: _Class, sizes: dict[str, int], settings: CheckData) -> Iterator[str]:
+def _shortages(images: _Class, sizes: dict[str, int], settings: CheckSettings) -> Iterator[str]:
     total, reference = sum(sizes.values()), settings.reference_split
     floor = sizes["train"] + (sizes["validation"] if reference == "test" else 0)
     different = "" if total == len(images.splits) else f", once {len(images.splits) - total} copies are left out"

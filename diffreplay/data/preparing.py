@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from diffreplay.config.data import Split
+from diffreplay.config.base import Settings
+from diffreplay.config.data import ImageShape, Split
 from diffreplay.data.decoding import DECODING_ERRORS, decode, why_unreadable
 from diffreplay.data.image_set import ImageSet, Indices, Pixels, collected
 from diffreplay.data.sources.base import SPLITS, SplitName
 from diffreplay.data.sources.catalogue import open_source
+from diffreplay.data.tasks import TaskData
 from diffreplay.errors import DiffreplayError
-from diffreplay.stages import PrepareData
 
 
 def identity(pixels: Pixels) -> bytes:
@@ -44,7 +45,14 @@ def split_class(
     return parts
 
 
-def prepare_task(settings: PrepareData) -> Iterator[tuple[SplitName, ImageSet]]:
+class PrepareSettings(Settings):
+    task: TaskData = TaskData()
+    shape: ImageShape = ImageShape()
+    split: Split | None = Split()
+    """None holds nothing out."""
+
+
+def prepare_task(settings: PrepareSettings) -> Iterator[tuple[SplitName, ImageSet]]:
     task = settings.task
     labels_by_key = {key: each.label for key, each in zip(task.keys, task.classes, strict=True)}
     labels, given, identities = list[int](), list[SplitName](), list[bytes]()

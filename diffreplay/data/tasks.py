@@ -5,11 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+from diffreplay.config.base import Settings
 from diffreplay.config.data import OWN_FILES, Data, ImageClass, Source
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import TaskData
+
+
+class TaskData(Settings):
+    """Some classes of one source. `keys` are what the source itself calls them."""
+
+    source: Source = Source()
+    classes: tuple[ImageClass, ...] = (ImageClass(label=0, name="0"), ImageClass(label=1, name="1"))
+    keys: tuple[str, ...] = ("0", "1")
 
 
 def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[TaskData]:

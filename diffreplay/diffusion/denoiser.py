@@ -57,7 +57,6 @@ class Denoiser(Learner):
         """The experts that are whole networks. Checkpoints name their tensors after this attribute."""
         self.base_file: Path | None = None
         """The checkpoint that holds the network as it was before any expert."""
-        self._graphed = False
 
     @property
     def network(self) -> nn.Module:
@@ -82,7 +81,7 @@ class Denoiser(Learner):
         if on_cuda:
             self.to(memory_format=torch.channels_last)
         if calls and not self.experts and hardware.compiles(calls):
-            self._graphed = on_cuda
+            self.is_compiled = True
             self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)
         return self
 
@@ -91,7 +90,7 @@ class Denoiser(Learner):
 
         Where a label is withheld, `classes` still picks the expert.
         """
-        if self._graphed:
+        if self.is_compiled and noisy.is_cuda:
             torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(noisy.device.type, torch.bfloat16, enabled=self.hardware.bf16):
             if self.experts:

@@ -1,7 +1,8 @@
 """The reverse process: DDIM (Song et al. 2021), as a chain of Gaussian steps, and its second-order form."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -34,6 +35,23 @@ class Step(NamedTuple):
     def length(self) -> float:
         """In the logarithm of the signal-to-noise ratio."""
         return math.log(self.next_alpha_bar / (1 - self.next_alpha_bar) * (1 - self.alpha_bar) / self.alpha_bar)
+
+
+@dataclass
+class SamplingStep:
+    """What a callback sees of one batch at one step. It steers the sampler by changing `clean`."""
+
+    timestep: int
+    signal: float
+    spread: float
+    """`noisy` is signal * an image + spread * noise."""
+    labels: Tensor
+    noisy: Tensor
+    clean: Tensor
+    """The image that the model expects in the end, in [-1, 1]. The step moves towards it."""
+
+
+Callback = Callable[[SamplingStep], None]
 
 
 def sampler_steps(model: Denoiser, steps: int, eta: float) -> list[Step]:
@@ -83,7 +101,12 @@ def _guided(model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor, g
 
 @torch.no_grad()
 def sample(
-    model: Denoiser, labels: Sequence[int], seeds: Sequence[int], sampler: Sampler, rough: Tensor | None = None
+    model: Denoiser,
+    labels: Sequence[int],
+    seeds: Sequence[int],
+    sampler: Sampler,
+    rough: Tensor | None = None,
+    callback: Callback | None = None,
 ) -> Tensor:
     """Images in [-1, 1]. Each has its own seed, so it does not depend on the others in its batch.
 
@@ -103,7 +126,8 @@ def sample(
         images = math.sqrt(steps[0].alpha_bar) * rough + math.sqrt(1 - steps[0].alpha_bar) * images
     last: tuple[Tensor, Step] | None = None
     for step in steps:
-        aim = clean = predict_x0(model, images, classes, step, sampler.guidance)
+        clean = predict_x0(model, images, classes, step, sampler.guidance)
+        aim = clean = _steered(model, callback, step, classes, images, clean) if callback else clean
         if sampler.order == 2 and last and last[1].length and step.next_alpha_bar < 1:
             # Algorithm 2 of Lu et al. 2022: the clean image's trend, carried to the middle of this step.
             aim = clean + step.length / last[1].length / 2 * (clean - last[0])
@@ -113,15 +137,29 @@ def sample(
     return images
 
 
+def _steered(model: Denoiser, callback: Callback, step: Step, labels: Tensor, noisy: Tensor, clean: Tensor) -> Tensor:
+    seen = SamplingStep(step.timestep, step.alpha_bar**0.5, (1 - step.alpha_bar) ** 0.5, labels, noisy, clean)
+    with model.uncompiled():
+        answer: object = callback(seen)  # type: ignore[func-returns-value]
+    if answer is not None or seen.noisy is not noisy or getattr(seen.clean, "shape", None) != noisy.shape:
+        raise ValueError("a sampler's callback returns nothing, and changes only step.clean, whose shape it keeps")
+    return seen.clean.detach()
+
+
 def generate(
-    model: Denoiser, counts: Mapping[int, int], sampler: Sampler, seed: int, finisher: Denoiser | None = None
+    model: Denoiser,
+    counts: Mapping[int, int],
+    sampler: Sampler,
+    seed: int,
+    finisher: Denoiser | None = None,
+    callback: Callback | None = None,
 ) -> ImageSet:
     """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
     labels, seeds = labels_and_seeds(counts, seed, model.shape)
     pixels = np.empty((len(labels), *model.shape.dimensions), np.uint8)
     batch_size, progress = model.hardware.batch_size(model.shape.size), Progress("image", len(labels))
     for batch in _batches([model.experts.get(label) for label in labels], batch_size):
-        images = sample(model, labels[batch], seeds[batch], sampler)
+        images = sample(model, labels[batch], seeds[batch], sampler, callback=callback)
         if finisher:
             others = [seed ^ 2**31 for seed in seeds[batch]]
             images = sample(finisher, [finisher.no_class] * len(images), others, FINISHING, rough=images)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 from torchmetrics.functional import classification
 
-from diffreplay.config.running import Evaluation
+from diffreplay.config.metrics import Evaluation
 from diffreplay.data.image_set import ImageSet, read_images
 from diffreplay.evaluation.features import FeatureExtractor, ImageFeatures
 from diffreplay.evaluation.metrics import Metrics

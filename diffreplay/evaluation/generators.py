@@ -4,16 +4,34 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 
+from pydantic import NonNegativeInt
+
 from diffreplay.checkpoints import learner_in
 from diffreplay.config.learning import Sampler
-from diffreplay.config.stream import LEARNER_LOADER
+from diffreplay.config.metrics import BUILT_IN_MEASURES, Measure
+from diffreplay.config.running import TaskJob
+from diffreplay.config.stream import LEARNER_LOADER, LearnerName
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate, prepare_for_sampling
 from diffreplay.hardware import Hardware
 from diffreplay.learner import Learner
+from diffreplay.seeds import derive_seed
 from diffreplay.streams.networks import LatentGenerator
 from diffreplay.training.state import load_denoiser
+
+
+class EvaluateSettings(TaskJob):
+    strategy: str = "unnamed"
+    learner: LearnerName = "diffusion"
+    sampler: Sampler = Sampler()
+    draw: NonNegativeInt = 0
+    measures: dict[str, Measure] = BUILT_IN_MEASURES
+
+    @property
+    def noise(self) -> int:
+        """The same for every strategy and task, so that what differs between two sets of samples is the model."""
+        return derive_seed(self.seed, "evaluation", self.draw)
 
 
 def load_any(path: Path, trusted: Collection[str] = ()) -> Learner:

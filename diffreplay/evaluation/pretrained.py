@@ -5,6 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import torch
 from safetensors import SafetensorError
@@ -14,8 +15,8 @@ from torch.nn import functional
 from torchmetrics.image.fid import FrechetInceptionDistance
 
 from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
+from diffreplay.config.base import Settings
 from diffreplay.errors import DiffreplayError, warn
-from diffreplay.stages import FetchJudge
 
 REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -61,7 +62,13 @@ def load_features(path: Path) -> Features:
     return Features(description["network"], description["config"], weights)
 
 
-def fetch_judge(path: Path, settings: FetchJudge) -> None:
+class FetchSettings(Settings):
+    network: Literal["dinov2", "resnet18"] = "dinov2"
+    weights: str | None = None
+    is_required: bool = True
+
+
+def fetch_judge(path: Path, settings: FetchSettings) -> None:
     """If it cannot be had and the config did not insist, the file says so, and the run keeps to the small judge."""
     try:
         folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)

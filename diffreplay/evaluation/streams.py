@@ -9,16 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from diffreplay.config.stream import Stream
 from diffreplay.data.image_set import ImageSet, read_images
 from diffreplay.data.stream import Timeline, batches_until, labelled, tasks_so_far
 from diffreplay.data.tables import read_table
 from diffreplay.evaluation.features import FeatureExtractor, ImageFeatures
-from diffreplay.evaluation.generators import draw_with, load_any
+from diffreplay.evaluation.generators import EvaluateSettings, draw_with, load_any
 from diffreplay.evaluation.metrics import Metrics, covered, nearest_pixel_distance
 from diffreplay.evaluation.scoring import Reference, Score
-from diffreplay.seeds import derive_seed
-from diffreplay.stages import EvaluateStream
 from diffreplay.streams.networks import Guesser
+
+
+class PointSettings(EvaluateSettings):
+    stream: Stream = Stream()
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Point:
 
 class StreamScorer:
     def __init__(
-        self, stream: Path, truth: Path, reference: Path, settings: EvaluateStream, extractor: FeatureExtractor
+        self, stream: Path, truth: Path, reference: Path, settings: PointSettings, extractor: FeatureExtractor
     ) -> None:
         self._settings, self._extractor, self._reference = settings, extractor, Reference.load(reference)
         table, size = read_table(truth), settings.stream.batch_size
@@ -87,8 +90,7 @@ class StreamScorer:
             images = ImageSet(real.pixels, learner.guess(torch.from_numpy(real.pixels)).numpy(), real.names)
             scores = self._point.score_guesses(torch.from_numpy(images.labels), torch.from_numpy(real.labels))
         else:
-            seed = derive_seed(settings.seed, "evaluation", settings.draw)
-            drawn = draw_with(learner, hardware, {0: sum(self._counts.values())}, settings.sampler, seed)
+            drawn = draw_with(learner, hardware, {0: sum(self._counts.values())}, settings.sampler, settings.noise)
             images, scores = self._score(drawn, unseen=drawn, is_guessed=True)
         return self._named(images), scores + self._point.pooled(upkeep, len(images))
 

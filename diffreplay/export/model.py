@@ -18,7 +18,7 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.files import follow_umask, writing
 from diffreplay.learner import SEED_STRIDE
 from diffreplay.model_header import named_code
-from diffreplay.pipeline.plan.start import Start
+from diffreplay.pipeline.start import Start
 from diffreplay.report.embedding import plain_markdown
 from diffreplay.training.state import load_denoiser
 

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from diffreplay.config.methods import Ddpo
+from diffreplay.config.base import PluginSpec
+from diffreplay.config.learning import Sampler
+from diffreplay.config.methods import REWARDS, Ddpo
+from diffreplay.config.running import TaskJob
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import Step, sampler_steps, step_mean
 from diffreplay.errors import DiffreplayError, warn
@@ -16,9 +20,15 @@ from diffreplay.hardware import Hardware
 from diffreplay.methods.rewards.context import Reward, RewardContext, load_reward
 from diffreplay.methods.rewards.model import RewardClassifier
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import DdpoRefine
 from diffreplay.training.resume import History, Resumable
 from diffreplay.training.state import frozen_copy
+
+
+class RefineSettings(TaskJob):
+    ddpo: Ddpo = Ddpo()
+    sampler: Sampler = Sampler()
+    kl_weight: NonNegativeFloat = 0
+    reward: PluginSpec = PluginSpec(use=REWARDS["classifier"])
 
 
 class AdvantageTracker:
@@ -87,7 +97,7 @@ def refine(
     model: Denoiser,
     reward: Reward,
     classes: Sequence[int],
-    settings: DdpoRefine,
+    settings: RefineSettings,
     resumable: Resumable,
     anchor: Anchor | None = None,
 ) -> History:
@@ -116,7 +126,7 @@ def refine(
     return history
 
 
-def network_calls(settings: DdpoRefine) -> int:
+def network_calls(settings: RefineSettings) -> int:
     ddpo = settings.ddpo
     return ddpo.epochs * ddpo.batches_per_epoch * settings.sampler.steps * (1 + ddpo.inner_epochs)
 
@@ -190,7 +200,7 @@ def _evenly(classes: Sequence[int], count: int) -> Tensor:
 
 
 def refine_with_reward(
-    model: Denoiser, classifier: RewardClassifier, settings: DdpoRefine, hardware: Hardware, resumable: Resumable
+    model: Denoiser, classifier: RewardClassifier, settings: RefineSettings, hardware: Hardware, resumable: Resumable
 ) -> History:
     """Covers every class of the model that the reward model knows; it has no images of those from an earlier study."""
     classes = [label for label, name in model.classes.items() if classifier.classes.get(label) == name]
@@ -200,6 +210,6 @@ def refine_with_reward(
         warn(f"DDPO leaves out {', '.join(unknown)}: the reward model has seen no image of them.")
     seed = derive_seed(settings.seed, "references", settings.number)
     context = RewardContext(classifier, model.to_device(hardware), settings.sampler, seed)
-    reward = load_reward(settings.reward, context, settings.reward_settings)
+    reward = load_reward(settings.reward, context)
     anchor = Anchor(frozen_copy(model), settings.kl_weight) if settings.kl_weight else None
     return refine(model.to_device(hardware, network_calls(settings)), reward, classes, settings, resumable, anchor)

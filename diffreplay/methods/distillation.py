@@ -9,6 +9,8 @@ from diffreplay.training.method import Method, Task
 
 
 class Distillation(Method):
+    acts_in_first_task = False
+
     def __init__(self, weight: float, denoise_share: float, lowest_timestep: int) -> None:
         self._weight, self._denoise_share, self._lowest_timestep = weight, denoise_share, lowest_timestep
         self._acts = False

@@ -1,6 +1,7 @@
 """Elastic weight consolidation: diagonal (Kirkpatrick et al. 2017) and rank 1 (Wang et al. 2025)."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,11 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from diffreplay.config.learning import NOISE_LEVELS
+from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.errors import DiffreplayError
 from diffreplay.learner import TrainingStep
 from diffreplay.pixels import ImagePool
 from diffreplay.seeds import derive_seed
 from diffreplay.training.method import Method, Task
+from diffreplay.training.state import frozen_copy
 
 Fisher = dict[str, Tensor]
 """Either `diagonal` [weights], summed over tasks; or `directions` [tasks, weights] with their `anchors` [tasks]."""
@@ -20,6 +23,8 @@ Fisher = dict[str, Tensor]
 
 class Ewc(Method):
     """Adds (weight / 2) d' F d to the loss, where d is how far the weights have moved."""
+
+    acts_in_first_task = False
 
     def __init__(self, weight: float = 1.0, rank1: bool = False, samples: int = 200) -> None:
         self._weight, self._rank1, self._samples = weight, rank1, samples
@@ -36,13 +41,17 @@ class Ewc(Method):
             return 0.0
         weights = _flat(step.model.parameters())
         if len(weights) != max(tensor.shape[-1] for tensor in fisher.values()):
-            raise DiffreplayError("EWC needs the same parameters in every task, but a method has added some.")
+            raise DiffreplayError(
+                "EWC needs the same parameters in every task, but a method has added some. Keep one of the two."
+            )
         if "diagonal" in fisher:
             return self._weight / 2 * fisher["diagonal"] @ (weights - self._start).square()
         return self._weight / 2 * (fisher["directions"] @ weights - fisher["anchors"]).square().sum()
 
     def end_task(self, task: Task) -> None:
-        gradients = partial(sample_gradients, task, self._samples)
+        # A copy, since every weight needs a gradient here, frozen or not; and in fp32, since small ones are squared.
+        model = frozen_copy(task.model).to_device(replace(task.model.hardware, bf16=False)).requires_grad_(True)
+        gradients = partial(sample_gradients, model, task, self._samples)
         earlier = {name: tensor.cpu() for name, tensor in self._fisher.items()}
         if earlier and self._rank1 == ("diagonal" in earlier):
             raise DiffreplayError("The Fisher terms that were kept are of the other kind of EWC.")
@@ -52,9 +61,9 @@ class Ewc(Method):
         return self._fisher
 
 
-def sample_gradients(task: Task, count: int) -> Iterator[Tensor]:
+def sample_gradients(model: Denoiser, task: Task, count: int) -> Iterator[Tensor]:
     """Of the denoising loss, one image at a time; the same ones at every call."""
-    model, pool = task.model.requires_grad_(True), ImagePool(task.images, task.device)
+    pool = ImagePool(task.images, task.device)
     for number in range(count):
         torch.manual_seed(derive_seed(task.seed, "fisher", number))
         (image, label), timestep = pool.draw(1), torch.randint(NOISE_LEVELS, (1,), device=task.device)

@@ -4,19 +4,23 @@ import copy
 from pathlib import Path
 
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from diffreplay.config.base import Count, PluginSpec
 from diffreplay.config.learning import Train
+from diffreplay.config.running import TaskJob
+from diffreplay.config.stream import Hyperparameters
 from diffreplay.data.image_set import ImageSet
 from diffreplay.hardware import Hardware
 from diffreplay.learner import Learner, TrainingStep
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import TrainGan
 from diffreplay.streams.generators import Wgan
 from diffreplay.streams.spec import ModelSpec, load_learner
 from diffreplay.training.batches import TaskBatches
+from diffreplay.training.hooks import LoadedMethod
 from diffreplay.training.loop import train
-from diffreplay.training.method import LoadedMethod, Method
+from diffreplay.training.method import Method
 from diffreplay.training.optimizer import SteadyAdam
 from diffreplay.training.resume import History, Resumable
 
@@ -53,12 +57,21 @@ def _old_labels(previous: Wgan, count: int) -> Tensor:
     return known[torch.randint(len(known), (count,), device=previous.device)]
 
 
-def gan_spec(settings: TrainGan, images: ImageSet) -> ModelSpec:
+class GanSettings(TaskJob):
+    steps: Count = 600
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 2e-3
+    max_classes: PositiveInt = 100
+    design: Hyperparameters = Hyperparameters()
+    method: PluginSpec | None = None
+
+
+def gan_spec(settings: GanSettings, images: ImageSet) -> ModelSpec:
     return ModelSpec(learner="mergan", shape=images.shape, max_classes=settings.max_classes, design=settings.design)
 
 
 def train_gan(
-    images: ImageSet, start: Path | None, settings: TrainGan, hardware: Hardware, resumable: Resumable
+    images: ImageSet, start: Path | None, settings: GanSettings, hardware: Hardware, resumable: Resumable
 ) -> tuple[Learner, History]:
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     model = (load_learner(start, "mergan") if start else gan_spec(settings, images).build()).to_device(hardware)

@@ -59,7 +59,11 @@ class CorrectedDistillation(Distillation):
         return answer + self._correction(answer, noisy, timesteps, labels)
 
     def end_task(self, task: Task) -> None:
-        self._packed = with_task(self._packed, task.images, {})
+        # Sums round differently on more threads, and what is kept for good should not depend on those.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        self._packed = with_task(self._packed, task.images, task.taught_before)
+        torch.set_num_threads(threads)
 
     def state_dict(self) -> Mapping[str, Tensor]:
         return self._packed

@@ -3,33 +3,56 @@
 from collections.abc import Mapping
 
 import numpy as np
+from torch import Tensor
 
 from diffreplay.data.image_set import ImageSet, Indices, Pixels
 from diffreplay.errors import DiffreplayError
 from diffreplay.plugins import Plugin
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import StoreReplay
+from diffreplay.training.method import Method, Task
+from diffreplay.training.state import store_as_state, store_in
 
 
-def update_store(kept: ImageSet | None, task: ImageSet, seen_before: int, settings: StoreReplay) -> ImageSet:
-    """What is kept once `task` has ended. Within a class the order is one of preference, so it shrinks from the end."""
-    if settings.total and settings.selection == "reservoir":
-        return _reservoir(kept, task, seen_before, settings.total, settings.seed)
-    everything = ImageSet.join([*filter(None, [kept]), task])
-    available = {label: len(everything.indices_of(label)) for label in everything.names}
-    quotas = even_shares(available, settings.total) if settings.total else dict.fromkeys(available, settings.per_class)
-    chosen, rule = [], Plugin("selection rule", settings.rule_for_a_class)
-    for label in task.names:
-        own, random = task.indices_of(label), np.random.default_rng(derive_seed(settings.seed, "store", label))
-        chosen.append(own[_picks(rule, task.take(own), min(quotas[label], len(own)), random)])
-    joined = ImageSet.join([*filter(None, [kept]), task.take(np.concatenate(chosen))])
-    # Of a class that was taught before, old and new images take turns, in the ratio of their numbers.
-    turns, is_new = np.arange(len(joined), dtype=float), np.arange(len(joined)) >= len(kept or ())
-    for label, share in task.shares_beside(settings.taught_before).items():
-        for part, rate in ((is_new, share), (~is_new, 1 - share)):
-            places = np.flatnonzero(part & (joined.labels == label))
-            turns[places] = (np.arange(len(places)) + 0.5) / rate
-    return joined.take(np.argsort(turns, kind="stable")).first(quotas)
+class StoredReplay(Method):
+    """Its state is the next task's replay set. Within a class the order is one of preference."""
+
+    def __init__(self, per_class: int, total: int | None = None, selection: Mapping[str, str] | None = None) -> None:
+        """`selection` names the rule that picks a class's images. Without one, all classes share a reservoir."""
+        self._per_class, self._total = per_class, total
+        self._rule = Plugin("selection rule", selection["use"]) if selection else None
+        self._state: dict[str, Tensor] = {}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._state = state
+
+    def end_task(self, task: Task) -> None:
+        kept, seen = store_in(self._state, task.model.classes) if self._state else (None, 0)
+        if self._rule:
+            store = self._balanced(kept, task, self._rule)
+        else:
+            assert self._total
+            store = _reservoir(kept, task.images, seen, self._total, task.seed)
+        self._state = store_as_state(store, seen + len(task.images))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._state
+
+    def _balanced(self, kept: ImageSet | None, task: Task, rule: Plugin) -> ImageSet:
+        images, chosen = task.images, []
+        everything = ImageSet.join([*filter(None, [kept]), images])
+        available = {label: len(everything.indices_of(label)) for label in everything.names}
+        quotas = even_shares(available, self._total) if self._total else dict.fromkeys(available, self._per_class)
+        for label in images.names:
+            own, random = images.indices_of(label), np.random.default_rng(derive_seed(task.seed, "store", label))
+            chosen.append(own[_picks(rule, images.take(own), min(quotas[label], len(own)), random)])
+        joined = ImageSet.join([*filter(None, [kept]), images.take(np.concatenate(chosen))])
+        # Of a class that was taught before, old and new images take turns, in the ratio of their numbers.
+        turns, is_new = np.arange(len(joined), dtype=float), np.arange(len(joined)) >= len(kept or ())
+        for label, share in images.shares_beside(task.taught_before).items():
+            for part, rate in ((is_new, share), (~is_new, 1 - share)):
+                places = np.flatnonzero(part & (joined.labels == label))
+                turns[places] = (np.arange(len(places)) + 0.5) / rate
+        return joined.take(np.argsort(turns, kind="stable")).first(quotas)
 
 
 def at_random(images: ImageSet, count: int, random: np.random.Generator) -> Indices:

@@ -1,1 +1,1 @@
-"""From a config to running stages: the plan, Snakemake's wiring, and a stage's runtime."""
+"""Planning a study's jobs, judging which are stale, and running each. Nothing here can change a result."""

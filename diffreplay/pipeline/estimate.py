@@ -3,13 +3,14 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
 from diffreplay.config.study import Study
-from diffreplay.pipeline.plan.job import Job
+from diffreplay.pipeline.jobs import Job
+from diffreplay.pipeline.study import Place
 from diffreplay.progress import duration
 
 J = TypeVar("J", bound=Hashable)
@@ -17,8 +18,10 @@ J = TypeVar("J", bound=Hashable)
 # Before this, the few jobs that have ended say little about the rest.
 LEAST_SHARE_DONE = 0.05
 # Of this network, on one core of a 2 GHz Xeon in fp32.
-TIMED, SECONDS_PER_PASS, SECONDS_PER_JOB = Model(widths=(32, 64)), 0.003, 2
-# A plan does not open a pretrained model, so it takes it to be as large as google/ddpm-cifar10-32.
+TIMED, TIMED_SECONDS, SECONDS_PER_JOB = Model(widths=(32, 64)), 0.003, 2
+# A plan does not know how long a stream is.
+USUAL_BATCHES = 50
+# Nor does it open a pretrained model, so it takes it to be as large as google/ddpm-cifar10-32.
 USUAL_PRETRAINED = Model(widths=(128, 256, 256, 256), layers_per_block=2, patch_size=1)
 
 
@@ -29,10 +32,47 @@ def time_left(done: float, total: float, seconds: float, since: float) -> str:
     return f"about {duration(max(seconds * (total - done) / done - since, 1))} left"
 
 
-def seconds_on_a_core(job: Job, study: Study) -> float:
-    """Without importing torch, from the size of the U-Net's convolutions beside those of the one that was timed."""
-    size = _work(getattr(job.settings, "model", study.model), study.data.shape) / _work(TIMED, ImageShape())
-    return SECONDS_PER_JOB + job.passes * SECONDS_PER_PASS * (1 if job.stage == "train_judge" else size)
+def network_evaluations(stage: str, at: Place, settings: Mapping[str, Any]) -> int:
+    """The measure of a job's work: roughly how many images go through the U-Net, a backward pass counting twice."""
+    study = at.study
+    classes = len(
+        {*(at.start.classes if at.start else ()), *(c.label for task in at.tasks[: at.task] for c in task.classes)}
+    )
+    match stage:
+        case "train_judge":
+            return study.judge.steps * study.judge.batch_size // 3
+        case "train_task":
+            # Distilling asks the previous model about half of each batch, or so.
+            distils = at.parts.replay_loss == "distil" and not at.is_first
+            return round((3.5 if distils else 3) * settings["train"]["steps"] * study.train.batch_size)
+        case "train_gan":
+            return int(3 * settings["steps"] / study.learners.mergan.steps_ratio * study.train.batch_size)
+        case "train_stream":
+            images = int(settings["steps_per_batch"] * settings["batch_size"] * USUAL_BATCHES / settings["points"])
+            return 3 * images if at.parts.learner == "diffusion" else images // 2
+        case "ddpo_refine":
+            ddpo = study.ddpo
+            states = ddpo.epochs * ddpo.batches_per_epoch * ddpo.batch_size * study.sampler.steps
+            return states * (1 + 3 * ddpo.inner_epochs)
+        case "generate_replay":
+            candidates = study.replay.filter_candidates if "(filter)" in settings["methods"] else 1
+            return classes * settings["per_class"] * candidates * study.replay_sampler.evaluations
+        case "evaluate" | "score_lesson":
+            return classes * settings.get("samples", study.evaluation.samples_per_class) * study.sampler.evaluations
+    return 0
+
+
+def seconds_of(jobs: Iterable[Job], per_evaluation: float) -> float:
+    """One after another. The judge is no U-Net, so it takes as long whatever the model."""
+    return sum(
+        SECONDS_PER_JOB + job.network_evaluations * (TIMED_SECONDS if job.stage == "train_judge" else per_evaluation)
+        for job in jobs
+    )
+
+
+def seconds_per_evaluation(study: Study) -> float:
+    """On one core and without importing torch, from the size of the U-Net beside that of the one that was timed."""
+    return TIMED_SECONDS * _work(study.model, study.data.shape) / _work(TIMED, ImageShape())
 
 
 def _work(model: Model, shape: ImageShape) -> float:

@@ -45,8 +45,7 @@ def _samples(model: Denoiser) -> ImageSet:
     known, modes = list(model.classes), {layer: layer.training for layer in model.modules()}
     names = {label: model.classes[label] for label in known[: MOST_CLASSES // 2] + known[-MOST_CLASSES // 2 :]}
     labels = np.repeat(list(names), PER_CLASS)
-    # A compiled network would be compiled again for this size of batch.
-    with torch.compiler.set_stance("force_eager"):
+    with model.uncompiled():
         images = sample(model.eval(), labels.tolist(), range(len(labels)), model.sampler)
     for layer, mode in modes.items():
         layer.training = mode

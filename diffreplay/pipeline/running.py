@@ -7,19 +7,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.base import merged, read_config_file
 from diffreplay.config.study import load_study
 from diffreplay.errors import DiffreplayError
-from diffreplay.fingerprint import WORKFLOW_ROOT
-from diffreplay.pipeline.plan.all_jobs import Plan
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Tells the Snakefile that its config is whole, so that a config.yaml in the folder has no say.
 WHOLE_CONFIG_VARIABLE = "DIFFREPLAY_WHOLE_CONFIG"
@@ -28,39 +23,9 @@ SNAKEMAKE = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(WORKFLO
 Config = Mapping[str, Any] | str | Path
 
 
-@dataclass(frozen=True)
-class Results:
-    """A finished run."""
-
-    folder: Path
-
-    @cached_property
-    def metrics(self) -> "pd.DataFrame":
-        """metrics.parquet: strategy, seed, after_task, task, metric, value and images."""
-        import pandas as pd
-
-        return pd.read_parquet(self.folder / "metrics.parquet")
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
-
-    @property
-    def warnings(self) -> list[str]:
-        """Those at the top of the report."""
-        from diffreplay.report.run import Run
-
-        return Run(self.folder).warnings
-
-
-def run(config: Config, *, cores: int | None = None, options: Sequence[str] = ()) -> Results:
-    """Run a study in the current folder, on all cores by default. `options` go to Snakemake.
-
-    `config` is laid over the defaults alone, not over the folder's config.yaml. Finished work is not done again.
-    """
+def run_study(config: Config, *, cores: int | None = None, options: Sequence[str] = ()) -> Path:
+    """In the current folder, whose config.yaml has no say. Returns the run's folder."""
     study = load_study(read_config(config))
-    plan = Plan(study)
-    plan.read_files()
     # In the study's folder, where a cluster's jobs can read it too.
     (folder := Path(".snakemake/diffreplay")).mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", suffix=".json", dir=folder, encoding="ascii") as file:
@@ -68,7 +33,7 @@ def run(config: Config, *, cores: int | None = None, options: Sequence[str] = ()
         file.flush()
         command = [*SNAKEMAKE, "--cores", str(cores or "all"), "--configfile", file.name, "--quiet", "rules", "host"]
         follow([*command, *options], {WHOLE_CONFIG_VARIABLE: "1"})
-    return Results(Path(plan.folder).resolve())
+    return Path("results", study.run)
 
 
 def config_is_whole() -> bool:
@@ -95,7 +60,7 @@ def follow(command: list[str], variables: Mapping[str, str], hidden: re.Pattern[
             process.communicate()
             raise
     if process.returncode:
-        causes = dict.fromkeys(re.findall(r"^\[.*?\] Error: (.*(?:\n  .*)*)", "".join(lines), re.MULTILINE))
+        causes = dict.fromkeys(re.findall(r"^(?:\[.*?\] )?Error: (.*(?:\n  .*)*)", "".join(lines), re.MULTILINE))
         raise DiffreplayError("\n".join(causes) or "A stage failed:\n" + "".join(lines[-20:]))
 
 

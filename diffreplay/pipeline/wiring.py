@@ -1,4 +1,4 @@
-"""The plan, in the forms that Snakemake's rules take."""
+"""What the Snakefile calls `study`: the plan, in the forms that rules take."""
 
 import atexit
 import json
@@ -6,233 +6,241 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from snakemake.exceptions import WorkflowError
-from snakemake.io import directory
-from snakemake.ioflags import update
+from snakemake.io import strip_wildcard_constraints
 
+from diffreplay import PACKAGE
 from diffreplay.config.base import read_config_file
 from diffreplay.config.study import Study, load_study
-from diffreplay.config.sweeps import MARK
+from diffreplay.config.sweeps import MARK, Point
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import remove_backups, write_text
-from diffreplay.fingerprint import PACKAGE, digest
-from diffreplay.pipeline.estimate import announce_time_left, seconds_on_a_core
+from diffreplay.files import locked, remove_backups, write_text
+from diffreplay.fingerprint import digest
+from diffreplay.pipeline import snakemake_fixes
+from diffreplay.pipeline.estimate import announce_time_left, seconds_of, seconds_per_evaluation
 from diffreplay.pipeline.finished import in_words, set_aside, stale_jobs
-from diffreplay.pipeline.gpus import offer_seats, visible_gpus
-from diffreplay.pipeline.plan.all_jobs import Plan
-from diffreplay.pipeline.plan.job import Job
-from diffreplay.pipeline.slurm import end_waits_on_dead_jobs
-from diffreplay.pipeline.stopping import stop_cleanly
-from diffreplay.pipeline.warm import SOCKET_VARIABLE, warm_server
+from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
+from diffreplay.pipeline.jobs import Job
+from diffreplay.pipeline.launch import TAKES_GPU, offer_seats, visible_gpus
+from diffreplay.pipeline.plan import Chooser, Plan, Rule
+from diffreplay.pipeline.sharing import model_writer
+from diffreplay.pipeline.study import Place
 from diffreplay.progress import duration
-from diffreplay.stages import STAGES, Aggregate, Download, Report, Stage, TorchStage
 
 STUDY_VARIABLE = "DIFFREPLAY_STUDY"
-# Their rules have no wildcard, so that they can be named as targets.
-_OF_THE_RUN = (Aggregate, Report)
 # Linux allows a shell's command 128 KB.
 LONGEST_COMMAND = 50_000
+# Starting a stage costs about as much as this many evaluations of the default network.
+OVERHEAD = 2000
 
 Wildcards = Mapping[str, str]
 
 
-class Wiring:
-    """A rule has one wildcard, `job`: the job's name, or its folder if the stage's files have fixed names."""
+@dataclass(frozen=True)
+class Input:
+    """Chooses the files of an input from a job's place in the study. Snakemake calls it with the job's wildcards."""
 
+    choose: Chooser
+    study: "Wiring"
+
+    def __call__(self, wildcards: Place | Wildcards) -> Sequence[str]:
+        return self.choose(wildcards) if isinstance(wildcards, Place) else self.study.files(self.choose, wildcards)
+
+
+class Wiring:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        self._workflow, is_cluster_job = workflow, workflow.remote_exec
-        # A cluster job parses the Snakefile again when it starts, by which time the config may have been edited.
-        frozen = os.environ.get(STUDY_VARIABLE) if is_cluster_job else None
-        try:
-            if not is_cluster_job:
+        self._workflow, self._is_cluster_job, self._cleanup = workflow, workflow.remote_exec, ExitStack()
+        with _plain_errors():
+            # A cluster job parses the Snakefile again when it starts, by which time the config may have been edited.
+            if self._is_cluster_job and STUDY_VARIABLE in os.environ:
+                self.plan = Plan(Study.model_validate_json(os.environ[STUDY_VARIABLE]))
+            else:
                 _check_config_files(workflow.configfiles)
-            self.plan = Plan(Study.model_validate_json(frozen) if frozen else load_study(config))
-            # Inside a rule, Snakemake would wrap an unreadable file's message in a traceback.
-            if not is_cluster_job:
-                self.plan.read_files()
-        except (DiffreplayError, OSError) as error:
-            print(error, file=sys.stderr)
-            sys.exit(1)
-        self._cleanup = ExitStack()
-        self.study, self.folder = self.plan.study, self.plan.folder
-        self._by_wildcard = {
-            (job.stage, job.name.rpartition("/")[0] if job.settings.fixed_name() else job.name): job
-            for job in self.plan.jobs.values()
+                self.plan = Plan(load_study(config))
+            setup = self.plan.setup(Point("", {}))
+            self._writers = {name: model_writer(Place(setup, name, task=1)) for name in setup.study.strategies}
+        self.config, self.folder = self.plan.study, self.plan.folder
+        computes = [self.config.compute, *(self.plan.setup(point).study.compute for point in self.config.points)]
+        self.threads = max(compute.threads for compute in computes)
+        self.gpu = {"gpu": 1} if any(compute.device == "cuda" for compute in computes) else {}
+        self.own_rules = [str(Path(file).expanduser().resolve()) for file in self.config.rules]
+        self.targets: list[Any] = []
+        """Files that a user's rules add to the default target."""
+
+    def input(self, choose: Chooser) -> Input:
+        return Input(choose, self)
+
+    def writers_of_model(self, rule: str) -> str:
+        """A constraint on `strategy` that leaves model.safetensors to the rule that ends a task in that strategy."""
+        others = [re.escape(name) for name, each in (self._writers | {"shared": "train_task"}).items() if each != rule]
+        return rf"(?!(?:{'|'.join(others) or '(?!)'})(?:{MARK}[^/]+)?/seed\d+/task\d+/model\.)[^/]+"
+
+    def follow(self, rules: Sequence[Any], results: Chooser) -> None:
+        """Plan the jobs of those rules that write a record, and have Snakemake rerun the stale ones."""
+        files = {rule.name: snakemake_fixes.files_of(rule) for rule in rules}
+        planned = {
+            name: Rule({key: _as_chooser(item) for key, item in inputs.items()}, outputs)
+            for name, (inputs, outputs) in files.items()
+            if "record" in outputs
         }
-        for text, strategies in () if is_cluster_job else self.plan.caveats.items():
-            print(f"Warning: {', '.join(strategies)}: {text}", file=sys.stderr)
-        computes = [job.settings.compute for job in self.plan.jobs.values() if isinstance(job.settings, TorchStage)]
-        self._threads = max(compute.threads for compute in computes)
-        self._needs_gpu = any(compute.device == "cuda" for compute in computes)
+        with _plain_errors():
+            self.plan.follow(planned, results)
+            if not self._is_cluster_job:
+                # Now, so that code or data that cannot be read is named without a traceback, and before any job starts.
+                for job in self.plan.jobs:
+                    self.plan.fingerprint(job)
+                for text, strategies in self.plan.warnings.items():
+                    print(f"Warning: {', '.join(strategies)}: {text}", file=sys.stderr)
+                snakemake_fixes.force(self._workflow, lambda: self._stale)
+        self._at = {_key(each.wildcards): each.at for each in self.plan.planned.values()}
+        # Snakemake is told of a job's record in place of a file that its rule cannot name.
+        self._unnamed = {
+            path: job.record
+            for job in self.plan.jobs
+            for role, path in job.outputs.items()
+            if role not in planned[job.stage].outputs
+        }
         # Stages then find this Python and this copy of the library, whether or not an environment is activated.
         _prepend("PATH", Path(sys.executable).parent)
         _prepend("PYTHONPATH", PACKAGE.parent)
-        # Snakemake calls no handler in a dry run.
-        atexit.register(self._estimate_dry_run)
+        snakemake_fixes.after_dry_run(self._workflow, self._estimate_dry_run)
 
-    @property
-    def stages(self) -> list[type[Stage]]:
-        """Downloads serve every run, so their rule has a form of its own."""
-        return [stage for stage in STAGES.values() if stage is not Download]
+    def files(self, choose: Chooser, wildcards: Wildcards) -> list[str]:
+        named = dict(wildcards.items())
+        if not (at := self._at.get(_key(named))):
+            chain = self.plan.chains.get((named.get("strategy", ""), int(named.get("seed", -1))))
+            if not chain or int(named.get("task", 0)) > len(chain.at.tasks):
+                raise WorkflowError(f"The study has no job at {named}.")
+            at = chain.at.at(int(named.get("task", 0)))
+        return [self._unnamed.get(path, path) for path in choose(at)]
 
-    def results(self) -> list[str]:
+    def all_files(self, wildcards: Wildcards) -> list[str]:
         """Every job's main file, so that one that was deleted is made again."""
-        return [job.output for job in self.plan.jobs.values()]
+        return [*(job.output for job in self.plan.jobs), *self.targets]
 
-    def constraints(self, stage: type[Stage]) -> dict[str, str]:
-        """Stages differ in which names they make, not in how these look."""
-        names = dict.fromkeys(_any_point_seed_or_task(name) for rule, name in self._by_wildcard if rule == stage.rule)
-        return {} if stage in _OF_THE_RUN else {"job": "|".join(names) or "(?!)"}
+    def scored(self, pattern: str) -> list[str]:
+        """The pattern for each strategy, seed and task that is scored."""
+        scored = [each for chain in self.plan.chains.values() for each in chain.scored if each.at.strategy]
+        return [strip_wildcard_constraints(pattern).format(**each.wildcards) for each in scored]
 
-    def inputs(self, stage: type[Stage]) -> Callable[[Wildcards], Mapping[str, list[str]]]:
-        """Snakemake calls this as it builds its DAG, which is when it can be told what must run."""
+    def flags(self, wildcards: Wildcards, output: Any) -> str:
+        """Snakemake does not track a function that takes more than the wildcards, which leaves that to the records."""
+        if not (planned := self.plan.planned.get(output.record)):
+            raise WorkflowError(f"The study has no job that writes {output[0]}.")
+        flags = planned.job.flags(self.config.execution, f"{self.folder}/tensorboard")
+        if len((line := shlex.join(flags)).encode()) <= LONGEST_COMMAND:
+            return line
+        file, first = Path(".snakemake/diffreplay/arguments", digest(flags)), int(flags[0] == TAKES_GPU)
+        write_text(file, "\n".join(map(json.dumps, flags[first:])))
+        return shlex.join([*flags[:first], f"@{file}"])
 
-        def of_job(wildcards: Wildcards) -> Mapping[str, list[str]]:
-            job = self._job(stage, wildcards)
-            if job.stem in self._stale:
-                self._workflow.dag.forcefiles.add(job.record)
-            return job.inputs
-
-        return of_job
-
-    def outputs(self, stage: type[Stage]) -> dict[str, str]:
-        """Unless told to update them, Snakemake deletes a job's files before it knows that the job succeeds."""
-        stem = f"{self.folder}/{self._pattern(stage)}"
-        files = {name: output.beside(stem) for name, output in stage.outputs.items()} | {"record": f"{stem}.json"}
-        return {
-            name: directory(path.rstrip("/")) if path.endswith("/") else update(path) for name, path in files.items()
-        }
-
-    def log(self, stage: type[Stage]) -> str:
-        return f"{self.folder}/logs/{self._pattern(stage)}.log"
-
-    def resources(self, stage: type[Stage]) -> dict[str, int]:
-        return stage.resources | ({"gpu": 1} if self._needs_gpu and not stage.is_local else {})
-
-    def threads(self, stage: type[Stage]) -> int:
-        return 1 if stage.is_local else self._threads
-
-    def urgency(self, stage: type[Stage]) -> Callable[[Wildcards], int]:
-        return lambda wildcards: self.plan.urgency[self._job(stage, wildcards).stem]
-
-    def command(self, stage: type[Stage]) -> Callable[..., str]:
-        """Snakemake leaves a function untracked if it takes more than the wildcards. That is all `threads` is for."""
-        return lambda wildcards, threads: _command(self._job(stage, wildcards).arguments(self.study.execution))
+    def priority(self, wildcards: Wildcards) -> int:
+        return self._priorities.get(_key(wildcards), 0)
 
     def start(self) -> None:
         """Called once, when Snakemake is about to run jobs."""
-        workflow = self._workflow
-        execution = self.study.execution
-        # This takes the place of Snakemake's lock, which stays behind after a kill.
-        self._lock = FileLock(Path(self.folder, "logs", "study.lock"), thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            print(f"Another process is working on {self.folder}. Wait for it, or choose another run.", file=sys.stderr)
-            sys.exit(1)
-        os.environ[STUDY_VARIABLE] = self.study.model_dump_json()
+        workflow, execution = self._workflow, self.config.execution
+        with _plain_errors():
+            # This takes the place of Snakemake's lock, which stays behind after a kill.
+            busy = f"Another process is working on {self.folder}. Wait for it, or choose another run."
+            self._cleanup.enter_context(locked(Path(self.folder, "logs", "study.lock"), busy))
+        self._cleanup.callback(remove_backups, Path(self.folder))
+        atexit.register(self._cleanup.close)
+        os.environ[STUDY_VARIABLE] = self.config.model_dump_json()
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path(".snakemake/diffreplay/compiled").resolve()))
-
-        pending = list(workflow.dag.needrun_jobs())
-        self._tidy_up(pending)
-        stopped = stop_cleanly(workflow)
+        for line in set_aside(self.plan):
+            print(line, file=sys.stderr)
+        pending = snakemake_fixes.pending_jobs(workflow)
+        for record, job in pending.items():
+            # With its record, a job that the user forces would find its work done.
+            is_ours = record in self.plan.planned and not workflow.touch
+            if is_ours and snakemake_fixes.is_forced(workflow, job) and record not in self._stale:
+                Path(record).unlink(missing_ok=True)
+        stopped = snakemake_fixes.stop_cleanly(workflow)
         if workflow.non_local_exec:
-            end_waits_on_dead_jobs()
+            snakemake_fixes.end_waits_on_dead_jobs()
             os.environ.pop(SOCKET_VARIABLE, None)
         else:
-            # The limit is there to spare a cluster. With it, each job that ends leaves a timer that wakes the
-            # scheduler every second for the rest of the run: a fifth of a core in a study of 230 jobs.
-            workflow.scheduler.job_rate_limiter = None
-            gpus = visible_gpus()
-            if gpus and self.study.compute.device != "cpu":
+            snakemake_fixes.lift_rate_limit(workflow)
+            if (gpus := visible_gpus()) and self.config.compute.device != "cpu":
                 offer_seats(gpus, execution.jobs_per_gpu)
             # Neither CUDA nor macOS's frameworks survive a fork.
             elif execution.warm_start and sys.platform == "linux" and not gpus:
                 os.environ.update(self._cleanup.enter_context(warm_server()))
-        work = {job: self.plan.work(_stem(job)) for job in pending}
+        known = self.plan.planned
+        work = {job: _work(known[record].job) if record in known else OVERHEAD for record, job in pending.items()}
         announce_time_left(work, workflow.dag.finished, execution.progress_every_seconds, stopped)
 
     @cached_property
-    def _stale(self) -> Collection[str]:
-        if self._workflow.remote_exec:
-            return ()
+    def _stale(self) -> set[str]:
         # Leaving this trigger out is Snakemake's way to accept results whose settings or code have changed.
         accepts_whole = not any(trigger.name == "PARAMS" for trigger in self._workflow.rerun_triggers)
         lines = list(in_words(stale := stale_jobs(self.plan, accepts_whole)))
-        if accepts_whole:
-            stale = {stem: each for stem, each in stale.items() if not each.is_whole}
-            lines += ["Warning: by --rerun-triggers, those that are whole are taken as they are."] * bool(lines)
+        if lines and accepts_whole:
+            lines.append("Warning: by --rerun-triggers, those that are whole are taken as they are.")
         elif lines:
             lines.append("Each keeps its files until its successor is whole.")
         for line in lines:
             print(line, file=sys.stderr)
-        return stale
+        return {job.record for job, each in stale.items() if not (accepts_whole and each.is_whole)}
 
-    def _tidy_up(self, pending: list[Any]) -> None:
-        for line in set_aside(self.plan):
-            print(line, file=sys.stderr)
-        self._cleanup.callback(remove_backups, Path(self.folder))
-        atexit.register(self._cleanup.close)
-        dag = self._workflow.dag
-        # With its record, a job that the user forces would find its work done.
-        for job in pending:
-            is_forced = job.rule in dag.forcerules or (dag.reason(job).forced and _stem(job) not in self._stale)
-            if is_forced and _stem(job) and not self._workflow.touch:
-                Path(f"{_stem(job)}.json").unlink(missing_ok=True)
+    @cached_property
+    def _priorities(self) -> dict[frozenset[tuple[str, str]], int]:
+        """The work in the longest chain that starts at each job. Starting those first keeps all cores busy."""
+        after, priorities = dict[str, int](), dict[frozenset[tuple[str, str]], int]()
+        for job, _, wildcards in reversed(self.plan.planned.values()):
+            longest = _work(job) + max(after.get(path, 0) for path in job.written)
+            after |= {path: max(after.get(path, 0), longest) for path in job.read}
+            priorities[_key(wildcards)] = max(priorities.get(_key(wildcards), 0), longest)
+        return priorities
 
     def _estimate_dry_run(self) -> None:
-        if self._workflow.dryrun and self._workflow.dag:
-            stems = map(_stem, self._workflow.dag.needrun_jobs(exclude_finished=False))
-            if seconds := sum(seconds_on_a_core(self.plan.jobs[stem], self.study) for stem in stems if stem):
-                print(
-                    f"That takes about {duration(seconds)} on one core of an ordinary CPU. Cores share the work; a CPU "
-                    "with bf16 may take half the time, and a GPU far less."
-                )
-
-    def _job(self, stage: type[Stage], wildcards: Wildcards) -> Job:
-        if not (job := self._by_wildcard.get((stage.rule, name := wildcards.get("job", "")))):
-            raise WorkflowError(f"The study has no job {name}.")
-        return job
-
-    def _pattern(self, stage: type[Stage]) -> str:
-        if not (name := stage.fixed_name()):
-            return "{job}"
-        return name if stage in _OF_THE_RUN else f"{{job}}/{name}"
+        pending = snakemake_fixes.pending_jobs(self._workflow)
+        planned = [self.plan.planned[record] for record in pending if record in self.plan.planned]
+        if seconds := sum(seconds_of([job], seconds_per_evaluation(at.study)) for job, at, _ in planned):
+            print(
+                f"That takes about {duration(seconds)} on one core of an ordinary CPU. Cores share the work; a CPU "
+                "with bf16 may take half the time, and a GPU far less.",
+                file=sys.stderr,
+            )
 
 
-def _check_config_files(paths: Collection[str]) -> None:
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Snakemake would wrap the message in a traceback."""
+    try:
+        yield
+    except (DiffreplayError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _check_config_files(paths: Sequence[str]) -> None:
     if sum(argument.startswith("--configfile") for argument in sys.argv) > 1:
         raise DiffreplayError("Snakemake drops all but the last --configfile. Name all the files after one.")
     for path in paths:
         read_config_file(path)
 
 
-def _any_point_seed_or_task(name: str) -> str:
-    """One pattern for each kind of job. With one for each job, planning would grow with their square."""
-    owner, slash, place = name.partition("/")
-    kind = re.sub(r"\b(seed|task|order)\d+", r"\1[0-9]+", re.escape(slash + place))
-    return f"{re.escape(owner.partition(MARK)[0])}(?:{MARK}[^/]+)?{kind}"
+def _as_chooser(item: str | Chooser) -> Callable[[Place], Sequence[str]]:
+    return (lambda at: [item]) if isinstance(item, str) else item
 
 
-def _command(arguments: list[str]) -> str:
-    if len((command := shlex.join(["python", *arguments])).encode()) <= LONGEST_COMMAND:
-        return command
-    first = arguments.index("--name")
-    file = Path(".snakemake/diffreplay/arguments", digest(arguments))
-    write_text(file, "\n".join(map(json.dumps, arguments[first:])))
-    return shlex.join(["python", *arguments[:first], f"@{file}"])
+def _key(wildcards: Wildcards) -> frozenset[tuple[str, str]]:
+    return frozenset(wildcards.items())
 
 
-def _stem(snakemake_job: Any) -> str:
-    return str(snakemake_job.output.get("record", "")).removesuffix(".json")
+def _work(job: Job) -> int:
+    return OVERHEAD + job.network_evaluations
 
 
 def _prepend(variable: str, folder: Path) -> None:
-    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+    others = [each for each in os.environ.get(variable, "").split(os.pathsep) if each not in ("", str(folder))]
+    os.environ[variable] = os.pathsep.join([str(folder), *others])

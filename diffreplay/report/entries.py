@@ -66,8 +66,8 @@ class Entry(NamedTuple):
     """What must be equal for a fair contest."""
 
 
-def entry_of(study: Study, name: str, keeps_pictures: bool) -> Entry:
-    """`keeps_pictures` is whether its methods' state has tensors in the shape of images."""
+def entry_of(study: Study, name: str, keeps_pictures: bool, uses_reward_model: bool = False) -> Entry:
+    """The config cannot tell whether a user's methods keep tensors in the shape of images, or use the reward model."""
     parts, own = study.strategy(name), study.as_seen_by(name)
     usual, actual = flattened(study.model_dump(mode="json")), flattened(own.model_dump(mode="json"))
     changed = [
@@ -93,7 +93,7 @@ def entry_of(study: Study, name: str, keeps_pictures: bool) -> Entry:
         stores_images=keeps_pictures or parts.replay in ("stored", "all") or parts.memory not in (None, "none"),
         is_upper_bound=parts.replay == "all",
         settings=settings,
-        protocol=protocol if parts.uses_reward_model else None,
+        protocol=protocol if uses_reward_model or parts.uses_reward_model else None,
         terms=terms,
     )
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_bytes
-from diffreplay.config.metrics import with_custom
+from diffreplay.config.metrics import REPORTED, with_custom
 from diffreplay.config.study import Study
 from diffreplay.config.sweeps import MARK
 from diffreplay.data.image_set import pixel_bytes
@@ -114,32 +114,36 @@ def ddpo_table(records: list[Record]) -> pa.Table:
 
 
 def upkeep(records: list[Record]) -> pd.DataFrame:
-    """Rows `train_seconds` and `memory_bytes`, for the table of metrics."""
+    """Rows `train_seconds`, `memory_bytes` and what the methods reported, for the table of metrics."""
     lineage, rows = Lineage(records), []
     for evaluation in lineage.evaluations:
         settings, jobs = evaluation["settings"], lineage.leading_to(evaluation["inputs"]["model"])
         metrics = {"train_seconds": sum(job["seconds"] for job in jobs)}
         # On a stream the memory changes with each batch, so its size is among the scores of each point.
         if evaluation["stage"] == "evaluate":
-            metrics["memory_bytes"] = sum(_carried(jobs, lineage))
+            metrics["memory_bytes"] = sum(_carried(jobs, evaluation["inputs"]["model"][0], lineage))
+            for job in lineage.leading_to([*evaluation["inputs"]["model"], *evaluation["inputs"]["replay"]]):
+                if job["settings"].get("task") == settings["task"]:
+                    metrics |= {REPORTED + name: value for name, value in job.get("metrics", {}).items()}
         key = {"strategy": settings["strategy"], "seed": settings["seed"], "after_task": settings["task"]}
         rows += [key | {"metric": metric, "value": value} for metric, value in metrics.items()]
     return pd.DataFrame(rows)
 
 
-def _carried(jobs: list[Record], lineage: Lineage) -> Iterator[int]:
+def _carried(jobs: list[Record], model: str, lineage: Lineage) -> Iterator[int]:
     """Generated images and teachers are free, since they can be made again from the model and the reward model."""
     last = [job for job in jobs if job["stage"] in ("train_task", "train_gan")][-1]
     yield from (pixel_bytes(Path(path)) for path in last["inputs"]["images"][:-1])
     if last["stage"] == "train_gan":
         return
-    inputs, classifiers = last["inputs"], [path for job in jobs for path in job["inputs"].get("classifier", [])]
-    stored = [path for path in inputs["replay"] if lineage.makers.get(path, {}).get("stage") != "generate_replay"]
-    for path in stored:
-        yield pixel_bytes(Path(path))
-    for path in [*inputs["fisher"], *inputs["moments"], *inputs.get("kept", ()), *classifiers[-1:]]:
-        yield tensor_bytes(Path(path))
-    yield describe_checkpoint(Path(last["outputs"]["model"]), DIFFUSION_MODEL).get("added_bytes", 0)
+    makers = [lineage.makers.get(path, {}) for path in last["inputs"]["replay"]]
+    drawing = [job for job in makers if job.get("stage") == "generate_replay"]
+    readers = [last, *drawing, lineage.makers[model]]
+    kept = {path for job in readers for path in job["inputs"].get("kept", ())}
+    classifiers = [path for job in jobs for path in job["inputs"].get("classifier", [])]
+    for path in map(Path, kept.union(() if drawing else last["inputs"]["replay"], classifiers[-1:])):
+        yield pixel_bytes(path) if path.suffix == ".parquet" else tensor_bytes(path)
+    yield describe_checkpoint(Path(model), DIFFUSION_MODEL).get("added_bytes", 0)
 
 
 def memory_name(record: Record) -> str:

@@ -4,15 +4,19 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, ZipInfo
 
+from diffreplay import PACKAGE, WORKFLOW_ROOT
 from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
 from diffreplay.data.image_set import read_class_names
-from diffreplay.fingerprint import WORKFLOW_ROOT, digest, file_digest
+from diffreplay.files import atomic
+from diffreplay.fingerprint import digest, file_digest, imported_files, named_references
+from diffreplay.plugins import source_file
 from diffreplay.records import Record
 from diffreplay.report.gathering import Lineage, owner
 
 
-def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+def provenance(records: list[Record], planned_warnings: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """Versions and devices are lists, since cached stages may have run under different ones."""
     prepared = {
         Path(record["job"]).parent.name + owner(record).removeprefix("shared"): record["outputs"].values()
@@ -24,7 +28,7 @@ def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str
     hardware = ("device", "device_name", "precision", "threads")
     return {
         "commit": _git_commit(),
-        "warnings": _warnings(records, planned_caveats),
+        "warnings": _warnings(records, planned_warnings),
         "code": {
             stage: sorted({r["code"] for r in records if r["stage"] == stage}) for stage in _each(records, "stage")
         },
@@ -35,6 +39,7 @@ def provenance(records: list[Record], planned_caveats: Mapping[str, Sequence[str
         "pretrained": dict(_pretrained(record) for record in records if record["stage"] == "fetch_model"),
         "orders": _orders(records),
         "keep_pictures": _keeping_pictures(records),
+        "use_reward_model": sorted({owner(record) for record in records if _gave_reward_model(record)}),
         "data": {task: digest(file_digest(Path(path)) for path in paths) for task, paths in prepared.items()},
     }
 
@@ -67,19 +72,32 @@ def _orders(records: list[Record]) -> dict[str, list[list[str]]]:
     }
 
 
+def write_sources(path: Path, records: list[Record]) -> None:
+    """The user's own Python files that these jobs ran, with those that they import from their own folder."""
+    named = {source_file(each) for record in records for each in named_references(record["settings"])}
+    here = Path.cwd().resolve()
+    with atomic(path) as partial, ZipFile(partial, "w") as archive:
+        for file in sorted(each for each in imported_files(*named) if not each.is_relative_to(PACKAGE)):
+            # Of a file from elsewhere, only the last folder is named: a home's path is not for sharing.
+            name = file.relative_to(here) if file.is_relative_to(here) else Path("elsewhere", *file.parts[-2:])
+            archive.writestr(ZipInfo(name.as_posix()), file.read_bytes())
+
+
+def _gave_reward_model(record: Record) -> bool:
+    return bool(record["settings"].get("methods") and record["inputs"].get("classifier"))
+
+
 def _keeping_pictures(records: list[Record]) -> list[str]:
-    trainings = [record for record in records if record["stage"] == "train_task" and record["settings"].get("methods")]
-    found = [
-        each for each in trainings if keeps_pictures(*(Path(each["outputs"][name]) for name in ("model", "state")))
-    ]
-    return list(dict.fromkeys(map(owner, found)))
+    return list(dict.fromkeys(owner(record) for record in records if keeps_pictures(record["outputs"])))
 
 
-def keeps_pictures(model: Path, state: Path) -> bool:
-    """Whether a user's methods keep tensors in the shape of images, flattened or not."""
-    shape = describe_checkpoint(model, DIFFUSION_MODEL)["shape"]
+def keeps_pictures(outputs: Mapping[str, str | Path]) -> bool:
+    """Whether a job's state of a user's methods has tensors in the shape of images, flattened or not."""
+    if "state" not in outputs or not (shapes := tensor_shapes(Path(outputs["state"]))):
+        return False
+    shape = describe_checkpoint(Path(outputs["model"]), DIFFUSION_MODEL)["shape"]
     square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
-    return any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in tensor_shapes(state))
+    return any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in shapes)
 
 
 def _git_commit() -> str | None:

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict
 
-from diffreplay.config.base import Settings, merged, read_config_file, validate
-from diffreplay.config.learning import FIRST_RELEASE
-from diffreplay.config.metrics import with_custom
-from diffreplay.config.strategies import FIRST_FAITHFUL_REPLAY
+from diffreplay.config.base import Settings, read_config_file, validate
+from diffreplay.config.metrics import REPORTED, with_custom
+from diffreplay.config.strategies import Strategy
 from diffreplay.config.study import Study
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError
+from diffreplay.migration import migrated_config, settings_then
 from diffreplay.report import sanity_checks
 from diffreplay.report.entries import entry_of
 from diffreplay.report.forgetting import old_and_new
@@ -64,7 +64,7 @@ class Run:
         path = self.folder / "config.yaml"
         if missing := [key for key in ("run", "strategies", "data") if key not in self.config]:
             raise DiffreplayError(f"{path} is not a run's whole config: it lacks {', '.join(missing)}.")
-        return validate(Study, merged(FIRST_RELEASE, self.config), str(path))
+        return validate(Study, migrated_config(self.config), str(path))
 
     @cached_property
     def classes(self) -> pd.DataFrame:
@@ -80,13 +80,14 @@ class Run:
         study, metrics, keepers = self.study, self.table("metrics"), self.provenance.get("keep_pictures", ())
         if not (study.is_stream or metrics["metric"].eq("old_fd").any()):
             metrics = pd.concat([metrics, old_and_new(metrics)], ignore_index=True)
-        entries = {name: entry_of(study, name, name in keepers) for name in study.strategies}
-        # Every later release writes sampler.order.
-        if "faithful_replay" in entries and "order" not in self.config.get("sampler", ()):
-            strategies = study.custom_strategies | {"first_faithful_replay": FIRST_FAITHFUL_REPLAY}
+        rewarded = self.provenance.get("use_reward_model", ())
+        entries = {name: entry_of(study, name, name in keepers, name in rewarded) for name in study.strategies}
+        for name, settings in settings_then(self.config).items():
+            strategies = study.custom_strategies | {"as it ran": Strategy(base=name, settings=settings)}
             as_it_ran = study.model_copy(update={"custom_strategies": strategies})
-            entries["faithful_replay"] = entry_of(as_it_ran, "first_faithful_replay", keeps_pictures=False)
-        return Scores(metrics, entries, study.is_stream, with_custom(study.evaluation.custom_metrics))
+            entries |= {name: entry_of(as_it_ran, "as it ran", keeps_pictures=False)} if name in entries else {}
+        reported = [name for name in metrics["metric"].unique() if name.startswith(REPORTED)]
+        return Scores(metrics, entries, study.is_stream, with_custom(study.evaluation.custom_metrics, reported))
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 from scipy import stats
 
-from diffreplay.config.metrics import FEW_IMAGES, Metric
+from diffreplay.config.metrics import FEW_IMAGES, REPORTED, Metric
 from diffreplay.report.entries import Entry
 
 CONFIDENCE = 0.95
@@ -110,7 +110,9 @@ class Scores:
         """The pooled value after the last task, by strategy and seed."""
         if metric not in self._finals:
             rows = self.pooled(metric)
-            last = rows[rows["after_task"] == rows["strategy"].map(self._last_tasks)]
+            # A method need not report in every task: after the last, no replay set is made.
+            tasks = rows.groupby("strategy")["after_task"].max() if metric.startswith(REPORTED) else self._last_tasks
+            last = rows[rows["after_task"] == rows["strategy"].map(tasks)]
             self._finals[metric] = last.set_index(["strategy", "seed"])["value"]
         return self._finals[metric]
 

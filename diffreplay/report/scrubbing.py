@@ -10,7 +10,8 @@ from diffreplay.config.stream import CLASSIFIERS
 from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import write_table
 from diffreplay.files import remove_backups
-from diffreplay.records import Record
+from diffreplay.migration import migrated_record
+from diffreplay.records import files_beside
 from diffreplay.report.page import write_report
 from diffreplay.report.provenance import keeps_pictures
 from diffreplay.report.run import Run
@@ -19,7 +20,7 @@ from diffreplay.report.run import Run
 _REAL = {
     "prepare_data": ("train", "validation", "test"),
     "evaluate_real": ("samples", "reference"),
-    "store_replay": ("replay",),
+    "end_task": ("stored", "replay"),
     "order_stream": ("stream",),
 }
 
@@ -33,7 +34,8 @@ def remove_real_images(run: Run) -> list[Path]:
         if name == "real" or kind == "memory":
             return True
         parts = study.strategy(name)
-        return parts.learner in CLASSIFIERS or (kind == "replay" and parts.replay == "stored")
+        stores = parts.replay == "stored" or strategy in run.provenance.get("keep_pictures", ())
+        return parts.learner in CLASSIFIERS or (kind == "replay" and stores)
 
     generated = examples[[not is_real(*row) for row in zip(examples["strategy"], examples["kind"], strict=True)]]
     write_table(run.folder / "examples.parquet", pa.Table.from_pandas(generated, preserve_index=False))
@@ -51,14 +53,13 @@ def remove_real_images(run: Run) -> list[Path]:
 
 def _recorded(folder: Path) -> Iterator[Path]:
     for path in folder.glob("*/**/*.json"):
-        record: Record = json.loads(path.read_bytes())
-        # The run may have moved, but a job's files lie beside its record.
-        outputs = {name: path.with_name(Path(each).name) for name, each in record.get("outputs", {}).items()}
-        stage = record.get("stage", "")
-        yield from (outputs[name] for name in _REAL.get(stage, ()))
-        if stage == "evaluate_stream" and (
-            not record["inputs"]["model"] or record["settings"]["learner"] in CLASSIFIERS
-        ):
+        record = migrated_record({"stage": "", "inputs": {}, "outputs": {}} | json.loads(path.read_bytes()))
+        outputs, stage, inputs = files_beside(path, record), record["stage"], record["inputs"]
+        yield from (outputs[name] for name in _REAL.get(stage, ()) if name in outputs)
+        if stage == "evaluate_stream" and (not inputs["model"] or record["settings"]["learner"] in CLASSIFIERS):
             yield outputs["samples"]
-        if "state" in outputs and outputs["state"].exists() and keeps_pictures(outputs["model"], outputs["state"]):
+        # A method that makes the replay set from what it kept may have put real images into it.
+        if stage == "generate_replay" and inputs.get("kept"):
+            yield outputs["replay"]
+        if "state" in outputs and outputs["state"].exists() and keeps_pictures(outputs):
             yield outputs["state"]

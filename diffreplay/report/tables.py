@@ -5,12 +5,20 @@ from itertools import combinations, pairwise
 
 import pandas as pd
 
+from diffreplay.migration import RENAMED_STAGES
 from diffreplay.report.cells import Cell, Column, Table, by_strategy, number
 from diffreplay.report.run import Run
 from diffreplay.report.scores import CONFIDENCE, Difference, Scores, paired, rows_of
-from diffreplay.stages import STAGES
 
-PURPOSES = ("training", "DDPO", "replay", "memory", "other", "scoring")
+PURPOSES = {
+    "training": ("train_task", "train_gan", "train_stream"),
+    "DDPO": ("ddpo_refine",),
+    "replay": ("generate_replay",),
+    "memory": ("study_memory", "fill_memory"),
+    "ending tasks": ("end_task",),
+    "other": ("order_stream", "train_classifier", "fetch_model"),
+    "scoring": ("evaluate", "evaluate_stream"),
+}
 # Beyond this many classes a confusion matrix is no use on a page; its parquet file still has it.
 LARGEST_CONFUSION = 30
 RATIO, SEEDS, PROTOCOL = "fd ÷ joint", "seeds", "reward model sees"
@@ -101,15 +109,15 @@ def _difference(found: Difference, decimals: int | None, higher_is_better: bool)
 
 def costs(run: Run) -> Table:
     names, jobs = run.scores.names, run.table("costs")
-    runs, purposes = [jobs["strategy"], jobs["seed"]], jobs["stage"].map(lambda rule: STAGES[rule].purpose)
+    runs, stages = [jobs["strategy"], jobs["seed"]], jobs["stage"].replace(RENAMED_STAGES)
     columns = {
         f"{title}, min": Column(
             jobs["seconds"].where(own, 0).groupby(runs).sum() / 60,
             1,
             f"Wall time of {', '.join(jobs['stage'][own].unique())}. Lower is better.",
         )
-        for title in PURPOSES
-        if (own := (purposes == title) & jobs["strategy"].isin(names)).any()
+        for title, rules in PURPOSES.items()
+        if (own := stages.isin(rules) & jobs["strategy"].isin(names)).any()
     }
     peak = Column(
         jobs["peak_memory_mb"].groupby(runs).max(), 0, "The host's memory in its largest job. Lower is better."

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import PositiveInt
 
-from diffreplay.config.stream import ClusterMemory
+from diffreplay.config.base import Seed, Settings
+from diffreplay.config.stream import ClusterMemory, Dcm
 from diffreplay.data.image_set import Pixels
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import StudyMemory
 from diffreplay.streams.memories import DynamicClusters, follow
 
 # The ranges of appendix C.10.
@@ -19,7 +20,13 @@ CLUSTER_SIZES = (16, 32, 64, 128, 256)
 VALIDATION_IMAGES = 200
 
 
-def study_memory(stream: Pixels, validation: Pixels, settings: StudyMemory) -> pa.Table:
+class TrialSettings(Settings):
+    seed: Seed = 0
+    batch_size: PositiveInt = 64
+    dcm: Dcm = Dcm()
+
+
+def study_memory(stream: Pixels, validation: Pixels, settings: TrialSettings) -> pa.Table:
     """One row for each lambda, and then for each pi at the lambda whose memory is most like the validation images."""
     order = np.random.default_rng(derive_seed(settings.seed, "validation")).permutation(len(validation))
     validation, rows = validation[order[:VALIDATION_IMAGES]], []

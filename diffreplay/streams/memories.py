@@ -8,14 +8,15 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 from PIL import Image
+from pydantic import PositiveInt
 from scipy.spatial.distance import cdist
 
-from diffreplay.config.stream import ClusterMemory, Dcm
+from diffreplay.config.base import Seed, Settings
+from diffreplay.config.stream import ClusterMemory, Dcm, MemoryName
 from diffreplay.data.image_set import Indices, Pixels, to_picture
 from diffreplay.data.stream import NEVER, Timeline
 from diffreplay.errors import DiffreplayError
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import FillMemory
 
 PAPER_VALUES = 32 * 32 * 3
 # The paper's code compares N(sqrt(share) x, spread^2) of two images at timestep 100, and divides by its batch size.
@@ -200,7 +201,15 @@ class OnlineMemory(Protocol):
         """The places of the images that it holds."""
 
 
-def make_memory(settings: FillMemory, as_large_as: Timeline | None, study: pa.Table | None) -> OnlineMemory:
+class MemorySettings(Settings):
+    seed: Seed = 0
+    batch_size: PositiveInt = 64
+    kind: MemoryName = "dcm_se"
+    budget: PositiveInt | None = None
+    dcm: Dcm | None = Dcm()
+
+
+def make_memory(settings: MemorySettings, as_large_as: Timeline | None, study: pa.Table | None) -> OnlineMemory:
     """`study` supplies a threshold that the settings leave open, and `as_large_as` a budget."""
     kind = settings.kind
     if kind == "dcm_se" or kind == "dcm_js":

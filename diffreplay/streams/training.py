@@ -5,8 +5,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
+from diffreplay.config.learning import Model, Train
+from diffreplay.config.running import TaskJob
+from diffreplay.config.stream import Experts, Hyperparameters, LearnerName
 from diffreplay.data.image_set import ImageSet, Indices
 from diffreplay.data.stream import Timeline, batches_until
 from diffreplay.diffusion.denoiser import Denoiser
@@ -16,7 +20,6 @@ from diffreplay.hardware import Hardware
 from diffreplay.learner import Learner, StreamBatch
 from diffreplay.pixels import to_signed
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import TrainStream
 from diffreplay.streams.spec import ModelSpec, load_learner, save_learner
 from diffreplay.training.batches import Batch
 from diffreplay.training.loop import train
@@ -25,10 +28,24 @@ from diffreplay.training.resume import Resumable
 from diffreplay.training.state import load_denoiser, save_denoiser
 
 
+class StreamSettings(TaskJob):
+    """`task` is the scoring point that the stretch leads to."""
+
+    points: PositiveInt = 1
+    learner: LearnerName = "diffusion"
+    steps_per_batch: PositiveFloat = 1
+    batch_size: PositiveInt = 32
+    model: Model = Model()
+    train: Train = Train()
+    learning_rate: PositiveFloat = 2e-3
+    experts: Experts = Experts()
+    design: Hyperparameters = Hyperparameters()
+
+
 class StreamBatches:
     """The stretch of the stream that leads to one scoring point, with the steps spread evenly over it."""
 
-    def __init__(self, stream: ImageSet, timeline: Timeline, settings: TrainStream, learner: Learner) -> None:
+    def __init__(self, stream: ImageSet, timeline: Timeline, settings: StreamSettings, learner: Learner) -> None:
         self._stream, self._timeline, self._learner = stream, timeline, learner
         self._first, self._end = (
             batches_until(point, settings.points, timeline.batches) for point in (settings.task - 1, settings.task)
@@ -66,7 +83,7 @@ class StreamBatches:
         return to_signed(torch.from_numpy(self._stream.take(places).pixels).to(self._learner.device))
 
 
-def starting_learner(start: Path | None, stream: ImageSet, timeline: Timeline, settings: TrainStream) -> Learner:
+def starting_learner(start: Path | None, stream: ImageSet, timeline: Timeline, settings: StreamSettings) -> Learner:
     torch.manual_seed(derive_seed(settings.seed, "initial weights"))
     if settings.learner != "diffusion":
         return load_learner(start, settings.learner) if start else _spec(settings, stream, timeline).build()
@@ -77,7 +94,7 @@ def train_stream(
     learner: Learner,
     stream: ImageSet,
     timeline: Timeline,
-    settings: TrainStream,
+    settings: StreamSettings,
     hardware: Hardware,
     resumable: Resumable,
 ) -> pa.Table:
@@ -100,14 +117,14 @@ def train_stream(
     return history.table().append_column("images", [list(map(batches.arrived, range(batches.steps)))])
 
 
-def save_stream_learner(path: Path, learner: Learner, timeline: Timeline, settings: TrainStream) -> None:
+def save_stream_learner(path: Path, learner: Learner, timeline: Timeline, settings: StreamSettings) -> None:
     if isinstance(learner, Denoiser):
         save_denoiser(path, learner)
     else:
         save_learner(path, learner, _spec(settings, learner, timeline))
 
 
-def _spec(settings: TrainStream, sized: ImageSet | Learner, timeline: Timeline) -> ModelSpec:
+def _spec(settings: StreamSettings, sized: ImageSet | Learner, timeline: Timeline) -> ModelSpec:
     return ModelSpec(
         learner=settings.learner,
         shape=sized.shape,

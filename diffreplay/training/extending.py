@@ -8,7 +8,8 @@ from torch import Tensor
 
 from diffreplay.diffusion.denoiser import Denoiser, Extension
 from diffreplay.errors import DiffreplayError, warn
-from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.training.hooks import LoadedMethod
+from diffreplay.training.method import Task
 from diffreplay.training.state import built
 
 
@@ -22,7 +23,7 @@ class Extending:
         for method in methods:
             before = _form(model)
             with noting_freezes(model, method):
-                method.call("begin_task", task)
+                method.begin_task(task)
             if _form(model) != before:
                 classes = tuple(task.images.names.items())
                 self._changers[method.title] = Extension(method.name, method.use, task.number, classes)
@@ -32,15 +33,16 @@ class Extending:
             each.register_post_accumulate_grad_hook(lambda _, name=name: self._unreached.discard(name))
             for name, each in added.items()
         ]
-        self._methods = methods
+        self._methods, self._inherited = methods, (model.extensions, model.added_bytes)
 
     def finish(self, has_trained: bool) -> None:
-        """Call after the task has ended. A change that leaves no trace, such as a hook that only looks, is dropped."""
+        """Call before the model is saved. A change that leaves no trace, such as a hook that only looks, is dropped."""
         model, culprits = self._model, " and ".join(self._changers or [method.title for method in self._methods])
         for watcher in self._watchers:
             watcher.remove()
         if self._unreached and has_trained:
             warn(f"{culprits} added {', '.join(sorted(self._unreached))}, which the loss does not depend on.")
+        model.extensions, model.added_bytes = self._inherited
         if _form(model) == self._form or _rebuilds(model, model.extensions):
             return
         model.extensions += tuple(self._changers.values())
@@ -86,4 +88,5 @@ def _answers(network: Denoiser, model: Denoiser) -> Tensor:
     labels = torch.tensor(list(model.classes), device=model.device)
     torch.manual_seed(0)
     noisy = torch.randn(len(labels), *model.shape.dimensions, device=model.device)
-    return network(noisy, torch.full_like(labels, 500), labels)
+    with network.uncompiled():
+        return network(noisy, torch.full_like(labels, 500), labels)

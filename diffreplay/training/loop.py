@@ -7,7 +7,7 @@ import torch
 from diffreplay.learner import Learner, TrainingStep
 from diffreplay.seeds import derive_seed
 from diffreplay.training.batches import BatchSource
-from diffreplay.training.method import LoadedMethod, with_hook
+from diffreplay.training.hooks import LoadedMethod, with_hook
 from diffreplay.training.optimizer import Optimizer
 from diffreplay.training.resume import History, Resumable
 
@@ -21,13 +21,12 @@ def train(
     task: int,
     methods: Sequence[LoadedMethod] = (),
     previous: Learner | None = None,
-    stateful: Sequence[LoadedMethod] = (),
 ) -> History:
-    """Train `model` in place. `stateful` are those of the methods whose state may change from step to step."""
+    """Train `model` in place."""
     columns = ["loss", "penalty", "gradient_norm", *model.metrics()]
     history = History("step", batches.steps, columns, model.device, optimizer.advice)
     model.train()
-    for index in resumable.steps(history, model, optimizer.adam, stateful, **optimizer.momenta):
+    for index in resumable.steps(history, model, optimizer.adam, methods, **optimizer.momenta):
         torch.manual_seed(derive_seed(seed, "train", task, index))
         step = TrainingStep(model, previous, *batches.draw(index), number=index + 1, own_count=batches.own_count)
 
@@ -41,13 +40,13 @@ def train(
         loss = model.loss(step)
         penalty = sum((method.loss(step) for method in with_hook(methods, "loss")), torch.zeros_like(loss))
         model.backward(loss + penalty)
-        gradient_norm = optimizer.clip()
 
         for method in with_hook(methods, "before_update"):
-            method.call("before_update", step)
+            method.on_step("before_update", step)
+        gradient_norm = optimizer.clip()
         optimizer.step(index)
         for method in with_hook(methods, "after_update"):
-            method.call("after_update", step)
+            method.on_step("after_update", step)
 
         model.zero_grad()
         history.record(index, loss=loss, penalty=penalty, gradient_norm=gradient_norm, **model.metrics())

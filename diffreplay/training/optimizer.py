@@ -48,11 +48,9 @@ class SteadyAdam(Optimizer):
 
 
 class ScheduledOptimizer(Optimizer):
-    def __init__(self, model: Denoiser, train: Train, suspects: Iterable[str | None] = ()) -> None:
+    def __init__(self, model: Denoiser, train: Train, suspects: Iterable[str] = ()) -> None:
         self._train = train
-        self.advice = (
-            ", or check ".join(["Lower train.learning_rate", *(f"'{each}'" for each in suspects if each)]) + "."
-        )
+        self.advice = ", or check ".join(["Lower train.learning_rate", *(f"'{each}'" for each in suspects)]) + "."
         embeddings = [layer for layer in model.modules() if isinstance(layer, nn.Embedding)]
         ends = [layer for each in model.modules() if isinstance(each, Denoiser) for layer in each.outer_layers()]
         outer = {weights for layer in [*ends, *embeddings] for weights in layer.parameters()}

@@ -9,20 +9,51 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diffreplay.checkpoints import DIFFUSION_MODEL, METHODS_STATE, load_checkpoint, save_checkpoint
+from diffreplay.checkpoints import (
+    DIFFUSION_MODEL,
+    METHODS_STATE,
+    STATE_KINDS,
+    STORED,
+    describe_checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+)
 from diffreplay.config.base import PluginSpec
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESSES, Model, Network, Sampler
-from diffreplay.data.image_set import ImageSet
+from diffreplay.config.running import TaskJob
+from diffreplay.data.image_set import ImageSet, drawn_from, read_images
 from diffreplay.diffusion.denoiser import Denoiser, Extension
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.errors import DiffreplayError, warn
-from diffreplay.fingerprint import file_digest, file_syntax
+from diffreplay.fingerprint import file_digest, syntax_digest
+from diffreplay.migration import code_digests
 from diffreplay.model_header import describe_model, named_code, shared_base
 from diffreplay.plugins import source_file
-from diffreplay.training.method import LoadedMethod, Task
+from diffreplay.seeds import derive_seed
+from diffreplay.training.hooks import LoadedMethod, with_hook
+from diffreplay.training.method import Task
 
 BLANKS_PER_CLASS = 8
+
+
+class MethodSettings(TaskJob):
+    model: Model = Model()
+    methods: dict[str, PluginSpec] = {}  # noqa: RUF012 (pydantic copies it)
+    sampler: Sampler | None = None
+    """For the methods that draw images."""
+
+
+def load_start(
+    settings: MethodSettings, start: Path | None, kept: Sequence[Path], device: torch.device
+) -> tuple[Denoiser | None, list[LoadedMethod]]:
+    """The model and the methods, as these files left them."""
+    torch.manual_seed(derive_seed(settings.seed, "methods"))
+    methods = [LoadedMethod(name, use) for name, use in settings.methods.items()]
+    trusted = [*settings.trusted, *settings.model.references, *(method.use.use for method in methods)]
+    model = load_denoiser(start, trusted, methods) if start else None
+    load_states(kept, methods, device)
+    return model, methods
 
 
 def save_denoiser(path: Path, model: Denoiser) -> None:
@@ -45,7 +76,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "guidable": model.guidable,
         **{key: value for key, value in optional.items() if value},
     }
-    if code := {reference: file_syntax(source_file(reference)) for reference in named_code(description)}:
+    if code := {reference: syntax_digest(source_file(reference)) for reference in named_code(description)}:
         description["code"] = code
     weights = model.state_dict()
     if model.experts and model.base_file:
@@ -67,7 +98,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
     ]
     model = built(Network(**description["model"]), ImageShape(**description["shape"]), extensions, methods)
     for reference, then in description.get("code", {}).items():
-        if file_syntax(source_file(reference)) != then:
+        if then not in code_digests(source_file(reference)):
             warn(f"{reference} has been edited since {path} was trained, so the model may not draw what it did.")
     if base := shared_base(path, description):
         weights = with_base(weights, base, model.state_dict())
@@ -117,23 +148,47 @@ def frozen_copy(model: Denoiser, plain: bool = False) -> Denoiser:
     with torch.random.fork_rng(devices=[]):
         twin = built(model.settings, model.shape, model.extensions)
     twin.load_state_dict(model.state_dict())
-    twin.classes, twin.guidable = dict(model.classes), model.guidable
+    twin.classes, twin.guidable, twin.tasks_learned = dict(model.classes), model.guidable, model.tasks_learned
     return twin.to_device(model.hardware).requires_grad_(False)
 
 
 def save_states(path: Path, methods: Sequence[LoadedMethod]) -> None:
+    methods = list(with_hook(methods, "state_dict"))
     tensors = {f"{method.name}/{name}": tensor for method in methods for name, tensor in method.state().items()}
     save_checkpoint(path, METHODS_STATE, tensors, {"methods": [method.name for method in methods]})
 
 
-def load_states(path: Path) -> Mapping[str, dict[str, Tensor]]:
+def load_states(paths: Sequence[Path], methods: Sequence[LoadedMethod], device: torch.device) -> None:
+    """Each method gets its own from these files. A later file wins."""
+    states = {name: state for path in paths for name, state in read_states(path).items()}
+    for method in methods:
+        method.load(states.get(method.name, {}), device)
+
+
+def read_states(path: Path) -> dict[str, dict[str, Tensor]]:
     """By method."""
+    if path.suffix == ".parquet":
+        return {STORED: store_as_state(read_images(path), drawn_from(path))}
+    for name, kind in STATE_KINDS.items():
+        if describe_checkpoint(path, None)["kind"] == kind:
+            return {name: load_checkpoint(path, kind)[0]}
     tensors, description = load_checkpoint(path, METHODS_STATE)
     states: dict[str, dict[str, Tensor]] = {name: {} for name in description["methods"]}
     for key, tensor in tensors.items():
         method, _, name = key.partition("/")
         states[method][name] = tensor
     return states
+
+
+def store_as_state(images: ImageSet, seen: int) -> dict[str, Tensor]:
+    """`seen` is the number of images that these were chosen among."""
+    arrays = {"pixels": images.pixels, "labels": images.labels, "classes": list(images.names), "seen": seen}
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def store_in(state: Mapping[str, Tensor], names: Mapping[int, str]) -> tuple[ImageSet, int]:
+    classes = {label: names[label] for label in state["classes"].tolist()}
+    return ImageSet(state["pixels"].numpy(force=True), state["labels"].numpy(force=True), classes), int(state["seen"])
 
 
 def without_base(weights: Mapping[str, Tensor], base: Path, path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -1,93 +1,111 @@
 """Teaching the diffusion model one task, with a strategy's methods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import nn
 
-from diffreplay.checkpoints import STATE_KINDS, load_checkpoint
+from diffreplay.checkpoints import FISHER
+from diffreplay.config.base import Share
+from diffreplay.config.learning import Train
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.errors import DiffreplayError
+from diffreplay.fingerprint import named_references
 from diffreplay.hardware import Hardware
+from diffreplay.plugins import is_built_in
 from diffreplay.seeds import derive_seed
-from diffreplay.stages import TrainTask
 from diffreplay.training.batches import TaskBatches
 from diffreplay.training.extending import Extending, noting_freezes
+from diffreplay.training.hooks import LoadedMethod, with_hook
 from diffreplay.training.loop import train
-from diffreplay.training.method import LoadedMethod, Task, with_hook
+from diffreplay.training.method import Task
 from diffreplay.training.optimizer import ScheduledOptimizer
 from diffreplay.training.resume import History, Resumable
-from diffreplay.training.state import frozen_copy, load_denoiser, load_states
+from diffreplay.training.state import MethodSettings, frozen_copy, load_denoiser, load_states
 
 
-def take_over(
-    settings: TrainTask, start: Path | None, kept: Path | None, device: torch.device
-) -> tuple[Denoiser | None, list[LoadedMethod]]:
-    """The model and the settings' methods, as the task before left them."""
-    torch.manual_seed(derive_seed(settings.seed, "methods"))
-    methods = [LoadedMethod(name, use) for name, use in settings.carried_methods.items()]
-    model = load_denoiser(start, settings.references_with(()), methods) if start else None
-    states = load_states(kept) if kept else {}
-    for method in methods:
-        method.load(states.get(method.name, {}), device)
-    return model, methods
+class TaskSettings(MethodSettings):
+    train: Train = Train()
+    replay_share: Share | None = None
 
 
-def built_in_methods(settings: TrainTask, states: Mapping[str, Path], device: torch.device) -> list[LoadedMethod]:
-    """Other stages end their tasks, so that strategies which differ only in them can share the first."""
-    methods = [LoadedMethod(name, use) for name, use in settings.built_in_methods(states).items()]
-    for method in (method for method in methods if method.name in states):
-        method.load(load_checkpoint(states[method.name], STATE_KINDS[method.name])[0], device)
-    return methods
+class TaskTraining:
+    """A task that has begun. `start` is trained in place, or a new model if there is none."""
 
+    def __init__(
+        self,
+        images: ImageSet,
+        replay: ImageSet | None,
+        start: Denoiser | None,
+        settings: TaskSettings,
+        hardware: Hardware,
+        methods: Sequence[LoadedMethod] = (),
+        reward_model: nn.Module | None = None,
+    ) -> None:
+        torch.manual_seed(derive_seed(settings.seed, "initial weights"))
+        if settings.model.pretrained and not start:
+            raise DiffreplayError("With model.pretrained, --start must be given: the checkpoint from fetch_model.")
+        self.model = model = (start or new_denoiser(settings.model, images.shape)).to_device(hardware)
+        self._settings, self._methods = settings, methods
+        self._acting = [method for method in methods if model.classes or method.acts_in_first_task]
+        previous = frozen_copy(model) if start and methods else None
+        if not any(method.name in model.frozen_by for method in methods):
+            model.requires_grad_(True).frozen_by = ()
+        taught = {label: model.pictures.get(label) for label in model.classes}
+        self._new_shares = shares = images.shares_beside(taught)
+        model.pictures |= {label: round(len(images.indices_of(label)) / shares.get(label, 1)) for label in images.names}
+        model.classes |= images.names
+        model.train_by(settings.train)
+        model.tasks_learned = settings.number
 
-def train_task(
-    own: ImageSet,
-    replay: ImageSet | None,
-    start: Denoiser | None,
-    settings: TrainTask,
-    hardware: Hardware,
-    resumable: Resumable,
-    built_in: Sequence[LoadedMethod] = (),
-    methods: Sequence[LoadedMethod] = (),
-) -> tuple[Denoiser, History]:
-    """Train `start` in place, or a new model if there is none."""
-    torch.manual_seed(derive_seed(settings.seed, "initial weights"))
-    if settings.model.pretrained and not start:
-        raise DiffreplayError("With model.pretrained, --start must be given: the checkpoint that fetch_model writes.")
-    model, everyone = (start or new_denoiser(settings.model, own.shape)).to_device(hardware), [*built_in, *methods]
-    previous = frozen_copy(model) if start and everyone else None
-    if not any(method.name in model.frozen_by for method in methods):
-        model.requires_grad_(True).frozen_by = ()
-    new_shares = own.shares_beside({label: model.pictures.get(label) for label in model.classes})
-    model.pictures |= {label: round(len(own.indices_of(label)) / new_shares.get(label, 1)) for label in own.names}
-    model.classes |= own.names
-    model.train_by(settings.train)
-    model.tasks_learned = settings.number
-
-    torch.manual_seed(derive_seed(settings.seed, "begin", settings.number))
-    task = Task(settings.number, model, own, replay, previous, settings.seed, settings.train.steps)
-    if sets := [each for each in [replay, *(method.replay(task) for method in with_hook(methods, "replay"))] if each]:
-        task.replay = ImageSet.join(sets)
-    extending = Extending(task, everyone)
-    if not any(weights.requires_grad for weights in model.parameters()):
-        raise DiffreplayError(
-            f"{' and '.join(m.title for m in methods)} froze every parameter, so there is nothing to train."
+        torch.manual_seed(derive_seed(settings.seed, "begin", settings.number))
+        self._task = task = Task(
+            *(settings.number, model, images, replay, previous, settings.train.steps, taught),
+            seed=settings.seed,
+            sampler=settings.sampler,
+            classifier=reward_model,
         )
+        further = [method.replay(task) for method in with_hook(self._acting, "replay")]
+        if sets := list(filter(None, [task.replay, *further])):
+            task.replay = ImageSet.join(sets)
+        self._extending = Extending(task, self._acting)
+        vars(task)["has_begun"] = True
 
-    # A user's code may call the model again within a step, which a CUDA graph does not allow.
-    model.to_device(hardware, calls=0 if methods or settings.penalty else settings.train.steps)
-    batches = TaskBatches(own, task.replay, settings.train, settings.replay_share, hardware.device, new_shares)
-    optimizer = ScheduledOptimizer(
-        model, settings.train, suspects=[*(use.use for use in settings.methods.values()), settings.penalty]
-    )
-    history = train(model, batches, optimizer, resumable, settings.seed, task.number, everyone, previous, methods)
+    def train(self, resumable: Resumable) -> History:
+        model, task, settings, methods = self.model, self._task, self._settings, self._acting
+        if not any(weights.requires_grad for weights in model.parameters()):
+            culprits = " and ".join(method.title for method in methods if method.name in model.frozen_by)
+            raise DiffreplayError(f"{culprits} froze every parameter, so there is nothing to train.")
+        model.to_device(model.hardware, calls=task.steps)
+        share, shares = settings.replay_share, self._new_shares
+        batches = TaskBatches(task.images, task.replay, settings.train, share, model.device, shares)
+        suspects = [
+            each for each in named_references(settings.model_dump(include={"methods"})) if not is_built_in(each)
+        ]
+        optimizer = ScheduledOptimizer(model, settings.train, suspects)
+        history = train(model, batches, optimizer, resumable, settings.seed, task.number, methods, task.previous)
+        for method in methods:
+            method.check_parameters(model)
+        self._extending.finish(has_trained=resumable.resumed_at < task.steps)
+        return history
 
-    torch.manual_seed(derive_seed(settings.seed, "end", settings.number))
-    for method in methods:
-        with noting_freezes(model, method):
-            method.end_task(task)
-    extending.finish(has_trained=resumable.resumed_at < settings.train.steps)
-    return model, history
+    def resume(self, trained: Path, states: Sequence[Path]) -> None:
+        """Go to the end of a training that another process did, as a killed one goes to its last saved step."""
+        trusted = [*self._settings.trusted, *self.model.settings.references, *(m.use.use for m in self._methods)]
+        finished = load_denoiser(trained, trusted)
+        self.model.load_state_dict(finished.state_dict())
+        for own, other in zip(self.model.parameters(), finished.parameters(), strict=True):
+            own.requires_grad_(other.requires_grad)
+        load_states(states, self._acting, self.model.device)
+        self.model.eval()
+
+    def end(self) -> None:
+        torch.manual_seed(derive_seed(self._settings.seed, "end", self._task.number))
+        # Fisher terms are those of the weights that go on, which another method may yet change.
+        for method in sorted(self._methods, key=lambda method: method.name == FISHER):
+            with noting_freezes(self.model, method), self.model.uncompiled():
+                method.end_task(self._task)
+        self._extending.finish(has_trained=False)

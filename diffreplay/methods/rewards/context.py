@@ -1,13 +1,12 @@
 """What a reward is, and how one is found by its name."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.learning import Sampler
-from diffreplay.config.methods import REWARDS
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate
 from diffreplay.methods.rewards.model import RewardClassifier
@@ -41,7 +40,7 @@ class RewardContext:
         return self._samples[label, count]
 
 
-def load_reward(reference: str, context: RewardContext, settings: Mapping[str, Any]) -> Reward:
+def load_reward(reward: PluginSpec, context: RewardContext) -> Reward:
     """Built-in rewards are loaded as a user's are, so that no reward's code is a dependency of another's."""
-    function = Plugin("reward", REWARDS.get(reference, reference), settings)
+    function = Plugin("reward", reward.use, reward.options)
     return lambda images, labels: function.numbers(function(images, labels, context), (len(labels),))

@@ -1,0 +1,40 @@
+"""`diffreplay check`: the first stage of a study or a lesson on its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from diffreplay.config.base import merged
+from diffreplay.config.study import load_study
+from diffreplay.data.checking import CheckSettings, Survey, check_data
+from diffreplay.data.sources.catalogue import downloads_of, source_at
+from diffreplay.data.tasks import form_tasks
+from diffreplay.downloads import download
+from diffreplay.learn.recipes import lesson_study
+from diffreplay.pipeline.running import read_config
+
+
+def survey_lesson(pictures: Path, files: Sequence[str]) -> Survey:
+    data = lesson_study(pictures.expanduser(), None, None, None, read_config(files))[0].data
+    return check_data(
+        CheckSettings(tasks=tuple(form_tasks(data, {})), shape=data.shape, split=None, limits=data.limits)
+    )
+
+
+def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:
+    config = read_config([*(each for each in ["config.yaml"] if Path(each).exists()), *files])
+    if pictures:
+        whole = dict.fromkeys(("tasks", "class_order", "sequence"))
+        config = merged(config, {"data": whole | source_at(pictures.expanduser())})
+    study = load_study(config)
+    data, tasks = study.data, form_tasks(study.data, {})
+    for folder in {Path(each) for task in tasks for each in downloads_of(task.source)}:
+        if not folder.exists():
+            download(folder.name, partial := folder.with_name(f".{folder.name}.partial"))
+            partial.rename(folder)
+    shared = {"shape": data.shape, "split": data.split, "limits": data.limits}
+    survey = check_data(
+        CheckSettings.model_validate({"tasks": tasks, "reference_split": study.evaluation.split, **shared})
+    )
+    if data.is_shuffled:
+        survey.warnings.append("These are the tasks before shuffling. Each seed deals the classes into them anew.")
+    return survey

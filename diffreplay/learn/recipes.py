@@ -1,0 +1,195 @@
+"""A lesson's settings: from the user's config, then the model that it continues, then the pictures."""
+
+import logging
+import os
+import statistics
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from diffreplay import WORKFLOW_ROOT
+from diffreplay.config.base import merged, read_config_file, validate
+from diffreplay.config.data import Data, ImageShape, Limits, Source
+from diffreplay.config.learning import Model
+from diffreplay.config.study import Study, load_study
+from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture
+from diffreplay.data.sources.catalogue import open_source, source_at
+from diffreplay.errors import DiffreplayError
+from diffreplay.lesson_folder import Manifest, Recipe
+from diffreplay.pipeline.launch import visible_gpus
+from diffreplay.pipeline.start import Start
+
+DEFAULT_STRATEGY = "faithful_replay"
+# More threads than this gain little on so small a network.
+MOST_THREADS = 8
+_OF_A_STUDY = ("run", "strategies", "seeds_by_strategy", "sweeps", "start_from")
+_OF_ITS_TASKS = ("source", "path", "classes_per_task", "class_order", "tasks", "sequence", "split")
+LOOKS_PER_CLASS = 20
+# JPEG leaves a trace of colour in a grey picture.
+GREY_TOLERANCE = 8
+# Digits, icons and products have a background in which a pixel equals its neighbour. Photographs have next to none.
+MOST_PLAIN_IN_A_PHOTOGRAPH = 0.25
+# On a CPU, the pretrained model learns from some thousands of pictures in this time. In four, it loses to a new one.
+PRETRAINED_MINUTES_PER_CLASS = 60
+# As many as a CPU takes in that time. The preset's own are too few for the model to learn to heed a class.
+PRETRAINED_STEPS_ON_A_GPU = 1000
+STEPS_PER_CLASS = 200
+
+logger = logging.getLogger(__name__)
+
+
+class Look(NamedTuple):
+    """At the first few pictures of each class."""
+
+    classes: int
+    side: float
+    """The usual shorter one."""
+    has_colour: bool
+    are_photographs: bool
+
+
+def lesson_study(
+    pictures: Path,
+    start: Start | None,
+    earlier: Manifest | None,
+    strategy: str | None,
+    config: Mapping[str, Any],
+    minutes: float | None = None,
+) -> tuple[Study, Recipe]:
+    """The lesson as a study of one task, one strategy and one seed."""
+    validate(
+        Study,
+        {key: value for key, value in config.items() if key in ("data", "model") and not isinstance(value, Mapping)},
+    )
+    own = {key: value for key, value in config.items() if key not in _OF_A_STUDY}
+    own["data"] = {key: value for key, value in config.get("data", {}).items() if key not in _OF_ITS_TASKS}
+    data = validate(Data, own["data"] | source_at(pictures))
+    source = Source(**data.model_dump(include=set(Source.model_fields)))
+    look = look_at(source)
+    classes, has_colour = look.classes, look.has_colour
+    recipe, reason = _recipe(look, start, earlier, minutes, own)
+    logger.info("The recipe is '%s': %s.", recipe, reason)
+    preset = settings_of(recipe)
+    chosen: dict[str, Any] = {
+        "data": {
+            "image_size": 28 if look.side <= 28 and recipe == "default" else 32,
+            "channels": 3 if has_colour else 1,
+        },
+        "model": {"max_classes": max(Model().max_classes, 2 * classes)},
+        "train": {"steps": steps_per_class(recipe, has_colour) * max(classes, 2)},
+        "compute": {"threads": min(_cores(), MOST_THREADS)},
+    }
+    # A network of the user's own choosing takes nothing from the preset's.
+    chosen = merged(preset | ({"model": {}} if start or _shapes_the_network(own) else {}), chosen)
+    fixed = {
+        "strategies": [strategy or (earlier.strategy if earlier else DEFAULT_STRATEGY)],
+        "start_from": str(start.given) if start else None,
+        "data": {"source": data.source, "path": data.path, "classes_per_task": max(classes, 1)},
+        # There is no future for a reward model to see, and it must not forget the past.
+        "protocol": {"leak_free": True},
+    }
+    study = load_study(merged(merged(merged(chosen, _inherited(start, earlier)), own), fixed))
+    _check_strategy(study)
+    if has_colour and study.data.shape.channels == 1:
+        logger.warning("Warning: the model is grey, so these pictures are learned without their colour.")
+    return study.model_copy(update={"seeds": study.seeds[:1]}), recipe
+
+
+def _recipe(
+    look: Look, start: Start | None, earlier: Manifest | None, minutes: float | None, own: Mapping[str, Any]
+) -> tuple[Recipe, str]:
+    if earlier:
+        return earlier.recipe, "the first lesson chose it"
+    if name := (start.description if start else own).get("model", {}).get("pretrained"):
+        return "pretrained", f"the model starts from {name}"
+    is_free = not (start or _shapes_the_network(own) or {"image_size", "channels"} & own["data"].keys())
+    recipe, reason = pick_recipe(look, minutes, may_be_pretrained=is_free)
+    return recipe, reason + "; the network stays the checkpoint's" * bool(start)
+
+
+def _shapes_the_network(own: Mapping[str, Any]) -> bool:
+    return bool(own.get("model", {}).keys() - {"max_classes"})
+
+
+def _inherited(start: Start | None, earlier: Manifest | None) -> dict[str, Any]:
+    """Nothing that names code is taken over: that runs only if the user's config names it again."""
+    if start is None:
+        return {}
+    saved = start.description
+    inherited = {
+        "model": {key: value for key, value in saved["model"].items() if key not in ("backbone", "objective", "base")},
+        "data": {"image_size": saved["shape"]["size"], "channels": saved["shape"]["channels"]},
+    }
+    if earlier:
+        inherited |= {key: earlier.config[key] for key in ("seeds", "sampler")}
+        inherited["data"] |= earlier.config.get("data", {})
+        inherited["train"] = {key: earlier.config["train"][key] for key in ("label_dropout", "flip", "shift")}
+    return inherited
+
+
+def _check_strategy(study: Study) -> None:
+    name = study.strategies[0]
+    parts = study.strategy(name)
+    reasons = {
+        "learns from a stream": parts.memory,
+        "is no diffusion model": parts.learner != "diffusion",
+        "needs every earlier picture": parts.replay == "all",
+        "needs a reward model that knows the earlier classes": parts.refinement == "teacher"
+        or parts.selection == "filter",
+    }
+    for reason in (reason for reason, applies in reasons.items() if applies):
+        raise DiffreplayError(f"The strategy {name} {reason}, so it cannot teach a lesson. Try {DEFAULT_STRATEGY}.")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def look_at(source: Source) -> Look:
+    reader, sides, plain, has_colour = open_source(source), [], [], False
+    for key in reader.classes().values():
+        for entry in islice(reader.entries([key]), LOOKS_PER_CLASS):
+            # The check of the data names what is damaged or too large.
+            with suppress(*DECODING_ERRORS), open_picture(entry) as picture:
+                sides.append(min(picture.size))
+                if picture.width * picture.height <= Limits().max_pixels:
+                    shape = ImageShape(channels=3, size=max(min(sides[-1], 32), 2))
+                    pixels = decode(entry, shape, source.model_copy(update={"fit": "crop"}))
+                    has_colour |= bool((pixels.max(0) - pixels.min(0)).max() > GREY_TOLERANCE)
+                    plain.append((pixels[..., 1:] == pixels[..., :-1]).all(0).mean())
+    are_photographs = bool(statistics.median(plain or [1]) < MOST_PLAIN_IN_A_PHOTOGRAPH)
+    return Look(len(reader.classes()), statistics.median(sides or [0]), has_colour, are_photographs)
+
+
+def pick_recipe(look: Look, minutes: float | None, may_be_pretrained: bool) -> tuple[Recipe, str]:
+    """With the reason."""
+    if not look.are_photographs:
+        return "default", "these are shapes on a plain background"
+    if not (look.has_colour and may_be_pretrained):
+        return "photos", "these look like photographs"
+    if not (visible_gpus() or (minutes or 0) >= PRETRAINED_MINUTES_PER_CLASS * look.classes):
+        needed = PRETRAINED_MINUTES_PER_CLASS * look.classes
+        return "photos", f"these look like photographs, and a pretrained model needs a GPU or --minutes {needed}"
+    from diffreplay.diffusion.pretrained import folder_and_revision
+
+    try:
+        folder_and_revision(name := settings_of("pretrained")["model"]["pretrained"])
+    except OSError:
+        return "photos", f"these look like photographs, and {name} cannot be downloaded"
+    return "pretrained", f"these look like photographs, and there is {'a GPU' if visible_gpus() else 'time'} for {name}"
+
+
+def steps_per_class(recipe: Recipe, has_colour: bool) -> int:
+    if recipe == "default":
+        return STEPS_PER_CLASS * (2 if has_colour else 1)
+    if recipe == "pretrained" and visible_gpus():
+        return PRETRAINED_STEPS_ON_A_GPU
+    return int(settings_of(recipe)["train"]["steps"]) // 2
+
+
+def settings_of(recipe: Recipe) -> dict[str, Any]:
+    """`train.steps` are those for two classes."""
+    preset = {} if recipe == "default" else read_config_file(WORKFLOW_ROOT / f"workflow/presets/{recipe}.yaml")
+    return {key: preset[key] for key in ("model", "train", "sampler", "replay", "adapters") if key in preset}

@@ -1,1 +1,0 @@
-"""From a config to jobs. Nothing here runs one, or imports torch."""

@@ -1,0 +1,274 @@
+"""Each stage's slice of the config, by a function of the stage's name. A job reruns when its slice changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from diffreplay import PACKAGE
+from diffreplay.checkpoints import FISHER, STATE_FILES
+from diffreplay.config.learning import Model
+from diffreplay.config.methods import REWARDS
+from diffreplay.config.metrics import BUILT_IN_MEASURES, Measure, downstream
+from diffreplay.config.stream import CLASSIFIERS, LEARNER_LOADER
+from diffreplay.fingerprint import digest
+from diffreplay.model_header import named_code
+from diffreplay.pipeline.study import Methods, Place
+
+Slice = dict[str, Any]
+TRIAL_TASKS = TRIAL_STEPS = 2
+# The thesis adds 6,000 damaged images to FashionMNIST's 60,000.
+FASHION_ARTIFACT_SHARE = 0.1
+
+_AS_JSON = TypeAdapter(Slice)
+_SLICES: dict[str, Callable[[Place], Slice]] = {}
+
+
+def settings_of(stage: str, at: Place) -> Slice:
+    return _AS_JSON.dump_python(_SLICES[stage](at), mode="json")
+
+
+def data_digest(stage: str, at: Place) -> str:
+    """Of what the job reads without its being among its inputs."""
+    study, digests = at.study, at.setup.digests
+    match stage:
+        case "check_data" | "prepare_data":
+            tasks = [at.tasks[at.task - 1]] if at.task else at.tasks
+            return digest(digests.of_task(task, study.data.limits.max_file_bytes) for task in tasks)
+        case "fetch_judge":
+            return digests.of_weights(study.judge.weights)
+        case "fetch_model":
+            return digests.of_weights(study.model.pretrained)
+        case "evaluate_real" if "fd_dino" in study.evaluation.extra_metrics:
+            return digests.of_weights(study.evaluation.dino_weights)
+        case "report":
+            return digest(path.read_bytes() for path in sorted((PACKAGE / "report/assets").glob("[!.]*")))
+    return "none"
+
+
+def state_files(stage: str, settings: Slice) -> dict[str, str]:
+    """The names of end_task's further outputs. Its rule cannot name them, as they depend on the strategy."""
+    methods = settings["methods"] if stage == "end_task" else ()
+    return {method.strip("()"): file for method, file in STATE_FILES.items() if method in methods}
+
+
+def _slice(function: Callable[[Place], Slice]) -> Callable[[Place], Slice]:
+    _SLICES[function.__name__] = function
+    return function
+
+
+@_slice
+def check_data(at: Place) -> Slice:
+    data = at.study.data
+    limits = {"limits": data.limits, "reference_split": at.study.evaluation.split}
+    return {"tasks": at.tasks, "shape": data.shape, "split": data.split, **limits}
+
+
+@_slice
+def prepare_data(at: Place) -> Slice:
+    return {"task": at.tasks[at.task - 1], "shape": at.study.data.shape, "split": at.study.data.split}
+
+
+@_slice
+def fetch_judge(at: Place) -> Slice:
+    judge = at.study.judge
+    named = {} if judge.network == "auto" else {"network": judge.network}
+    return {**named, "weights": judge.weights, "is_required": bool(named or judge.weights)}
+
+
+@_slice
+def fetch_model(at: Place) -> Slice:
+    model = at.study.model
+    return {"model": Model(pretrained=model.pretrained, max_classes=model.max_classes), "shape": at.study.data.shape}
+
+
+@_slice
+def train_judge(at: Place) -> Slice:
+    return {"judge": at.study.judge, "compute": at.study.compute}
+
+
+@_slice
+def train_classifier(at: Place) -> Slice:
+    classifier = dict(at.study.classifier)
+    if classifier["artifact_share"] is None:
+        is_fashion = any(task.source.source == "fashion_mnist" for task in at.tasks)
+        classifier["artifact_share"] = FASHION_ARTIFACT_SHARE if is_fashion else 0.0
+    return {"classifier": classifier, "compute": at.study.compute}
+
+
+@_slice
+def train_task(at: Place) -> Slice:
+    return _training(at, at.methods_in("train_task"))
+
+
+@_slice
+def end_task(at: Place) -> Slice:
+    return _training(at, at.methods_in("end_task"))
+
+
+@_slice
+def try_plugins(at: Place) -> Slice:
+    methods = at.at(TRIAL_TASKS).methods
+    hooks = {name: sorted(at.outline(use).hooks) for name, use in methods.items()}
+    own: Slice = _training(at.at(1), methods) | {"seed": 0, "compute": dict(at.study.compute) | {"compile": "never"}}
+    own["train"] |= {"steps": TRIAL_STEPS}
+    own["methods"] |= {FISHER: dict(methods[FISHER]) | {"samples": TRIAL_STEPS}} if FISHER in methods else {}
+    return own | {"replay": at.parts.replay, "planned_hooks": hooks, "replay_sampler": at.study.replay_sampler}
+
+
+@_slice
+def ddpo_refine(at: Place) -> Slice:
+    study, reward = at.study, at.parts.reward
+    return _of_task(at) | {
+        "ddpo": study.ddpo,
+        "sampler": study.sampler,
+        "kl_weight": study.anchor.kl_weight if at.parts.anchored else 0,
+        "reward": {"use": REWARDS.get(reward, reward), **study.rewards.model_dump().get(reward, {})},
+    }
+
+
+@_slice
+def generate_replay(at: Place) -> Slice:
+    own = {"per_class": at.study.replay.generated_per_class, "sampler": at.study.replay_sampler}
+    return _of_task(at) | own | {"methods": at.methods_in("generate_replay")}
+
+
+@_slice
+def train_gan(at: Place) -> Slice:
+    study, learners, method = at.study, at.study.learners, None
+    if at.parts.replay == "generated" and not at.is_first:
+        aligned = {"use": "diffreplay.methods.mergan:Alignment", "weight": learners.mergan.alignment_weight}
+        method = aligned if at.parts.replay_loss == "distil" else {"use": "diffreplay.methods.mergan:JointRetraining"}
+    return _position(at) | {
+        "steps": max(round(learners.mergan.steps_ratio * study.train.steps), 1) * _tasks_at_once(at),
+        "batch_size": study.train.batch_size,
+        "learning_rate": learners.learning_rate,
+        "max_classes": study.model.max_classes,
+        "design": learners.hyperparameters_of("mergan"),
+        "method": method,
+    }
+
+
+@_slice
+def order_stream(at: Place) -> Slice:
+    return {"seed": at.seed, "stream": at.study.stream}
+
+
+@_slice
+def study_memory(at: Place) -> Slice:
+    dcm = dict(at.study.memory.dcm) | {"se_threshold": None, "js_threshold": None}
+    return {"seed": at.seed, "batch_size": at.study.stream.batch_size, "dcm": dcm}
+
+
+@_slice
+def fill_memory(at: Place) -> Slice:
+    memory, kind = at.study.memory, at.memory or at.parts.memory
+    is_dcm = kind in ("dcm_se", "dcm_js")
+    budget = memory.budget if isinstance(memory.budget, int) and not is_dcm and kind != "none" else None
+    own = {"kind": kind, "budget": budget, "dcm": memory.dcm if is_dcm else None}
+    return {"seed": at.seed, "batch_size": at.study.stream.batch_size, **own}
+
+
+@_slice
+def train_stream(at: Place) -> Slice:
+    study, learner, learners = at.study, at.parts.learner, at.study.learners
+    own: Slice = {"learning_rate": learners.learning_rate, "design": learners.hyperparameters_of(learner)}
+    if learner == "diffusion":
+        own = {"model": study.model, "train": dict(study.train) | {"steps": 1}}
+    elif learner in CLASSIFIERS:
+        own["model"] = {"max_classes": study.model.max_classes}
+        own |= {"experts": learners.experts} if learner == "experts" else {}
+    return _position(at) | {
+        "points": study.stream.points,
+        "learner": learner,
+        "steps_per_batch": getattr(learners.steps_per_batch, learner) * learners.steps_scale,
+        "batch_size": learners.classifier_batch_size if learner in CLASSIFIERS else study.train.batch_size,
+        **own,
+    }
+
+
+@_slice
+def try_metrics(at: Place) -> Slice:
+    evaluation = at.study.evaluation
+    measures = {name: metric.measure for name, metric in evaluation.custom_metrics.items()}
+    return {"measures": measures, "per_class": evaluation.samples_per_class}
+
+
+@_slice
+def evaluate_real(at: Place) -> Slice:
+    evaluation = dict(at.study.evaluation) | {"draw": 0, "every_task": True}
+    return {"evaluation": evaluation, "measures": _measures(at), "seed": at.seed, "compute": at.study.compute}
+
+
+@_slice
+def evaluate(at: Place) -> Slice:
+    name, learner = f"{at.strategy}{at.setup.suffix}", at.parts.learner
+    own = {"strategy": name, "learner": learner, "draw": at.study.evaluation.draw, "measures": _measures(at)}
+    if learner == "diffusion":
+        return _of_task(at) | own | {"sampler": at.study.sampler}
+    return _position(at) | own | {"trusted": [LEARNER_LOADER]}
+
+
+@_slice
+def evaluate_stream(at: Place) -> Slice:
+    floor = _position(at) | {"strategy": "real", "measures": _measures(at)}
+    return (evaluate(at) if at.strategy else floor) | {"stream": at.study.stream}
+
+
+@_slice
+def score_lesson(at: Place) -> Slice:
+    return {"sampler": at.study.sampler, "trusted": _trusted(at), "compute": at.study.compute}
+
+
+@_slice
+def aggregate(at: Place) -> Slice:
+    return {"study": at.study.model_dump(exclude={"execution"})}
+
+
+@_slice
+def report(at: Place) -> Slice:
+    return {}
+
+
+def _training(at: Place, methods: Methods) -> Slice:
+    study, parts = at.study, at.parts
+    # Training from scratch gets the steps that the others have had in all.
+    train = dict(study.train) | {"steps": study.train.steps * _tasks_at_once(at)}
+    if parts.has_lora and "(adapter)" in methods and study.adapters.learning_rate:
+        train["learning_rate"] = study.adapters.learning_rate
+    may_replay = methods or (parts.replay in ("stored", "generated") and not at.is_first)
+    samples = any(at.outline(use).uses_sampler for use in methods.values())
+    return _of_task(at) | {
+        "model": study.model,
+        "train": train,
+        "replay_share": study.replay.batch_share if may_replay else None,
+        "methods": dict(methods),
+        "sampler": study.replay_sampler if samples else None,
+    }
+
+
+def _tasks_at_once(at: Place) -> int:
+    return at.task if at.parts.replay == "all" else 1
+
+
+def _position(at: Place) -> Slice:
+    return {"seed": at.seed, "task": at.task, "compute": at.study.compute}
+
+
+def _of_task(at: Place) -> Slice:
+    return _position(at) | {"earlier_tasks": at.start.tasks_learned if at.start else 0, "trusted": _trusted(at)}
+
+
+def _trusted(at: Place) -> list[str]:
+    """The code that this task's checkpoint may name. The plan has seen that the config names all that a start does."""
+    inherited = named_code(at.start.description) if at.start else []
+    methods = at.methods_in("train_task").values() if at.task else ()
+    extending = [use.use for use in methods if "begin_task" in at.outline(use).hooks]
+    return list(dict.fromkeys([*inherited, *at.study.model.references, *extending]))
+
+
+def _measures(at: Place) -> dict[str, Measure]:
+    evaluation = at.study.evaluation
+    measures = {name: each for name, each in BUILT_IN_MEASURES.items() if name != "downstream_accuracy"}
+    measures |= {name: metric.measure for name, metric in evaluation.custom_metrics.items()}
+    return measures | ({"downstream_accuracy": downstream(steps)} if (steps := evaluation.downstream_steps) else {})

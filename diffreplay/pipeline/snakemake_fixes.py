@@ -1,0 +1,140 @@
+"""All that leans on Snakemake's internals, each with the reason. This is why its major version is pinned."""
+
+import atexit
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import psutil
+from snakemake.io import strip_wildcard_constraints
+from snakemake.logging import logger
+
+_STOPPED = "Stopped. Training is saved, and the same command goes on from here."
+# A stage has given the cause of its failure itself, and keeping its old files is no news.
+_NOISE = ("CalledProcessError", "Cannot restore ", "Restored previous version", "not present when the DAG was created")
+
+
+def files_of(rule: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """A rule's named inputs and outputs as they were written. `rules.<name>.input` would hide the functions."""
+    outputs = {name: strip_wildcard_constraints(str(pattern)) for name, pattern in rule.output.items()}
+    return {name: item if callable(item) else str(item) for name, item in rule.input.items()}, outputs
+
+
+def force(workflow: Any, files: Callable[[], Iterable[str]]) -> None:
+    """Rerun the jobs of these files, where the targets need them.
+
+    --forcerun would make them targets. Snakemake's own triggers are blind without .snakemake/, and an input that is
+    added just to date a job changes its set of inputs, which makes it run again the next time too.
+    """
+    prepare = workflow._prepare_dag
+
+    def prepare_and_force(*arguments: Any, **more: Any) -> None:
+        prepare(*arguments, **more)
+        workflow.dag.forcefiles.update(files())
+        _allow_chains_until(workflow.dag)
+
+    workflow._prepare_dag = prepare_and_force
+
+
+def _allow_chains_until(dag: Any) -> None:
+    """Snakemake starts no job that follows one of an --until rule, though that rule's next job may need it."""
+    choose_targets = dag.set_until_jobs
+
+    def choose_and_forget() -> None:
+        choose_targets()
+        dag.untilrules, dag.untilfiles = set(), set()
+
+    dag.set_until_jobs = choose_and_forget
+
+
+def after_dry_run(workflow: Any, handler: Callable[[], None]) -> None:
+    """Snakemake calls none of its own handlers in a dry run."""
+    execute = workflow.execute
+
+    def execute_and_handle(*arguments: Any, **more: Any) -> None:
+        execute(*arguments, **more)
+        if workflow.dryrun:
+            handler()
+
+    workflow.execute = execute_and_handle
+
+
+def pending_jobs(workflow: Any) -> dict[str, Any]:
+    """Snakemake's jobs that are to run, by their records. It tells no handler which they are."""
+    jobs = workflow.dag.needrun_jobs(exclude_finished=False)
+    return {str(job.output.get("record", job.output)): job for job in jobs}
+
+
+def is_forced(workflow: Any, job: Any) -> bool:
+    return job.rule in workflow.dag.forcerules or workflow.dag.reason(job).forced
+
+
+def lift_rate_limit(workflow: Any) -> None:
+    """The limit is there to spare a cluster, and no option removes it.
+
+    With it, each job that ends leaves a timer that wakes the scheduler every second for the rest of the run: a fifth
+    of a core in a study of 230 jobs.
+    """
+    workflow.scheduler.job_rate_limiter = None
+
+
+def stop_cleanly(workflow: Any) -> threading.Event:
+    """Snakemake's own answer to SIGTERM is to let its jobs run to their end, and to Ctrl-C a trace for each."""
+    logger.addFilter(lambda record: not any(text in str(record.msg) for text in _NOISE))
+    stopped = threading.Event()
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if not stopped.is_set():
+            stopped.set()
+            logging.disable(logging.CRITICAL)
+            atexit.register(print, _STOPPED, file=sys.stderr)
+            # In a thread, as the interrupted code may hold the scheduler's lock.
+            threading.Thread(target=_end_jobs, args=[workflow], daemon=True).start()
+        if workflow.non_local_exec:
+            # Only this makes Snakemake cancel a cluster's jobs.
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    return stopped
+
+
+def _end_jobs(workflow: Any) -> None:
+    workflow.scheduler.exit_gracefully()
+    told = set[psutil.Process]()
+    # Again and again, since a job may have been just starting.
+    while True:
+        for process in set(psutil.Process().children(recursive=True)) - told:
+            with suppress(psutil.Error):
+                # Not a shell, whose death would let Snakemake end before the stage has saved; nor scancel.
+                if "python" in Path(process.exe()).name.lower():
+                    process.terminate()
+                    told.add(process)
+        time.sleep(0.2)
+
+
+def end_waits_on_dead_jobs() -> None:
+    """The Slurm plugin takes a preempted or cancelled job for running, and has no setting for that."""
+    import snakemake_executor_plugin_slurm as plugin
+
+    if not (query := getattr(plugin, "query_job_status", None)):
+        print("Warning: this version of the Slurm plugin may not notice a preempted job.", file=sys.stderr)
+        return
+
+    async def query_job_status(*arguments: Any, **more: Any) -> tuple[dict[str, str] | None, float | None]:
+        states, seconds = await query(*arguments, **more)
+        return states and {job: _as_failure(state) for job, state in states.items()}, seconds
+
+    plugin.query_job_status = query_job_status
+
+
+def _as_failure(state: str) -> str:
+    """sacct says 'CANCELLED by 1000'. A preempted job that Slurm queues again is PENDING or REQUEUED instead."""
+    return "CANCELLED" if state.startswith(("CANCELLED", "PREEMPTED")) else state

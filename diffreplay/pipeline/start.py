@@ -1,0 +1,129 @@
+"""What a study takes over from the one that it starts from."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from diffreplay.checkpoints import METHODS_STATE, STATE_FILES, STATE_KINDS, STORED, describe_checkpoint
+from diffreplay.config.learning import Model, Network, Sampler
+from diffreplay.config.study import Study
+from diffreplay.errors import DiffreplayError
+from diffreplay.lesson_folder import read_manifest
+from diffreplay.model_header import describe_model, named_code
+from diffreplay.records import read_record
+
+
+@dataclass(frozen=True)
+class Start:
+    given: Path
+    """A checkpoint, a model folder, or the folder of a task."""
+
+    @cached_property
+    def model(self) -> Path:
+        if not self.given.is_dir():
+            return self.given
+        own, scored = self.given / "model.safetensors", self.given / "samples.json"
+        if own.exists() or not scored.exists():
+            return own
+        # The model lies in a folder that this strategy shares, such as <run>/shared/seed<s>/task1.
+        (shared,) = read_record(scored)["inputs"]["model"]
+        return self.given.resolve().parents[2].joinpath(*Path(shared).parts[-4:])
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        if (self.given / "model_index.json").exists():
+            raise DiffreplayError(
+                f"{self.given} is an export or another diffusers pipeline. Give the model that it came from, or start "
+                "afresh from its weights by a config with model: {pretrained: ...}."
+            )
+        read_manifest(self.model.parent)
+        return describe_model(self.model)
+
+    @property
+    def sampler(self) -> Sampler:
+        """How it is sampled unless told otherwise."""
+        manifest = read_manifest(self.model.parent)
+        return Sampler(**(manifest.config if manifest else self.description)["sampler"])
+
+    @property
+    def classes(self) -> dict[int, str]:
+        return dict(self.description["classes"])
+
+    @property
+    def tasks_learned(self) -> int:
+        return self.description.get("tasks", 0)
+
+    def states(self, strategy: str) -> dict[str, str]:
+        """The file of each method whose state is there."""
+        folder, found = self._folder(strategy), {}
+        # If no stage ends the task after direct refinement, the state is named after the model before that.
+        for path in (folder / f"{stem}.state.safetensors" for stem in (self.model.stem, "model", "trained")):
+            if path.exists():
+                found = dict.fromkeys(describe_checkpoint(path, METHODS_STATE)["methods"], str(path))
+                break
+        for name, path in ((name, folder / file) for name, file in STATE_FILES.items()):
+            if path.exists() and (describe_checkpoint(path, STATE_KINDS[name]) if name != STORED else _is_store(path)):
+                found[name] = str(path)
+        return found
+
+    def _folder(self, strategy: str) -> Path:
+        folder = self.model.parent
+        if not folder.match("shared/seed*/task1"):
+            return folder
+        return self.given if self.given.is_dir() else folder.parents[2].joinpath(strategy, *folder.parts[-2:])
+
+
+def _is_store(path: Path) -> bool:
+    # Imported here so that planning another study does not wait for pyarrow.
+    from diffreplay.data.image_set import is_store
+
+    return is_store(path)
+
+
+def with_network_of_start(study: Study) -> tuple[Study, list[str]]:
+    """A checkpoint has the say in what the config leaves at its default, except in code to run. With a note of that."""
+    if study.start_from is None:
+        return study, []
+    saved, asked = dict(Network(**Start(Path(study.start_from).expanduser()).description["model"])), dict(study.model)
+    keys = [key for key, usual in Model() if asked[key] == usual != saved[key] and key not in ("backbone", "objective")]
+    model = study.model.model_copy(update={key: saved[key] for key in keys})
+    # Whether a count of class maps is given or left to its default makes no other network.
+    named = ", ".join(f"model.{key}" for key in keys if key != "class_maps" or model.maps != study.model.maps)
+    notes = [f"{named}: taken from start_from. Another network needs training from scratch."] if named else []
+    return study.model_copy(update={"model": model}), notes
+
+
+def start_of(study: Study, folder: Path) -> Start | None:
+    """Refuses one whose network is not the study's, or that needs code which the config does not name."""
+    if study.start_from is None:
+        return None
+    start = Start(Path(study.start_from).expanduser())
+    if start.given.resolve().is_relative_to(folder.resolve()):
+        raise DiffreplayError(
+            f"start_from: {start.given} belongs to this run, which would overwrite it. Give run a new name."
+        )
+    saved = start.description
+    needed = _flat(Network(**saved["model"]), saved["shape"])
+    for name in study.strategies:
+        actual = _flat(study.as_seen_by(name).model, study.data.shape.model_dump())
+        if differences := [
+            f"{key}: {json.dumps(value)}" for key, value in needed.items() if actual.get(key, value) != value
+        ]:
+            raise DiffreplayError(
+                f"start_from: {start.given} does not fit this config. To continue it, set {'; '.join(differences)}"
+            )
+    for reference in (each for each in named_code(saved) if each not in study.references):
+        raise DiffreplayError(
+            f"start_from: {start.given} can only be built by running {reference}. If you trust that code, name it "
+            "under methods."
+        )
+    return start
+
+
+def _flat(model: Model, shape: dict[str, int]) -> dict[str, object]:
+    keys = model.model_dump(mode="json") | {"class_maps": model.maps}
+    image = {"data.image_size": shape["size"], "data.channels": shape["channels"]}
+    counts = ("pretrained", "max_classes") if model.pretrained else Model.model_fields
+    return {f"model.{key}": keys[key] for key in counts} | image

@@ -1,0 +1,86 @@
+"""What earlier releases stored still opens. Their runs are in test_report, and the oldest model in test_model_out."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from project import ROOT, jobs_of, script
+from safetensors.numpy import load_file
+from toys import digits, write_class
+
+from diffreplay import api
+from diffreplay.config.study import load_study
+from diffreplay.data.image_set import read_images, write_images
+
+STORED = ROOT / "tests/stored/format1"
+LESSON = {
+    "train": {"steps": 2, "batch_size": 4},
+    "compute": {"threads": 1},
+    "ewc": {"samples": 2},
+    "methods": {"adapters": {"use": "class_adapters.py:ClassAdapters", "width": 2}},
+    "custom_strategies": {
+        "held": {"base": "faithful_replay", "penalty": "ewc"},
+        "own": {"replay": "stored", "methods": ["adapters"]},
+    },
+}
+
+
+@pytest.fixture
+def lessons(in_tmp):
+    """Model folders of commit dceb100, of drawn rings and boxes."""
+    write_class(in_tmp / "new/seven", 7, 12)
+    return shutil.copytree(STORED / "lessons", in_tmp, dirs_exist_ok=True)
+
+
+def test_a_stored_config_plans_and_keeps_its_values():
+    config = yaml.safe_load((STORED / "run/config.yaml").read_bytes())
+
+    def within(old, new):
+        return all(within(old[key], new[key]) for key in old) if isinstance(old, dict) else old == new
+
+    assert within(config, load_study(config).model_dump(mode="json"))
+    assert {name.partition("/")[0] for name in jobs_of(config)} > set(config["strategies"])
+
+
+def test_the_training_script_takes_stored_state_under_its_flags(in_tmp):
+    write_images(in_tmp / "own.parquet", digits([2], 8))
+    write_images(in_tmp / "replay.parquet", digits([0, 1], 130, skip=200))
+    methods = {
+        "(moments)": {
+            "use": "diffreplay.methods.moments:CorrectedDistillation",
+            "weight": 1,
+            "denoise_share": 0,
+            "lowest_timestep": 900,
+        },
+        "(fisher)": {"use": "diffreplay.methods.ewc:Ewc", "weight": 100},
+    }
+
+    def trained(*names):
+        flags = [part for name in names for part in (f"--{name}", f"{STORED}/{name}.safetensors")]
+        flags += ["--images", "own.parquet", "--replay", "replay.parquet", "--start", f"{STORED}/model.safetensors"]
+        flags += ["--settings", json.dumps({"train": {"steps": 3, "batch_size": 4}, "methods": methods})]
+        script("train_task")([*flags, "--model", "model.safetensors", "--history", "history.parquet"])
+        return load_file("model.safetensors")["unet.conv_out.weight"].tobytes()
+
+    assert len({trained("moments", "fisher"), trained("fisher"), trained()}) == 3
+    assert api.load("model.safetensors").classes == {0: "zéro", 1: "one", 2: "2"}
+
+
+def test_a_model_folder_goes_on_with_its_moments_and_fisher_terms(lessons):
+    lesson = api.learn("new", "next", start="held", config=LESSON)
+    assert not any("start_from has no" in text for text in lesson.warnings)
+    (then, now), (before, after) = (
+        [load_file(f"{each}/{name}.safetensors") for each in ("held", "next")] for name in ("moments", "fisher")
+    )
+    assert now.keys() == {*then, "mean.1", "covariance.1"} and (now["mean.0"] == then["mean.0"]).all()
+    assert (after["diagonal"] >= before["diagonal"]).all() and (after["diagonal"] > before["diagonal"]).any()
+
+
+def test_a_model_folder_with_a_users_layers_draws_what_it_did_and_goes_on_with_its_pictures(lessons, caplog):
+    drawn = api.load("own", trust_code=True).sample(1).pixels
+    assert np.abs(drawn.astype(int) - np.load("own.npy")).max() <= 1 and "edited" not in caplog.text
+    api.learn("new", "next", start="own", config=LESSON)
+    then, now = (read_images(lessons / each / "replay.parquet") for each in ("own", "next"))
+    assert list(now.names.values()) == ["ring", "box", "seven"] and (now.pixels[:24] == then.pixels).all()

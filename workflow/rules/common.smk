@@ -1,0 +1,56 @@
+# Reading the config, and the names that all rules share.
+
+import os
+
+from snakemake.utils import min_version
+
+from diffreplay import WORKFLOW_ROOT
+from diffreplay.pipeline.running import config_is_whole
+from diffreplay.pipeline.wiring import Wiring
+
+min_version("9.27")
+
+if not config_is_whole():
+
+    configfile: "config.yaml"
+
+
+study = Wiring(config, workflow)
+
+
+pathvars:
+    results=study.folder,
+    logs=f"{study.folder}/logs",
+
+
+ENVIRONMENT = str(WORKFLOW_ROOT / "environment.yml")
+# The checks of the data and of a user's code come before all else.
+FIRST = 10**15
+# A study is on tasks or on a stream, and the rules of the other kind match nothing.
+ON_TASKS, ON_A_STREAM = ("(?!)", "[^/]+") if study.config.is_stream else ("[^/]+", "(?!)")
+
+
+wildcard_constraints:
+    # Work on task 1 that is the same for several strategies is done once, as the strategy `shared`.
+    # A folder that a sweep's changes touch is named after them, such as shared@train.steps=100.
+    strategy="[^/]+",
+    shared="shared(?:@[^/]+)?",
+    real="real(?:@[^/]+)?",
+    # With shuffled classes, each seed has its own order.
+    order=r"(?:order\d+/)?",
+    seed=r"\d+",
+    task=r"\d+",
+
+
+# Snakemake would otherwise delete a job's files before it knows that the job succeeds.
+outputflags:
+    update,
+
+
+onstart:
+    study.start()
+
+
+onsuccess:
+    if os.path.exists(page := f"{study.folder}/report.html"):
+        print(f"The report is {page}")

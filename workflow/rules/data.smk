@@ -1,0 +1,108 @@
+# What serves every strategy: the data, pretrained weights, the judge, and the scores of real images.
+
+# check_data goes first by taking all of a resource of which prepare_data needs a little. An edge in the DAG would rerun
+# every task for a change in one, and with ancient() Snakemake overlooks stale jobs below the check when that reruns.
+DATA_SLOTS = 1000
+workflow.register_resource("data_slots", DATA_SLOTS)
+
+
+rule check_data:
+    """One message for all that is wrong with the data, before anything trains."""
+    input:
+        downloads=downloads,
+    output:
+        classes="<results>/{shared}/data/classes.parquet",
+        record="<results>/{shared}/data/classes.json",
+    log: "<logs>/{shared}/data/classes.log"
+    params: flags=study.flags
+    localrule: True
+    resources: data_slots=DATA_SLOTS
+    priority: FIRST
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/check_data.py {params.flags} --log {log:q}"
+
+
+rule prepare_data:
+    """The train, validation and test images of one task."""
+    input:
+        downloads=downloads,
+    output:
+        train="<results>/{shared}/data/{order}task{task}/train.parquet",
+        validation="<results>/{shared}/data/{order}task{task}/validation.parquet",
+        test="<results>/{shared}/data/{order}task{task}/test.parquet",
+        record="<results>/{shared}/data/{order}task{task}/train.json",
+    log: "<logs>/{shared}/data/{order}task{task}/train.log"
+    params: flags=study.flags
+    localrule: True
+    resources: data_slots=1
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/prepare_data.py {params.flags} --log {log:q}"
+
+
+rule fetch_model:
+    """The pretrained model that task 1 starts from. It stays local: compute nodes often have no network."""
+    output:
+        model="<results>/{strategy}/base.safetensors",
+        record="<results>/{strategy}/base.json",
+    log: "<logs>/{strategy}/base.log"
+    params: flags=study.flags
+    localrule: True
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_model.py {params.flags} --log {log:q}"
+
+
+rule fetch_judge:
+    """The pretrained network under the judge. It stays local too."""
+    output:
+        pretrained="<results>/{shared}/pretrained.safetensors",
+        record="<results>/{shared}/pretrained.json",
+    log: "<logs>/{shared}/pretrained.log"
+    params: flags=study.flags
+    localrule: True
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_judge.py {params.flags} --log {log:q}"
+
+
+rule train_judge:
+    """The network that scores images. It is never a reward."""
+    input:
+        train=real_images("train"),
+        pretrained=pretrained_judge,
+    output:
+        model="<results>/{shared}/judge.safetensors",
+        record="<results>/{shared}/judge.json",
+    log: "<logs>/{shared}/judge.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/train_judge.py {params.flags} --log {log:q}"
+
+
+rule evaluate_real:
+    """The features of the held-out images, the floor that real images set, and the two classifiers' own scores."""
+    input:
+        train=real_images("train"),
+        validation=real_images("validation"),
+        test=real_images("test"),
+        known=unshuffled_reference,
+        classifier=shared_reward_model,
+        **JUDGES,
+    output:
+        reference="<results>/{real}/{order}reference.safetensors",
+        samples="<results>/{real}/{order}samples.parquet",
+        scores="<results>/{real}/{order}samples.scores.parquet",
+        classifiers="<results>/{real}/{order}classifiers.parquet",
+        confusion="<results>/{real}/{order}confusion.parquet",
+        record="<results>/{real}/{order}reference.json",
+    log: "<logs>/{real}/{order}reference.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/evaluate_real.py {params.flags} --log {log:q}"

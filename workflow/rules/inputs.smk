@@ -1,0 +1,233 @@
+# Which files each job reads, and so what a strategy may see.
+#
+# Each function is given `at`, a job's place: its strategy, seed and task. at.file(rule, output) is the file that the
+# rule's job at that place writes. at.parts are the strategy's parts, from diffreplay/config/strategies.py or the
+# config. Those of the thesis's strategies are:
+#
+#     strategy            replay      refinement
+#     finetune            none        none
+#     experience_replay   stored      none
+#     generative_replay   generated   none
+#     cl_rl               generated   direct
+#     cl_rl_ts            generated   teacher
+#     joint               all         none
+#
+# Other parts, such as distillation, EWC and adapters, are methods, as a user's are: classes with hooks.
+
+from pathlib import Path
+
+from diffreplay.checkpoints import STORED
+from diffreplay.config.stream import CLASSIFIERS
+from diffreplay.data.sources.catalogue import DOWNLOADS, downloads_of
+from diffreplay.pipeline.settings import TRIAL_TASKS
+
+# --- A task ---
+
+
+@study.input
+def task_images(at):
+    """The real training images of this task alone. With `replay: all`, those of every task so far."""
+    so_far = real_images("train", so_far=True)(at)
+    return so_far if at.parts.replay == "all" else so_far[-1:]
+
+
+def previous(choose):
+    """What the task before left. With `replay: all`, every task starts anew from where the study did: task 0."""
+    return study.input(lambda at: choose(at.at(0 if at.parts.replay == "all" else at.task - 1)))
+
+
+@study.input
+def model(at):
+    """The model that goes on from this task. A teacher never does."""
+    if at.task == 0:
+        is_fetched = at.study.model.pretrained and at.parts.learner == "diffusion"
+        return [str(at.start.model)] if at.start else at.file("fetch_model", "model") if is_fetched else []
+    if at.parts.memory or at.parts.learner != "diffusion":
+        return at.file("train_stream" if at.parts.memory else "train_gan", "model")
+    return at.file("end_task", "model") if at.has_end_task else refined_model(at)
+
+
+@study.input
+def refined_model(at):
+    return at.file("ddpo_refine" if at.parts.refinement == "direct" else "train_task", "model")
+
+
+@study.input
+def unrefined_model(at):
+    return model(at) if at.parts.refinement == "teacher" else at.file("train_task", "model")
+
+
+@study.input
+def replay_set(at):
+    """The images of all classes so far that the next task rehearses."""
+    if at.parts.replay == "stored":
+        return at.file("end_task", "stored") if at.task else at.inherited([STORED])
+    if at.parts.replay == "generated" and at.parts.learner == "diffusion" and (at.task or at.start):
+        return at.file("generate_replay", "replay")
+    return []
+
+
+@study.input
+def replay_generator(at):
+    return at.file("ddpo_refine", "model") if at.parts.refinement == "teacher" and at.task else model(at)
+
+
+@study.input
+def method_states(at):
+    """What the strategy's methods keep of this task and all before it."""
+    if at.task == 0:
+        return at.inherited(at.at(1).methods)
+    if at.has_end_task:
+        return [file for name, file in at.files("end_task").items() if name not in ("model", "record")]
+    return at.file("train_task", "state")
+
+
+def states_for(rule, states):
+    return study.input(lambda at: states(at) if at.has_state_in(rule) else [])
+
+
+def output_of(rule, output):
+    return study.input(lambda at: at.file(rule, output))
+
+
+# --- The reward model ---
+
+
+@study.input
+def shared_reward_model(at):
+    return at.for_all.file("train_classifier", "model")
+
+
+@study.input
+def reward_model(at):
+    return at.file("train_classifier", "model") if at.has_own_reward_model else shared_reward_model(at)
+
+
+def reward_model_for(rule):
+    """Only for a method that asks for it, such as the filter."""
+    return study.input(lambda at: reward_model(at) if at.uses_reward_model(at.methods_in(rule)) else [])
+
+
+@study.input
+def classifier_images(at):
+    """The shared one sees every task from the start, as in the thesis. A leak-free one sees what its task does."""
+    return task_images(at) if at.strategy else real_images("train")(at)
+
+
+@study.input
+def classifier_replay(at):
+    return previous(replay_set)(at) if at.strategy else []
+
+
+# --- Data and scoring ---
+
+
+def real_images(split, so_far=False):
+    """One file for each task: of the whole study, or up to and including this one."""
+
+    def choose(at):
+        tasks = range(1, (at.task if so_far else len(at.tasks)) + 1)
+        return [at.for_order.at(task).files("prepare_data")[split] for task in tasks]
+
+    return study.input(choose)
+
+
+@study.input
+def downloads(at):
+    tasks = [at.tasks[at.task - 1]] if at.task else at.tasks
+    return sorted({folder for task in tasks for folder in downloads_of(task.source)})
+
+
+@study.input
+def scored_replay(at):
+    return [] if at.is_last else replay_set(at)
+
+
+@study.input
+def reference(at):
+    return at.for_order.file("evaluate_real", "reference")
+
+
+@study.input
+def unshuffled_reference(at):
+    return [] if at.seed is None else reference(at.for_all)
+
+
+@study.input
+def pretrained_judge(at):
+    return at.for_all.file("fetch_judge", "pretrained") if at.study.judge.is_pretrained(at.study.data.shape) else []
+
+
+def weights_of(metric, setting):
+    def choose(at):
+        path = Path(getattr(at.study.evaluation, setting) or DOWNLOADS / metric).expanduser()
+        return [str(path)] if metric in at.study.evaluation.extra_metrics else []
+
+    return study.input(choose)
+
+
+JUDGES = {
+    "judge": study.input(lambda at: at.for_all.file("train_judge", "model")),
+    "pretrained": pretrained_judge,
+    "inception": weights_of("fid", "inception_weights"),
+    "dino": weights_of("fd_dino", "dino_weights"),
+}
+
+# --- A stream ---
+
+stream = study.input(lambda at: at.for_seed.at(0).file("order_stream", "stream"))
+truth = study.input(lambda at: at.for_seed.at(0).file("order_stream", "truth"))
+timeline = study.input(lambda at: at.at(0).file("fill_memory", "timeline"))
+floor = study.input(lambda at: at.for_order.file("evaluate_real", "samples"))
+held_out_images = study.input(lambda at: real_images(at.study.evaluation.split)(at))
+# No other learner, and no memory, is told the truth about the images.
+labels_for_classifiers = study.input(lambda at: truth(at) if at.parts.learner in CLASSIFIERS else [])
+
+
+@study.input
+def threshold_study(at):
+    kind = at.memory or at.parts.memory
+    if not kind.startswith("dcm"):
+        return []
+    # The report shows it even where the config has set the threshold.
+    trials = at.file("study_memory", "study")
+    return [] if at.study.memory.dcm.threshold(kind) else trials
+
+
+@study.input
+def memory_to_match(at):
+    """The cluster memory whose largest size is this one's budget."""
+    budget, has_budget = at.study.memory.budget, (at.memory or at.parts.memory) in ("reservoir", "spread", "fifo")
+    return at.with_memory(budget).file("fill_memory", "timeline") if has_budget and isinstance(budget, str) else []
+
+
+def unless_floor(choose):
+    return study.input(lambda at: choose(at) if at.strategy else [])
+
+
+# --- Trials, and the whole study ---
+
+first_task_images = study.input(lambda at: real_images("train")(at.for_all)[:1])
+trial_start = study.input(lambda at: model(at.at(0)))
+trial_states = study.input(lambda at: method_states(at.at(0)))
+all_records = study.input(lambda at: [record for record in study.plan.planned if record.count("/") > 2])
+
+
+@study.input
+def trial_images(at):
+    return real_images("train")(at.for_all)[: 1 if at.parts.replay == "all" else TRIAL_TASKS]
+
+
+def results(at):
+    """The files that are wanted of one strategy with one seed. All other jobs follow from these."""
+    config, wanted = at.study, at.for_all.file("check_data", "classes") + reference(at)
+    if config.evaluation.custom_metrics:
+        wanted += at.for_all.file("try_metrics", "passed")
+    if at.has_own_code:
+        wanted += at.file("try_plugins", "passed")
+    for task in map(at.at, range(1, (config.stream.points if config.is_stream else len(at.tasks)) + 1)):
+        if config.is_stream:
+            wanted += task.file("evaluate_stream", "scores") + task.for_seed.file("evaluate_stream", "scores")
+        elif task.is_last or at.parts.replay != "all" or config.joint.every_task:
+            wanted += task.file("evaluate", "scores") if task.is_last or config.evaluation.every_task else model(task)
+    return wanted

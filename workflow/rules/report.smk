@@ -1,0 +1,64 @@
+# The tables of the whole run and its report, and the user's own rules.
+
+
+rule aggregate:
+    """The scores, costs and provenance of all jobs."""
+    input:
+        records=all_records,
+    output:
+        metrics="<results>/metrics.parquet",
+        costs="<results>/costs.parquet",
+        ddpo="<results>/ddpo.parquet",
+        memories="<results>/memories.parquet",
+        trials="<results>/trials.parquet",
+        growth="<results>/growth.parquet",
+        examples="<results>/examples.parquet",
+        config="<results>/config.yaml",
+        provenance="<results>/provenance.json",
+        code="<results>/code.zip",
+        record="<results>/metrics.json",
+    log: "<logs>/metrics.log"
+    params: flags=study.flags
+    localrule: True
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/aggregate.py {params.flags} --log {log:q}"
+
+
+# A folder cannot be updated in place, and what follows is not judged by records.
+outputflags:
+    lambda file: flag(file, "plain")
+
+
+rule report:
+    """One page that opens offline, and its tables and plots as files."""
+    input:
+        metrics="<results>/metrics.parquet",
+        gathered="<results>/metrics.json",
+    output:
+        report=report(update("<results>/report.html")),
+        paper=directory("<results>/paper"),
+        record="<results>/report.json",
+    log: "<logs>/report.log"
+    params: flags=study.flags
+    localrule: True
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/report.py {params.flags} --log {log:q}"
+
+
+rule download:
+    """A standard data set or weights, shared by all runs. It stays local: compute nodes often have no network."""
+    output:
+        directory("downloads/{name}"),
+    log: "downloads/logs/{name}.log"
+    localrule: True
+    conda: ENVIRONMENT
+    shell:
+        "python -P -m diffreplay.pipeline.launch pipeline_steps/download.py"
+        " --settings 'name: {wildcards.name}' --folder {output:q} --log {log:q}"
+
+
+study.follow(workflow.rules, results)
+
+for file in study.own_rules:
+
+    include: file
