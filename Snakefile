@@ -2,8 +2,11 @@
 #
 #     train_classifier -> train_task -> ddpo_refine -> end_task -> generate_replay -> evaluate
 #
-# A strategy has just the stages that its parts need. workflow/rules/inputs.smk defines the parts, and the functions
-# that choose each input. Every named input and output reaches the script as the flag of that name.
+# A strategy has just the stages that its parts need. The last of train_task, ddpo_refine and end_task names its
+# checkpoint `model`, and the others `trained` and `refined`. A teacher is a side branch: it is refined from `model`, and
+# only draws the replay set. workflow/rules/inputs.smk defines the parts, and the functions that choose each input.
+#
+# `params.flags` gives a script its slice of the config, and every named input and output as the flag of that name.
 # The launcher runs the script on a free GPU, or in a process that has imported torch already.
 
 
@@ -13,7 +16,7 @@ include: "workflow/rules/data.smk"
 
 
 rule train_classifier:
-    """The reward model: one for the study, or one for each task of a leak-free strategy."""
+    """The reward model: one for the study, or with protocol.leak_free one for each task of a strategy."""
     input:
         train=classifier_images,
         replay=classifier_replay,
@@ -57,7 +60,7 @@ rule train_task:
 rule ddpo_refine:
     """Raise the reward by reinforcement learning: of the model that goes on, or of a teacher, which is a copy."""
     input:
-        start=unrefined_model,
+        start=model_to_refine,
         classifier=reward_model,
     output:
         model="<results>/{strategy}/seed{seed}/task{task}/{name}.safetensors",
@@ -76,11 +79,11 @@ rule ddpo_refine:
 
 
 rule end_task:
-    """Each method keeps what it needs of the task. Stored images, moments and Fisher terms get files beside `state`."""
+    """Methods keep what they need of the task: in `state`, or in the further outputs `stored`, `moments`, `fisher`."""
     input:
-        trained=refined_model,
+        trained=model_before_end_task,
         progress=output_of("train_task", "state"),
-        # The task begins again as it did in train_task, and resumes after its last step.
+        # It trains nothing. It sets the task up as train_task did, and then loads the weights and `progress`.
         images=task_images,
         replay=previous(replay_set),
         start=previous(model),

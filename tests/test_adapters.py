@@ -44,6 +44,7 @@ def test_later_tasks_move_no_bit_of_earlier_ones_and_an_export_needs_no_diffrepl
     assert all(each.any() for name, each in load_file(last).items() if "lora_B" in name)
 
     export_model(last, tmp_path / "export")
+    assert ("with peft" in (tmp_path / "export/README.md").read_text()) == (strategy == "adapters")
     script = (
         "import sys; sys.modules['diffreplay'] = None\nfrom diffusers import DiffusionPipeline\n"
         "pipeline = DiffusionPipeline.from_pretrained('export', trust_remote_code=True)\n"

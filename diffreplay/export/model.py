@@ -115,7 +115,10 @@ def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str,
 
 def _model_card(model: Denoiser) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), trim_blocks=True, keep_trailing_newline=True
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
     )
     environment.filters["plain"] = plain_markdown
     parameters = sum(parameter.numel() for parameter in model.parameters())

@@ -18,21 +18,21 @@ class Paper:
 
     def __init__(self) -> None:
         self._tables: dict[str, Table] = {}
-        self._metrics: dict[str, Chart] = {}
+        self._figures: dict[str, Chart] = {}
 
     def table(self, name: str, table: Table) -> Table:
         self._tables[name] = table
         return table
 
     def figure(self, name: str, figure: Chart) -> Chart:
-        self._metrics[name] = figure
+        self._figures[name] = figure
         return figure
 
     def write(self, folder: Path) -> None:
         for name, table in self._tables.items():
             write_text(folder / f"{name}.csv", as_csv(table))
             write_text(folder / f"{name}.tex", as_latex(table))
-        for name, figure in self._metrics.items():
+        for name, figure in self._figures.items():
             # Only the page can keep labels apart, and a file has a legend in their place.
             figure = figure | {"layer": [layer for layer in figure["layer"] if "text" not in layer["encoding"]]}
             write_bytes(folder / f"{name}.pdf", vl_convert.vegalite_to_pdf(figure, allowed_base_urls=[]))

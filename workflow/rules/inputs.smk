@@ -12,7 +12,13 @@
 #     cl_rl_ts            generated   teacher
 #     joint               all         none
 #
-# Other parts, such as distillation, EWC and adapters, are methods, as a user's are: classes with hooks.
+# Other parts, such as distillation, EWC and adapters, are methods, as a user's are: classes with hooks. Storing images
+# is one too. A strategy has the stage end_task if one of its methods has that hook.
+#
+#     at.at(k)        the same strategy and seed at task k. Task 0 is what the study starts from, if anything
+#     at.start        the checkpoint of start_from; at.inherited(methods) are the states that came with it
+#     at.for_all      what all strategies and seeds share; at.for_seed and at.for_order, those with this seed or order.
+#                     There at.strategy is None, and the files lie under shared/ or real/
 
 from pathlib import Path
 
@@ -44,16 +50,16 @@ def model(at):
         return [str(at.start.model)] if at.start else at.file("fetch_model", "model") if is_fetched else []
     if at.parts.memory or at.parts.learner != "diffusion":
         return at.file("train_stream" if at.parts.memory else "train_gan", "model")
-    return at.file("end_task", "model") if at.has_end_task else refined_model(at)
+    return at.file("end_task", "model") if at.has_end_task else model_before_end_task(at)
 
 
 @study.input
-def refined_model(at):
+def model_before_end_task(at):
     return at.file("ddpo_refine" if at.parts.refinement == "direct" else "train_task", "model")
 
 
 @study.input
-def unrefined_model(at):
+def model_to_refine(at):
     return model(at) if at.parts.refinement == "teacher" else at.file("train_task", "model")
 
 
