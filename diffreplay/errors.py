@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 # A stage listens to these two, and puts what it hears into its record.
 WARNINGS, METRICS = "diffreplay.warnings", "diffreplay.metrics"
+# No file gets what is logged here.
+PRIVATE = "diffreplay.private"
 
 
 class DiffreplayError(Exception):
@@ -22,9 +24,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"
 
 
-def warn(text: str) -> None:
-    """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report."""
+def warn(text: str, private: str = "") -> None:
+    """Say that a part cannot act as it is meant to. A stage logs it, and hands it on to the report.
+
+    `private` is for the terminal alone. The names of a user's pictures go there, as they may name people.
+    """
     logging.getLogger(WARNINGS).warning("Warning: %s", text, extra={"warning": text})
+    if private:
+        logging.getLogger(PRIVATE).warning("  %s", printable(private))
 
 
 def report_metric(name: str, value: float) -> None:

@@ -19,7 +19,7 @@ import yaml
 
 from diffreplay.config.base import Settings, validate
 from diffreplay.config.running import Compute, Execution
-from diffreplay.errors import METRICS, WARNINGS, DiffreplayError
+from diffreplay.errors import METRICS, PRIVATE, WARNINGS, DiffreplayError
 from diffreplay.files import locked, write_text
 from diffreplay.fingerprint import digest, file_digest
 from diffreplay.pipeline.jobs import Job, flag, roles, staleness
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Settings)
 _LIBRARIES = "diffreplay torch torchvision diffusers peft torchmetrics numpy pillow pyarrow snakemake"
+READ_SOURCES = ("check_data", "prepare_data")
 _OUTLIVED = "Waiting for the process of an earlier run that is still at this job. Its work will be kept"
 
 logger = logging.getLogger("diffreplay")
@@ -65,7 +66,7 @@ class Stage(Generic[S]):
     @contextmanager
     def running(self, argv: Sequence[str] | None) -> Iterator[tuple[argparse.Namespace, S]]:
         files = self._files = self._parse(argv)
-        with self._cleanup, _logging(files.name, files.log, self._heard), _plain_errors():
+        with self._cleanup, _logging(files.name, files.log, self._heard), _plain_errors(self._name in READ_SOURCES):
             given = _parsed(files.settings)
             own = {key: value for key, value in given.items() if key != "compute"}
             settings, self._compute = validate(self._settings_type, own), validate(Compute, given.get("compute", {}))
@@ -233,6 +234,7 @@ def _logging(name: str, path: Path, listener: _Listener) -> Iterator[None]:
         terminal.setLevel(logging.INFO)
         terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": name}))
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        file.addFilter(lambda record: record.name != PRIVATE)
         stack.callback(vars(logger).update, handlers=logger.handlers, propagate=logger.propagate)
         stack.callback(logger.setLevel, logger.level)
         logger.handlers, logger.propagate = [terminal, file], False
@@ -246,11 +248,14 @@ def _logging(name: str, path: Path, listener: _Listener) -> Iterator[None]:
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _plain_errors(is_private: bool) -> Iterator[None]:
     try:
         yield
     except (DiffreplayError, OSError) as error:
-        logger.error("Error: %s", error)
+        # What is wrong with the data names its files.
+        logging.getLogger(PRIVATE if is_private else logger.name).error("Error: %s", error)
+        if is_private:
+            logger.debug("Error: only the terminal has the cause, as it names pictures")
         raise SystemExit(1) from None
     except Exception as error:
         # torch has no class of its own for this on a CPU.
