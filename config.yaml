@@ -134,10 +134,12 @@ train:
   label_dropout: 0.0
   # How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones.
   noise_levels: logit_normal
-  # Mirror half of the images left to right. It suits most photographs, and no writing.
+  # Mirror half of the images left to right. The network is told which, so its samples are not mirrored.
   flip: false
   # Move each image by up to this many pixels each way, reflecting its edges.
   shift: 0
+  # A small class is drawn less often, so that a task shows each of its images about this often at most.
+  max_views: null
   # Above 0, a task ends with the moving average of its weights at this decay, such as 0.99.
   average: 0.0
 
@@ -252,10 +254,10 @@ classifier:
   # Damaged copies in an extra class, as a share of the images. By default 0.1 for fashion_mnist, else 0.
   artifact_share: null
 
-# What the reward model may see. By default all classes from the start, as in the thesis.
+# What the reward model may see. By default nothing of a task that is still to come.
 protocol:
-  # If true, a strategy's reward model after a task learns only from that task's images and its replay set.
-  leak_free: false
+  # The reward model learns only from a task's images and replay set. If false, from all tasks, as in the thesis.
+  leak_free: true
 
 # For strategies with a memory: the tasks as one stream, with no labels and no boundaries.
 stream:

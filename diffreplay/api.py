@@ -18,12 +18,14 @@ from diffreplay.diffusion.pretrained import pretrained_denoiser
 from diffreplay.diffusion.sampling import SamplingStep, generate
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.hardware import Hardware, select_hardware
-from diffreplay.learn.teaching import Lesson, learn
+from diffreplay.learn.editing import forget, rename
+from diffreplay.learn.teaching import learn
 from diffreplay.learner import TrainingStep
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.running import Config, run_study
 from diffreplay.pipeline.start import Start
+from diffreplay.report.lesson import Lesson
 from diffreplay.results import Results
 from diffreplay.streams.networks import LatentGenerator
 from diffreplay.streams.spec import load_learner
@@ -43,8 +45,10 @@ __all__ = [
     "SamplingStep",
     "Task",
     "TrainingStep",
+    "forget",
     "learn",
     "load",
+    "rename",
     "run",
 ]
 

@@ -1,23 +1,30 @@
 """`diffreplay check`: the first stage of a study or a lesson on its own."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from diffreplay.config.base import merged
 from diffreplay.config.study import load_study
 from diffreplay.data.checking import CheckSettings, Survey, check_data
+from diffreplay.data.digests import DataDigests
 from diffreplay.data.sources.catalogue import downloads_of, source_at
 from diffreplay.data.tasks import form_tasks
 from diffreplay.downloads import download
+from diffreplay.learn.jobs import LessonJobs
 from diffreplay.learn.recipes import lesson_study
+from diffreplay.learn.teaching import start_at
+from diffreplay.lesson_folder import read_manifest
 from diffreplay.pipeline.running import read_config
 
 
-def survey_lesson(pictures: Path, files: Sequence[str]) -> Survey:
-    data = lesson_study(pictures.expanduser(), None, None, None, read_config(files))[0].data
-    return check_data(
-        CheckSettings(tasks=tuple(form_tasks(data, {})), shape=data.shape, split=None, limits=data.limits)
-    )
+def survey_lesson(pictures: Path, files: Sequence[str], start: Path | None = None) -> Survey:
+    began = start_at(start)
+    earlier = read_manifest(began.model.parent) if began else None
+    study = lesson_study(pictures.expanduser(), began, earlier, None, read_config(files)).study
+    with tempfile.TemporaryDirectory() as folder:
+        check = LessonJobs(study, Path(folder), earlier, DataDigests(Path(folder))).jobs[0]
+    return check_data(CheckSettings.model_validate(check.settings))
 
 
 def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:

@@ -1,39 +1,34 @@
 """The `diffreplay` command. Each subcommand imports what it needs, so that `init` and `run` start without torch."""
 
 import argparse
+import json
 import logging
 import os
 import shutil
 import signal
 import sys
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from diffreplay import WORKFLOW_ROOT
+from diffreplay.arguments import SLIPPED, command_parser, run_parser
 from diffreplay.config.learning import Sampler
-from diffreplay.config.reference import descriptions
 from diffreplay.errors import DiffreplayError, printable
+from diffreplay.outputs import note_outputs, require_replaceable
 
-# The exit status of --fail-on-slip. An error's is 1, and argparse's 2.
-SLIPPED = 3
-SNAKEMAKE_OPTIONS = """All other options go to Snakemake, and `snakemake --help` lists them. The usual ones are:
-  --dry-run             show what would run, why, and for about how long
-  --cores N             how many to use; by default all
-  --profile slurm       run on a cluster
-  --forcerun RULE       do a stage again, and what follows from it"""
-_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+if TYPE_CHECKING:
+    from diffreplay.report.lesson import Lesson
 
 
 def main() -> None:
     # argparse cannot hand on a list of options untouched.
     if sys.argv[1:2] == ["run"]:
         run(sys.argv[2:])
-    arguments = _parser().parse_args()
+    arguments = command_parser().parse_args()
     logging.getLogger("diffreplay").addHandler(logging.StreamHandler())
     logging.getLogger("diffreplay").setLevel(logging.INFO)
     try:
-        arguments.action(arguments)
+        COMMANDS[arguments.command](arguments)
     except (DiffreplayError, OSError) as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
@@ -42,7 +37,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> None:
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    ours, others = _run_parser().parse_known_args(arguments[:end])
+    ours, others = run_parser().parse_known_args(arguments[:end])
     if missing := [file for file in ours.configfile if not Path(file).exists()]:
         sys.exit(f"Error: there is no config file {printable(', '.join(missing))}")
     # Given twice, these would lose their first values to Snakemake.
@@ -62,9 +57,16 @@ def check(arguments: argparse.Namespace) -> None:
 
     if arguments.lesson and not arguments.pictures:
         raise DiffreplayError("--lesson needs the folder of pictures.")
-    survey = (survey_lesson if arguments.lesson else survey_data)(arguments.pictures, arguments.config)
-    print(survey, *(f"Warning: {printable(text)}" for text in survey.warnings), sep="\n")
+    if arguments.start and not arguments.lesson:
+        raise DiffreplayError("--from is for a lesson, so it needs --lesson. A study has start_from.")
+    require_replaceable("check", [arguments.out], arguments.force)
+    if arguments.lesson:
+        survey = survey_lesson(arguments.pictures, arguments.config, arguments.start)
+    else:
+        survey = survey_data(arguments.pictures, arguments.config)
+    print(survey, *(f"Warning: {printable(str(text))}" for text in survey.warnings), sep="\n")
     save_picture(arguments.out, contact_sheet(survey.examples))
+    note_outputs("check", [arguments.out])
     print(f"{arguments.out} shows some of each class as the model will see them. It holds real pictures.")
 
 
@@ -75,6 +77,7 @@ def init(arguments: argparse.Namespace) -> None:
         *WORKFLOW_ROOT.glob("workflow/presets/*.yaml"),
         *WORKFLOW_ROOT.glob("workflow/studies/*.yaml"),
         *WORKFLOW_ROOT.glob("slurm/*"),
+        *WORKFLOW_ROOT.glob("examples/*.*"),
         *WORKFLOW_ROOT.glob("profiles/default/*"),
     ]
     copies = {file: folder / file.relative_to(WORKFLOW_ROOT) for file in files}
@@ -90,24 +93,45 @@ def init(arguments: argparse.Namespace) -> None:
 def learn(arguments: argparse.Namespace) -> None:
     from diffreplay.learn.teaching import learn
 
-    # So that a polite kill, like Ctrl-C, saves the training and removes the working copy of the pictures.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    options = {name: getattr(arguments, name) for name in ("start", "strategy", "minutes", "config")}
+    # So that a polite kill or a closed terminal, like Ctrl-C, saves the training. nohup has asked to go on.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    names = ("start", "strategy", "minutes", "config", "threads", "allow_copies", "force")
     try:
-        lesson = learn(arguments.pictures, arguments.out, **options)
+        lesson = learn(arguments.pictures, arguments.out, **{name: getattr(arguments, name) for name in names})
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
-    print(lesson, f"The model is {arguments.out}, and its report {arguments.out / 'report.html'}", sep="\n")
-    if arguments.fail_on_slip and lesson.slipped:
+    _conclude(lesson, arguments)
+
+
+def forget(arguments: argparse.Namespace) -> None:
+    from diffreplay.learn.editing import forget
+
+    _conclude(forget(arguments.folder, arguments.classes, arguments.out), arguments)
+    print(f"{arguments.folder} and all earlier models still know the class. Delete them.", file=sys.stderr)
+
+
+def rename(arguments: argparse.Namespace) -> None:
+    from diffreplay.learn.editing import rename
+
+    _conclude(rename(arguments.folder, arguments.old, arguments.new, arguments.out), arguments)
+
+
+def _conclude(lesson: "Lesson", arguments: argparse.Namespace) -> None:
+    where = f"The model is {arguments.out}, and its report {arguments.out / 'report.html'}"
+    print(lesson, where, sep="\n", file=sys.stderr if arguments.json else sys.stdout)
+    if arguments.json:
+        print(json.dumps({"classes": lesson.classes, "warnings": lesson.warnings}))
+    if arguments.fail_on_slip and (lesson.slipped or lesson.not_learned):
         sys.exit(SLIPPED)
 
 
 def scrub(arguments: argparse.Namespace) -> None:
-    from diffreplay.report.run import Run
     from diffreplay.report.scrubbing import remove_real_images
 
-    removed = remove_real_images(Run(arguments.run))
+    removed = remove_real_images(arguments.run)
     print(f"Removed {len(removed)} files from {arguments.run}, and the real images from its report.")
     print("The source of the data, downloads/, check.png and any copies of the report are untouched.")
 
@@ -117,10 +141,12 @@ def sample(arguments: argparse.Namespace) -> None:
     from diffreplay.export.images import check_destination, save_samples
 
     check_destination(arguments.out)
+    require_replaceable("sample", [arguments.out] if arguments.out.is_file() else [], arguments.force)
     options = {name: getattr(arguments, name) for name in ("classes", "seed", "finish", *Sampler.model_fields)}
     model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
     images = model.sample(arguments.per_class, **options)
     save_samples(arguments.out, images, arguments.per_class)
+    note_outputs("sample", [arguments.out])
     print(f"Wrote {len(images)} images to {arguments.out}, of: {printable(', '.join(images.names.values()))}")
 
 
@@ -140,85 +166,10 @@ def compare(arguments: argparse.Namespace) -> None:
     if (folder / "metrics.parquet").exists():
         raise DiffreplayError(f"{folder} holds a run, whose report would be lost. Give --out another folder.")
     comparison = Comparison([Run(each) for each in arguments.runs])
-    write_comparison(comparison, folder / "report.html", folder / "paper")
+    write_comparison(comparison, folder / "report.html", folder / "paper", arguments.force)
     for warning in comparison.warnings():
         print(f"Warning: {warning}", file=sys.stderr)
     print(f"The report is {folder / 'report.html'}")
 
 
-def _run_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "diffreplay run",
-        description="Run the study of this folder's config.yaml. Finished work is not done again.",
-        epilog=SNAKEMAKE_OPTIONS,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument(
-        "--configfile", "--configfiles", metavar="FILE", help="laid over config.yaml, later ones last", **_SEVERAL
-    )
-    parser.add_argument("--config", "-C", metavar="KEY=VALUE", help="such as run=mine 'train={steps: 800}'", **_SEVERAL)
-    return parser
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="diffreplay", description="Continual learning for image diffusion models.")
-    parser.add_argument("--version", action="version", version=version("diffreplay"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    command = commands.add_parser("learn", help="teach a model the classes in a folder of pictures")
-    command.add_argument("pictures", type=Path, help="a folder with a subfolder for each class")
-    command.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="the new model folder")
-    command.add_argument(
-        "--from", dest="start", type=Path, metavar="FOLDER", help="the model to go on from; not changed"
-    )
-    command.add_argument("--strategy", metavar="NAME", help="default: that of --from, or else faithful_replay")
-    command.add_argument("--minutes", type=float, metavar="N", help="about how long the lesson may take")
-    command.add_argument("--configfile", dest="config", metavar="FILE", help="settings, as for a study", **_SEVERAL)
-    command.add_argument("--fail-on-slip", action="store_true", help=f"exit with {SLIPPED} if a class has slipped")
-    command.set_defaults(action=learn)
-
-    command = commands.add_parser("check", help="show how the data is understood, without training")
-    command.add_argument("pictures", type=Path, nargs="?", help="a folder; by default the data of the config")
-    command.add_argument(
-        "--configfile", dest="config", metavar="FILE", help="laid over config.yaml, as for a run", **_SEVERAL
-    )
-    command.add_argument("--out", type=Path, default=Path("check.png"), help="the contact sheet; default: %(default)s")
-    command.add_argument(
-        "--lesson", action="store_true", help="as a first `diffreplay learn` reads it, holding none out"
-    )
-    command.set_defaults(action=check)
-
-    command = commands.add_parser("init", help="start a study in a folder")
-    command.add_argument("folder", type=Path)
-    command.set_defaults(action=init)
-
-    commands.add_parser("run", help="run the study in this folder")
-
-    command = commands.add_parser("sample", help="draw images from a checkpoint")
-    command.add_argument("checkpoint", type=Path)
-    command.add_argument("--out", type=Path, required=True, help="a picture such as grid.png, a .parquet, or a folder")
-    command.add_argument("--per-class", type=int, default=8, metavar="N", help="default: 8")
-    command.add_argument("--classes", nargs="+", metavar="NAME", help="default: all")
-    command.add_argument("--seed", type=int, default=0)
-    for name, text in descriptions(Sampler).items():
-        command.add_argument(f"--{name}", type=type(getattr(Sampler(), name)), help=f"{text} Default: the model's")
-    command.add_argument("--finish", metavar="MODEL", help="redraw fine detail by one such as google/ddpm-cifar10-32")
-    command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
-    command.add_argument("--trust-code", action="store_true", help="run the Python files that the checkpoint names")
-    command.set_defaults(action=sample)
-
-    command = commands.add_parser("export", help="write a checkpoint as diffusers' folders, with a model card")
-    command.add_argument("checkpoint", type=Path)
-    command.add_argument("folder", type=Path)
-    command.set_defaults(action=export)
-
-    command = commands.add_parser("compare", help="write one report over several finished runs")
-    command.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a folder such as results/default")
-    command.add_argument("--out", type=Path, default=Path("results/comparison"), help="default: %(default)s")
-    command.set_defaults(action=compare)
-
-    command = commands.add_parser("scrub", help="delete every real image from a finished run and its report")
-    command.add_argument("run", type=Path, metavar="RUN", help="a folder such as results/default")
-    command.set_defaults(action=scrub)
-    return parser
+COMMANDS = {each.__name__: each for each in (learn, forget, rename, check, init, sample, export, compare, scrub)}

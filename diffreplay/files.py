@@ -15,6 +15,11 @@ from diffreplay.errors import DiffreplayError
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, and give it the name `path` once its bytes are on the disk."""
+    if path.is_symlink() and path.exists() and path.stat().st_nlink == 0:
+        # A file without a name cannot be replaced, and must not be given one.
+        with writing(path):
+            yield path
+        return
     # The name is fixed, so that the next attempt overwrites whatever a killed one left.
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import Indices
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.hardware import Hardware
 
 
@@ -41,10 +41,22 @@ class TrainingStep:
     """Of each image's loss."""
     classes: Tensor = field(default_factory=_later)
     """The labels before any was withheld."""
+    is_mirrored: Tensor = field(default_factory=_later)
+    """Empty if no image is."""
     number: int = 1
     """Within the task, from 1."""
     own_count: int = 0
     """So many images are the task's own, and the rest are replay. Unlike a mask, a slice does not wait for a GPU."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(f"a step has no '{name}'. {suggest(name, self.__dataclass_fields__)}")
+        super().__setattr__(name, value)
+
+    @property
+    def conditions(self) -> Tensor:
+        """The timesteps as the network is told them: below 0 for a mirrored image. No sampler asks for one of those."""
+        return self.timesteps.where(~self.is_mirrored, -1 - self.timesteps) if len(self.is_mirrored) else self.timesteps
 
 
 class StreamBatch(NamedTuple):

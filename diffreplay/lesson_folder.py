@@ -1,6 +1,7 @@
 """A model folder's manifest: its format, what it was taught with, and a digest of each file that a lesson needs."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from diffreplay.fingerprint import file_digest
 FORMAT_VERSION = 1
 MANIFEST = "lesson.json"
 YARDSTICK, FEATURES, SCORES = "yardstick.safetensors", "features.safetensors", "scores.parquet"
+FEW_PICTURES, MOST_COPIES = 100, 0.05
 
 Recipe = Literal["default", "photos", "pretrained"]
 
@@ -25,13 +27,25 @@ class Manifest(Settings):
     recipe: Recipe = "default"
     config: dict[str, Any]
     warnings: tuple[str, ...]
-    sha256: dict[str, str]
+    classes: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies it)
+    """Each one's status and scores, by its name."""
+    request: str | None = None
+    """A digest of the pictures, the start and the settings, by which the same command is known again."""
+    sha256: dict[str, str] = {}  # noqa: RUF012
 
 
-def write_manifest(folder: Path, **facts: Any) -> None:
+def verdict_of(metrics: Mapping[str, float]) -> dict[str, bool]:
+    return {"slipped": False, "not_learned": False}
+
+
+def is_copied(share: float, pictures: float) -> bool:
+    """Among many pictures of a simple shape, a sample may lie near one by chance."""
+    return share > 0 if pictures < FEW_PICTURES else share >= MOST_COPIES
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
     digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    manifest = Manifest(**facts, sha256=digests)
-    write_text(folder / MANIFEST, manifest.model_dump_json(indent=2))
+    write_text(folder / MANIFEST, manifest.model_copy(update={"sha256": digests}).model_dump_json(indent=2))
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -40,6 +40,7 @@ class _Header(Settings):
     tasks: int = 0
     pictures: tuple[tuple[int, int], ...] = ()
     extensions: tuple[_Extension, ...] = ()
+    copied: tuple[int, ...] = ()
     added_bytes: int = 0
     frozen: tuple[str, ...] = ()
     frozen_by: tuple[str, ...] = ()

@@ -12,10 +12,13 @@ class SteeredReplay(Method):
         self.strength = strength
 
     def make_replay(self, task):
+        known = torch.tensor(list(task.reward_model.classes), device=task.device)
+
         def steer(step):
+            rows = torch.isin(step.labels, known)
             with torch.enable_grad():
                 clean = step.clean.detach().requires_grad_()
-                fit = task.reward_model(clean).log_softmax(1)[range(len(clean)), step.labels].sum()
+                fit = task.reward_model(clean).log_softmax(1)[rows, step.labels[rows]].sum()
                 step.clean = (clean + self.strength * step.spread * torch.autograd.grad(fit, clean)[0]).clamp(-1, 1)
 
         return task.sample(task.per_class, callback=steer)

@@ -170,6 +170,17 @@ def test_a_rule_file_adds_a_stage(study):
     assert np.abs(np.asarray(Image.open(study.folder / sheet))[2:30, 2:30, 0].astype(int) - drawn[0, 0]).max() <= 1
 
 
+def test_a_users_rule_gets_no_replay_set_after_the_last_task_and_needs_a_tasks_wildcards(tmp_path):
+    rule = "rule mine:\n input: {}\n output: '<results>/{}/mine.txt'\n shell: 'echo'\n"
+    project = Project(tmp_path, strategies=["generative_replay"], data={"tasks": [[0], [1]]}, rules=["mine.smk"])
+    (tmp_path / "mine.smk").write_text(rule.format("replay_set", "{strategy}/seed{seed}/task{task}"))
+    planned = [project.planned(f"results/smoke/generative_replay/seed0/task{task}/mine.txt") for task in (1, 2)]
+    assert "generate_replay" in planned[0].values() and planned[1] == {}
+    (tmp_path / "mine.smk").write_text(rule.format("model", "{strategy}"))
+    with pytest.raises(Exception, match=r"needs the wildcards \['seed', 'task'\]"):
+        project.planned("results/smoke/generative_replay/mine.txt")
+
+
 def test_a_stop_within_a_method_resumes_to_the_same_bits(study):
     only, job = {"strategies": ["si"], "sweeps": []}, "si/seed0/task2"
     study.run("results/stopped/si/seed0/task1/model.safetensors", run="stopped", **only)
@@ -225,7 +236,7 @@ def test_scrubbing_finds_real_images_that_a_method_has_put_into_its_replay_set(t
     (project := own_method(tmp_path, body, replay="generated")).run()
     assert project.metrics().query("metric == 'memory_bytes' and after_task == 2")["value"].item() == 4 * 784
     real = read_images(project.result("a/seed0/task1/replay.parquet")).pixels
-    remove_real_images(Run(project.result("")))
+    remove_real_images(project.result(""))
     assert not any(holds_any(pictures_in(path), real) for path in project.result("").rglob("*.*") if path.is_file())
 
 

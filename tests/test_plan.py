@@ -126,12 +126,23 @@ def test_a_users_method_shares_what_it_has_no_part_in(in_tmp, body, expected):
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("uses_sampler = 1 > 0", "write True or False"), ("uses_sampling = True", "Did you mean 'uses_sampler'")],
+    [
+        ("uses_sampler = 1 > 0", "write True or False"),
+        ("act_in_first_task = False", "Did you mean 'acts_in_first_task'"),
+    ],
 )
 def test_a_switch_that_the_plan_cannot_read_is_refused(in_tmp, body, message):
     (in_tmp / "mine.py").write_text(f"from diffreplay.api import Method\nclass Mine(Method):\n {body}\n")
     with pytest.raises(DiffreplayError, match=message):
         jobs("a", methods={"m": "mine.py:Mine"}, custom_strategies={"a": {"methods": ["m"]}})
+
+
+def test_a_misspelt_class_and_a_method_in_place_of_a_strategy_are_named():
+    methods = {"si": f"{ROOT}/examples/synaptic_intelligence.py:Synaptic_Intelligence"}
+    with pytest.raises(DiffreplayError, match="Did you mean 'SynapticIntelligence'"):
+        jobs("a", methods=methods, custom_strategies={"a": {"methods": ["si"]}})
+    with pytest.raises(DiffreplayError, match=r"'si' is a method\. Add custom_strategies"):
+        jobs("si", methods=methods)
 
 
 def test_a_reservoir_without_a_size_is_refused():

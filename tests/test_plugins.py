@@ -246,6 +246,9 @@ def test_a_backbone_and_an_objective_of_ones_own_learn_to_draw(in_tmp):
         ("def begin_task(self, task): task.replay = task.images.pixels", {}, "task.replay must give an ImageSet"),
         ("def begin_task(self, task): task.images = task.images", {}, "task.images cannot be replaced"),
         ("def end_task(self, task): task.replay = None", {}, "task.replay cannot be replaced once training has begun"),
+        ("def set_batch(self, step): step.weight = 2", {}, "a step has no 'weight'. Did you mean 'weights'"),
+        ("def set_batch(self, step): return -step.images", {}, "what set_batch returns is not used"),
+        ("def loss(self, step): step.target = -step.target", {}, "in loss has no effect. Do that in set_targets"),
         ("def end_task(self, task): task.sample(1)", {}, "set uses_sampler = True"),
         ("def end_task(self, task): task.reward_model", {}, "set uses_reward_model = True"),
         ("def end_task(self, task): task.report('a/b', 1)", {}, "a metric is a finite number, named"),
@@ -262,6 +265,7 @@ def test_a_methods_mistake_gets_one_message_that_names_its_file(in_tmp, body, op
     ("body", "message"),
     [
         ("def end_task(self, task): self.kept = {'a': torch.ones(1)}", "what end_task put in kept is lost"),
+        ("def end_task(self, task): self.w = torch.ones(1)\ndef state_dict(self): return {}", "put in w is lost"),
         ("def loss(self, step): return step.prediction.detach().sum()", "its loss has no gradient"),
         ("def losses(self, step): pass\ndef begin_task(self, task): pass", "Did you mean 'loss'"),
         ("def state_dict(self): return {}", "no load_state_dict"),

@@ -25,7 +25,6 @@ from diffreplay import api
 from diffreplay.config.base import merged
 from diffreplay.config.study import load_study
 from diffreplay.data.image_set import read_images
-from diffreplay.report.run import Run
 from diffreplay.report.scrubbing import remove_real_images
 from diffreplay.seeds import derive_seed
 
@@ -175,7 +174,7 @@ def test_scrubbing_leaves_no_real_image_and_a_whole_report(smoke, tmp_path):
         return {path.name for path in run.rglob("*.*") if path.is_file() and holds_any(pictures_in(path), real[::3])}
 
     assert {"report.html", "examples.parquet", "reference.safetensors", "replay.parquet"} <= holders()
-    remove_real_images(Run(run))
+    remove_real_images(run)
     assert not holders() and len(pictures_in(run / "report.html")) > 500
     assert (run / "cl_rl/seed0/task2/replay.parquet").exists() and (
         run / "cl_rl/seed0/task3/model.safetensors"

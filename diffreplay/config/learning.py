@@ -165,9 +165,11 @@ class Train(Settings):
     noise_levels: Literal["uniform", "stratified", "logit_normal"] = "logit_normal"
     """How they are drawn. stratified spreads each batch evenly over them; logit_normal favours the middle ones."""
     flip: bool = False
-    """Mirror half of the images left to right. It suits most photographs, and no writing."""
+    """Mirror half of the images left to right. The network is told which, so its samples are not mirrored."""
     shift: int = Field(default=0, ge=0, le=16)
     """Move each image by up to this many pixels each way, reflecting its edges."""
+    max_views: PositiveInt | None = None
+    """A small class is drawn less often, so that a task shows each of its images about this often at most."""
     average: float = Field(default=0.0, ge=0, lt=1)
     """Above 0, a task ends with the moving average of its weights at this decay, such as 0.99."""
 

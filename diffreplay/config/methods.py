@@ -139,5 +139,5 @@ class Rewards(Settings):
 
 
 class Protocol(Settings):
-    leak_free: bool = False
-    """If true, a strategy's reward model after a task learns only from that task's images and its replay set."""
+    leak_free: bool = True
+    """The reward model learns only from a task's images and replay set. If false, from all tasks, as in the thesis."""

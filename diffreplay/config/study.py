@@ -72,7 +72,7 @@ class Study(Settings):
     classifier: Classifier = Classifier()
     """The reward model: the thesis's MLP."""
     protocol: Protocol = Protocol()
-    """What the reward model may see. By default all classes from the start, as in the thesis."""
+    """What the reward model may see. By default nothing of a task that is still to come."""
     stream: Stream = Stream()
     """For strategies with a memory: the tasks as one stream, with no labels and no boundaries."""
     memory: Memory = Memory()
@@ -102,6 +102,10 @@ class Study(Settings):
         known = [*BUILT_IN, *self.custom_strategies]
         for key in ("strategies", "seeds_by_strategy"):
             for name in getattr(self, key):
+                if name in self.methods and name not in known:
+                    raise ValueError(
+                        f"{key}: '{name}' is a method. Add custom_strategies: {{{name}: {{methods: [{name}]}}}}"
+                    )
                 if name not in known:
                     raise ValueError(f"{key}: unknown strategy '{name}'. {suggest(name, known)}")
         for point in self.points:

@@ -33,6 +33,9 @@ class Extension(NamedTuple):
 class Denoiser(Learner):
     """Given a noisy image, its noise level and its class, predicts what its objective asks for."""
 
+    reads_mirroring = False
+    """Whether it can take a step's `conditions`. Any other network learns a mirrored image without its class."""
+
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(shape)
         self.settings = settings
@@ -46,6 +49,8 @@ class Denoiser(Learner):
         self.tasks_learned = 0
         self.pictures: dict[int, int] = {}
         """How many of each class it has been taught from."""
+        self.copied: tuple[int, ...] = ()
+        """The labels of the classes of which it was found to draw near copies of real pictures."""
         self.extensions: tuple[Extension, ...] = ()
         self.added_bytes = 0
         """Of the tensors that those added."""
@@ -122,10 +127,14 @@ class Denoiser(Learner):
         self.recipe, self.guidable, self.sampler = recipe, recipe.label_dropout > 0, Sampler()
 
     def sample_timesteps(self, step: TrainingStep) -> None:
-        count, step.classes, step.images = len(step.labels), step.labels, augmented(step.images, self.recipe)
-        step.labels = step.labels.masked_fill(
-            torch.rand(count, device=self.device) < self.recipe.label_dropout, self.no_class
-        )
+        count, step.classes = len(step.labels), step.labels
+        step.images, is_mirrored = augmented(step.images, self.recipe)
+        is_withheld = torch.rand(count, device=self.device) < self.recipe.label_dropout
+        if self.recipe.flip and self.reads_mirroring:
+            step.is_mirrored = is_mirrored
+        else:
+            is_withheld |= is_mirrored
+        step.labels = step.labels.masked_fill(is_withheld, self.no_class)
         step.timesteps = _noise_levels(self.recipe.noise_levels, count, self.device)
         step.weights = torch.ones(count, device=self.device)
 
@@ -134,7 +143,7 @@ class Denoiser(Learner):
 
     def loss(self, step: TrainingStep) -> Tensor:
         step.prediction = self(
-            step.noisy, step.timesteps, step.labels, classes=step.classes if len(step.classes) else None
+            step.noisy, step.conditions, step.labels, classes=step.classes if len(step.classes) else None
         )
         return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
 
@@ -167,13 +176,16 @@ def _own_objective(use: PluginSpec) -> Objective:
     return objective
 
 
-def augmented(images: Tensor, recipe: Train) -> Tensor:
+def augmented(images: Tensor, recipe: Train) -> tuple[Tensor, Tensor]:
+    """And which are mirrored. Told that, a network gains their variety and draws none mirrored (Karras et al. 2022)."""
     count, side, device = len(images), images.shape[-1], images.device
+    is_mirrored = torch.zeros(count, dtype=torch.bool, device=device)
     if recipe.flip:
-        images = torch.where(torch.rand(count, 1, 1, 1, device=device) < 0.5, images.flip(3), images)
+        is_mirrored = torch.rand(count, device=device) < 0.5
+        images = torch.where(is_mirrored[:, None, None, None], images.flip(3), images)
     if shift := recipe.shift:
         # [count, channels, places down, places across, side, side]
         windows = functional.pad(images, [shift] * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
         down, across = torch.randint(2 * shift + 1, (2, count), device=device)
         images = windows[torch.arange(count, device=device), :, down, across]
-    return images
+    return images, is_mirrored

@@ -25,6 +25,8 @@ def new_denoiser(settings: Model, shape: ImageShape) -> Denoiser:
 class UNetDenoiser(Denoiser):
     """Works on patches. The class joins the timestep, or the image as more channels; as maps, it does both."""
 
+    reads_mirroring = True
+
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(settings, shape)
         embeddings = settings.max_classes + 1
@@ -66,7 +68,9 @@ class UNetDenoiser(Denoiser):
             planes = self.class_channels(labels)[:, :, None, None].expand(-1, -1, *patches.shape[2:])
             patches = torch.cat([patches, planes], dim=1)
         if self.class_maps is not None:
-            patches = torch.cat([patches, self.class_maps(labels).unflatten(1, (-1, *patches.shape[2:]))], dim=1)
+            maps = self.class_maps(labels).unflatten(1, (-1, *patches.shape[2:]))
+            # A mirrored image has its class's layout mirrored.
+            patches = torch.cat([patches, maps.where(timesteps.view(-1, 1, 1, 1) >= 0, maps.flip(3))], dim=1)
         answer = self.unet(patches.contiguous(), timesteps, labels if self.class_channels is None else None).sample
         # Further channels are a learned variance, which no sampler here uses.
         return functional.pixel_shuffle(answer, self.settings.patch_size)[:, : self.shape.channels]
@@ -74,6 +78,8 @@ class UNetDenoiser(Denoiser):
 
 class PretrainedDenoiser(UNetDenoiser):
     """A published U-Net under its own schedule, whose timesteps are spread over our 1,000."""
+
+    reads_mirroring = False
 
     def __init__(self, settings: Network, shape: ImageShape) -> None:
         assert settings.base
@@ -96,6 +102,8 @@ class PretrainedDenoiser(UNetDenoiser):
 
 class TransformerDenoiser(Denoiser):
     """DiT (Peebles and Xie 2023)."""
+
+    reads_mirroring = True
 
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         from diffusers import DiTTransformer2DModel

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from diffreplay.checkpoints import PRETRAINED, describe_checkpoint, reading, save_checkpoint
+from diffreplay.checkpoints import reading, save_checkpoint
 from diffreplay.config.learning import Judge as JudgeSettings
 from diffreplay.data.image_set import ImageSet
 from diffreplay.errors import DiffreplayError
@@ -86,7 +86,7 @@ HEAD_IMAGES_PER_CLASS, HEAD_DECAY, HEAD_ITERATIONS = 200, 1e-2, 200
 def train_judge(
     images: ImageSet, pretrained: Path | None, settings: JudgeSettings, device: torch.device, resumable: Resumable
 ) -> Judge:
-    if pretrained and describe_checkpoint(pretrained, PRETRAINED)["network"] != "small":
+    if pretrained:
         return fit_head(PretrainedJudge(pretrained, max(images.names) + 1).to(device), images)
     return train_small_judge(images, settings, device, resumable)
 

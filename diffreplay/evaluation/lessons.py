@@ -13,11 +13,10 @@ from torch import Tensor, nn
 
 from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint, save_checkpoint
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
-from diffreplay.data.preparing import identity
-from diffreplay.errors import warn
-from diffreplay.evaluation.metrics import nearest_pixel_distance
+from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.pretrained import load_features
 from diffreplay.files import atomic
+from diffreplay.lesson_folder import verdict_of
 from diffreplay.pixels import to_signed
 from diffreplay.seeds import derive_seed
 
@@ -60,8 +59,9 @@ class Standard:
     then: Summary
     """Of the model's samples after that lesson."""
     shown_then: Tensor
-    """The first of those samples, or none if they were near copies."""
+    """The first of those samples, or none if any sample was a near copy."""
     copies: float
+    """The largest share of near copies that a lesson has found."""
 
 
 def save_yardstick(path: Path, standards: dict[int, Standard]) -> None:
@@ -100,8 +100,8 @@ class FixedFeatures:
     """The feature space in which a model's lessons are scored. It is chosen at the first lesson, and never learns."""
 
     def __init__(self, given: Path | None, kept: Path, channels: int, device: torch.device) -> None:
-        """Writes to `kept` the network that is `given`; or random convolutions, if none is or none could be had."""
-        if given and describe_checkpoint(given, PRETRAINED)["network"] != "small":
+        """Writes to `kept` the network that is `given`; or random convolutions, if none is."""
+        if given:
             with atomic(kept) as partial:
                 shutil.copyfile(given, partial)
         else:
@@ -122,15 +122,7 @@ class FixedFeatures:
 
 
 FEWEST_PICTURES_TO_SCORE, MOST_PICTURES_TO_SCORE = 10, 500
-SHOWN = 8
-# A class has slipped if its distance has grown by this factor, and by this much.
-SLIP_FACTOR, SLIP_MARGIN = 1.5, 0.15
-# One without a distance has, if its samples have drifted this far.
-SLIP_DRIFT = 0.5
-# A sample is a near copy if it is this many times nearer to a picture than the pictures usually are to each other.
-COPY_RATIO = 2.5
-# With this share of them, a class's samples are shown nowhere.
-MOST_COPIES = 0.05
+SHOWN, NOISE_IMAGES = 8, 32
 SCHEMA = pa.schema({"lesson": pa.int64(), "class": pa.string(), "metric": pa.string(), "value": pa.float64()})
 
 
@@ -143,77 +135,64 @@ def inherited_standards(samples: ImageSet, features: FixedFeatures) -> dict[int,
 
 
 def score_lesson(
-    lesson: int, samples: ImageSet, pictures: ImageSet, standards: dict[int, Standard], features: FixedFeatures
+    lesson: int, samples: ImageSet, pictures: ImageSet | None, standards: dict[int, Standard], features: FixedFeatures
 ) -> tuple[pa.Table, ImageSet]:
     """Brings `standards` up to date. Returns the scores, and the samples that may be shown."""
-    now, shown = {label: Summary.of(features(own)) for label, _, own in _by_class(samples)}, []
+    now = {label: Summary.of(features(own)) for label, _, own in _by_class(samples)}
+    noise = np.random.default_rng(0).integers(256, size=(NOISE_IMAGES, *samples.shape.dimensions), dtype=np.uint8)
+    of_noise, found = Summary.of(features(noise)), {}
     for label, name, own in _by_class(samples):
-        if label in pictures.names:
+        if pictures and label in pictures.names:
             real = rows_of(pictures.pixels, pictures.indices_of(label))
-            standards[label] = _taught(lesson, name, own, now[label], real, standards.get(label), features)
-            own = standards[label].shown_then.numpy()
-        own = own[: len(standards[label].shown_then)]
-        shown.append(ImageSet(own, np.full(len(own), label), {label: name}))
-    rows = [
-        {"lesson": lesson, "class": standards[label].name, "metric": metric, "value": float(value)}
-        for label in samples.names
-        for metric, value in _metrics(label, now[label], standards).items()
-    ]
+            standards[label], found[label] = _taught(
+                lesson, name, own, now[label], real, standards.get(label), features
+            )
+    rows, shown = [], []
+    for label, name, own in _by_class(samples):
+        metrics, standard = _metrics(label, now[label], of_noise, standards), standards[label]
+        # New pictures must not hide the harm that their lesson did, so the class keeps the mark that it fell from.
+        if label in found and not metrics["slipped"]:
+            standard.then, standard.shown_then = now[label], torch.from_numpy(own[:SHOWN])
+            metrics = _metrics(label, now[label], of_noise, standards)
+        # A later model may draw a copy from any seed, and the pictures are then no longer there to show it.
+        count = 0 if standard.copies else SHOWN
+        standard.shown_then = standard.shown_then[:count]
+        shown.append(ImageSet(own[:count], np.full(len(own[:count]), label), {label: name}))
+        metrics |= {"near_copies_now": found[label]} if label in found else {}
+        rows += [
+            {"lesson": lesson, "class": name, "metric": key, "value": float(each)} for key, each in metrics.items()
+        ]
     return pa.Table.from_pylist(rows, SCHEMA), ImageSet.join(shown)
 
 
 def _taught(
     lesson: int, name: str, samples: Pixels, now: Summary, real: Pixels, old: Standard | None, features: FixedFeatures
-) -> Standard:
+) -> tuple[Standard, float]:
+    """With the share of the samples that are near copies of these pictures."""
     summary, count = Summary.of(features(real[:MOST_PICTURES_TO_SCORE])), len(real)
     if old and old.real:
         count += old.pictures
         summary = old.real.joined(summary, len(real) / count)
-    is_copy = near_copies(samples, real)
-    # Copies of pictures that are gone can no longer be seen, so a class once suspected stays so.
-    copies = max(float(is_copy.mean()), old.copies if old else 0)
-    if copies >= MOST_COPIES:
-        warn(
-            f"{copies:.0%} of the samples of '{name}' are near copies of its pictures, so the model in effect holds "
-            "them, and its reports leave those samples out. Give the class more pictures, or train for less long."
-        )
-    shown = samples[~is_copy][: 0 if copies >= MOST_COPIES else SHOWN]
-    return Standard(name, lesson, count, summary, now, torch.from_numpy(shown), copies)
+    copies = float(near_copies(samples, real).mean())
+    then, shown = (old.then, old.shown_then) if old else (now, torch.from_numpy(samples[:SHOWN]))
+    return Standard(name, lesson, count, summary, then, shown, max(copies, old.copies if old else 0)), copies
 
 
-def near_copies(samples: Pixels, pictures: Pixels) -> np.ndarray:
-    places = dict(sorted((identity(pixels), place) for place, pixels in enumerate(pictures)))
-    distinct = torch.from_numpy(rows_of(pictures, np.array(list(places.values()))))
-    nearest = nearest_pixel_distance(torch.from_numpy(samples), distinct)
-    if len(distinct) == 1:
-        return (nearest < 0.1).numpy()
-    usual = [
-        nearest_pixel_distance(distinct[[index]], distinct[:index]).minimum(
-            nearest_pixel_distance(distinct[[index]], distinct[index + 1 :])
-        )
-        for index in range(min(len(distinct), 32))
-    ]
-    return (COPY_RATIO * nearest < torch.cat(usual).median()).numpy()
-
-
-def _metrics(label: int, now: Summary, standards: Mapping[int, Standard]) -> dict[str, float]:
-    """Distances are in units of the class's own variance, so that one margin suits every class and feature space."""
+def _metrics(label: int, now: Summary, noise: Summary, standards: Mapping[int, Standard]) -> dict[str, float]:
+    """Distances are in units of the class's own variance, and likeness runs from noise at 0 to its pictures at 1."""
     own = standards[label]
     real = own.real if own.pictures >= FEWEST_PICTURES_TO_SCORE else None
     unit = max((real or own.then).spread, own.then.spread, 1e-12)
     metrics = {"taught_in": own.lesson, "pictures": own.pictures, "near_copies": own.copies, "scored": real is not None}
     metrics["drift"] = now.distance(own.then) / unit
-    if real is None:
-        return metrics | {"slipped": metrics["drift"] > SLIP_DRIFT}
-    distance, then = now.distance(real) / unit, own.then.distance(real) / unit
-    others = [each.real for other, each in standards.items() if other != label and each.real]
-
-    def is_mistaken(summary: Summary) -> bool:
-        return any(summary.distance(other) < summary.distance(real) for other in others)
-
-    has_grown = distance > max(SLIP_FACTOR * then, then + SLIP_MARGIN)
-    has_turned = distance > then and is_mistaken(now) and not is_mistaken(own.then)
-    return metrics | {"distance": distance, "distance_then": then, "slipped": has_grown or has_turned}
+    metrics["moved"] = now.distance(own.then) / max(noise.distance(own.real or own.then), 1e-12)
+    if real:
+        others = [each.real for other, each in standards.items() if other != label and each.real]
+        for suffix, summary in (("", now), ("_then", own.then)):
+            metrics[f"distance{suffix}"] = (distance := summary.distance(real)) / unit
+            metrics[f"likeness{suffix}"] = 1 - distance / max(noise.distance(real), 1e-12)
+            metrics[f"mistaken{suffix}"] = any(summary.distance(other) < distance for other in others)
+    return metrics | verdict_of(metrics)
 
 
 def _by_class(images: ImageSet) -> Iterator[tuple[int, str, Pixels]]:

@@ -16,7 +16,7 @@ from torchmetrics.image.fid import FrechetInceptionDistance
 
 from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Settings
-from diffreplay.errors import DiffreplayError, warn
+from diffreplay.errors import DiffreplayError
 
 REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -65,29 +65,21 @@ def load_features(path: Path) -> Features:
 class FetchSettings(Settings):
     network: Literal["dinov2", "resnet18"] = "dinov2"
     weights: str | None = None
-    is_required: bool = True
 
 
 def fetch_judge(path: Path, settings: FetchSettings) -> None:
-    """If it cannot be had and the config did not insist, the file says so, and the run keeps to the small judge."""
     try:
         folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)
         config, weights = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
         Features(settings.network, config, weights)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         source, cause = settings.weights or REPOSITORIES[settings.network], str(error).strip().partition("\n")[0]
-        if settings.is_required or not isinstance(error, OSError):
-            raise DiffreplayError(
-                f"judge: cannot get {settings.network} from {source}: {cause}\n  Without a network, set judge.weights "
-                f"to a folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}."
-            ) from None
-        warn(
-            f"{source} could not be downloaded, so a small network of our own does the scoring. On photographs it sees "
-            f"little but colour. Set judge.network: {settings.network} to try again, or judge.weights to a local copy."
-        )
-        save_checkpoint(path, PRETRAINED, {}, {"network": "small"})
-    else:
-        save_checkpoint(path, PRETRAINED, weights, {"network": settings.network, "config": config})
+        raise DiffreplayError(
+            f"judge: cannot get {settings.network} from {source}: {cause}\n  Without a network, set judge.weights to a "
+            f"folder that holds config.json and model.safetensors of {REPOSITORIES[settings.network]}. Or ask for "
+            "features that need no download, by judge: {network: small}; on photographs they see little but colour."
+        ) from None
+    save_checkpoint(path, PRETRAINED, weights, {"network": settings.network, "config": config})
 
 
 def _downloaded(network: str) -> Path:

@@ -15,7 +15,7 @@ from diffreplay.model_header import BASE, describe_model, shared_base
 from diffreplay.pipeline.checks import check_setup, warnings_of
 from diffreplay.pipeline.estimate import network_evaluations
 from diffreplay.pipeline.jobs import Files, Job
-from diffreplay.pipeline.settings import data_digest, settings_of, state_files
+from diffreplay.pipeline.settings import data_digest, settings_of, unnamed_outputs
 from diffreplay.pipeline.study import Place, Setup
 
 SAMPLES_PER_CLASS = 64
@@ -23,10 +23,10 @@ _MODEL, _HISTORY, _STATE = "model.safetensors", "history.parquet", "model.state.
 
 
 class LessonJobs:
-    def __init__(self, study: Study, folder: Path, earlier: Manifest | None) -> None:
+    def __init__(self, study: Study, folder: Path, earlier: Manifest | None, digests: DataDigests) -> None:
         self.study, self.name, self.number = study, study.strategies[0], earlier.lesson + 1 if earlier else 1
-        # A lesson leaves nothing outside its own folder.
-        check_setup(setup := Setup(study, folder, DataDigests(folder.with_name("digests"))))
+        self.earlier, self._digests = earlier, digests
+        check_setup(setup := Setup(study, folder, digests))
         self.at = at = Place(setup, self.name, study.seeds[0], task=1)
         self.start, self.warnings, self._folder = at.start, [*warnings_of(at, Point(self.name, {}))], folder
         if at.uses_reward_model(at.methods):
@@ -37,6 +37,7 @@ class LessonJobs:
         self._add("check_data", {}, {"classes": "classes.parquet"}, split=None)
         splits = {split: f"{split}.parquet" for split in ("train", "validation", "test")}
         pictures = [self._add("prepare_data", {}, splits, split=None).output]
+        self.pictures = Path(pictures[0])
         before = {
             name: [str(at.start.model.with_name(name))] if at.start and earlier else []
             for name in (YARDSTICK, FEATURES)
@@ -54,6 +55,10 @@ class LessonJobs:
         }
         outputs = {"scores": "scores.parquet", "shown": "shown.parquet", "yardstick": YARDSTICK, "features": FEATURES}
         self.scoring = self._add("score_lesson", inputs, outputs, lesson=self.number, samples=SAMPLES_PER_CLASS)
+
+    def with_steps(self, steps: int) -> "LessonJobs":
+        study = self.study.model_copy(update={"train": self.study.train.model_copy(update={"steps": steps})})
+        return LessonJobs(study, self._folder, self.earlier, self._digests)
 
     def kept_files(self) -> Iterator[tuple[str, Path]]:
         """What goes into the model folder, under the names at which `start_from` looks."""
@@ -91,7 +96,9 @@ class LessonJobs:
     def _add(self, stage: str, inputs: Files, names: dict[str, str], task: int = 1, **changes: Any) -> Job:
         at, folder = self.at.at(task), self._folder / stage
         settings = settings_of(stage, at) | changes
-        outputs = {role: str(folder / name) for role, name in (names | state_files(stage, settings)).items()}
+        # A flag gives the threads, so that a lesson can go on with another number of them.
+        settings.get("compute", {}).pop("threads", None)
+        outputs = {role: str(folder / name) for role, name in (names | unnamed_outputs(stage, settings)).items()}
         work, data = network_evaluations(stage, at, settings), partial(data_digest, stage, at)
         self.jobs.append(job := Job(stage, stage, settings, inputs, outputs, str(folder / "record.json"), data, work))
         return job

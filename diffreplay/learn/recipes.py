@@ -3,11 +3,13 @@
 import logging
 import os
 import statistics
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from PIL import Image
 
 from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.base import merged, read_config_file, validate
@@ -26,6 +28,10 @@ DEFAULT_STRATEGY = "faithful_replay"
 MOST_THREADS = 8
 _OF_A_STUDY = ("run", "strategies", "seeds_by_strategy", "sweeps", "start_from")
 _OF_ITS_TASKS = ("source", "path", "classes_per_task", "class_order", "tasks", "sequence", "split")
+# What a lesson takes from the one before, beside the network, the seed and the sampler.
+INHERITED = {"data": ("fit", "background", "white_level"), "train": ("label_dropout", "flip", "shift")}
+# A network that sees a picture far more often than this learns it by heart.
+MOST_VIEWS, MOST_STEPS = 400, 10_000_000
 LOOKS_PER_CLASS = 20
 # JPEG leaves a trace of colour in a grey picture.
 GREY_TOLERANCE = 8
@@ -41,13 +47,20 @@ logger = logging.getLogger(__name__)
 
 
 class Look(NamedTuple):
-    """At the first few pictures of each class."""
-
     classes: int
+    pictures: int
     side: float
-    """The usual shorter one."""
+    """The usual shorter one, of the first few pictures of each class."""
     has_colour: bool
     are_photographs: bool
+
+
+class Choice(NamedTuple):
+    study: Study
+    """Of one task, one strategy and one seed."""
+    recipe: Recipe
+    most_steps: int
+    """However much time there is."""
 
 
 def lesson_study(
@@ -57,19 +70,24 @@ def lesson_study(
     strategy: str | None,
     config: Mapping[str, Any],
     minutes: float | None = None,
-) -> tuple[Study, Recipe]:
-    """The lesson as a study of one task, one strategy and one seed."""
+) -> Choice:
     validate(
         Study,
-        {key: value for key, value in config.items() if key in ("data", "model") and not isinstance(value, Mapping)},
+        {
+            key: value
+            for key, value in config.items()
+            if key in ("data", "model", "train", "compute") and not isinstance(value, Mapping)
+        },
     )
     own = {key: value for key, value in config.items() if key not in _OF_A_STUDY}
     own["data"] = {key: value for key, value in config.get("data", {}).items() if key not in _OF_ITS_TASKS}
-    data = validate(Data, own["data"] | source_at(pictures))
+    inherited = _inherited(start, earlier)
+    data = validate(Data, inherited.get("data", {}) | own["data"] | source_at(pictures))
     source = Source(**data.model_dump(include=set(Source.model_fields)))
     look = look_at(source)
     classes, has_colour = look.classes, look.has_colour
-    recipe, reason = _recipe(look, start, earlier, minutes, own)
+    has_gpu = bool(visible_gpus()) and own.get("compute", {}).get("device") not in ("cpu", "mps")
+    recipe, reason = _recipe(look, start, earlier, minutes, own, has_gpu)
     logger.info("The recipe is '%s': %s.", recipe, reason)
     preset = settings_of(recipe)
     chosen: dict[str, Any] = {
@@ -78,8 +96,8 @@ def lesson_study(
             "channels": 3 if has_colour else 1,
         },
         "model": {"max_classes": max(Model().max_classes, 2 * classes)},
-        "train": {"steps": steps_per_class(recipe, has_colour) * max(classes, 2)},
-        "compute": {"threads": min(_cores(), MOST_THREADS)},
+        "train": {"steps": steps_per_class(recipe, has_colour, has_gpu) * max(classes, 2), "max_views": MOST_VIEWS},
+        "compute": {"threads": _threads()},
     }
     # A network of the user's own choosing takes nothing from the preset's.
     chosen = merged(preset | ({"model": {}} if start or _shapes_the_network(own) else {}), chosen)
@@ -90,22 +108,39 @@ def lesson_study(
         # There is no future for a reward model to see, and it must not forget the past.
         "protocol": {"leak_free": True},
     }
-    study = load_study(merged(merged(merged(chosen, _inherited(start, earlier)), own), fixed))
+    study = load_study(merged(merged(merged(chosen, inherited), own), fixed))
     _check_strategy(study)
-    if has_colour and study.data.shape.channels == 1:
-        logger.warning("Warning: the model is grey, so these pictures are learned without their colour.")
-    return study.model_copy(update={"seeds": study.seeds[:1]}), recipe
+    if has_colour and study.data.shape.channels == 1 and "channels" not in own["data"]:
+        raise DiffreplayError(
+            "These pictures have colour, and the model is grey for good. To learn them in grey, give a --configfile "
+            "with data: {channels: 1}. For colour, start a new model with data: {channels: 3}."
+        )
+    train, views = study.train, study.train.max_views
+    most = train.steps if "steps" in own.get("train", {}) else MOST_STEPS
+    if "steps" not in own.get("train", {}) and views:
+        most = max(views * look.pictures // train.batch_size, 1)
+        if most < train.steps:
+            logger.info(
+                "With %d pictures it takes %d steps at most, or it would learn them by heart.", look.pictures, most
+            )
+    changes = {"seeds": study.seeds[:1], "train": train.model_copy(update={"steps": min(train.steps, most)})}
+    return Choice(study.model_copy(update=changes), recipe, most)
 
 
 def _recipe(
-    look: Look, start: Start | None, earlier: Manifest | None, minutes: float | None, own: Mapping[str, Any]
+    look: Look,
+    start: Start | None,
+    earlier: Manifest | None,
+    minutes: float | None,
+    own: Mapping[str, Any],
+    has_gpu: bool,
 ) -> tuple[Recipe, str]:
     if earlier:
         return earlier.recipe, "the first lesson chose it"
     if name := (start.description if start else own).get("model", {}).get("pretrained"):
         return "pretrained", f"the model starts from {name}"
     is_free = not (start or _shapes_the_network(own) or {"image_size", "channels"} & own["data"].keys())
-    recipe, reason = pick_recipe(look, minutes, may_be_pretrained=is_free)
+    recipe, reason = pick_recipe(look, minutes, has_gpu, may_be_pretrained=is_free)
     return recipe, reason + "; the network stays the checkpoint's" * bool(start)
 
 
@@ -124,8 +159,9 @@ def _inherited(start: Start | None, earlier: Manifest | None) -> dict[str, Any]:
     }
     if earlier:
         inherited |= {key: earlier.config[key] for key in ("seeds", "sampler")}
-        inherited["data"] |= earlier.config.get("data", {})
-        inherited["train"] = {key: earlier.config["train"][key] for key in ("label_dropout", "flip", "shift")}
+        for section, keys in INHERITED.items():
+            then = earlier.config.get(section, {})
+            inherited[section] = inherited.get(section, {}) | {key: then[key] for key in keys if key in then}
     return inherited
 
 
@@ -143,33 +179,38 @@ def _check_strategy(study: Study) -> None:
         raise DiffreplayError(f"The strategy {name} {reason}, so it cannot teach a lesson. Try {DEFAULT_STRATEGY}.")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _threads() -> int:
+    if (asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdigit() and int(asked):
+        return int(asked)
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
 
 
 def look_at(source: Source) -> Look:
-    reader, sides, plain, has_colour = open_source(source), [], [], False
-    for key in reader.classes().values():
-        for entry in islice(reader.entries([key]), LOOKS_PER_CLASS):
+    """Colour is sought in every picture until it is found, since a grey model stays grey for good."""
+    reader, sides, plain, has_colour, counts = open_source(source), [], [], False, Counter[str]()
+    for entry in reader.entries(set(reader.classes().values())):
+        counts[entry.key] += 1
+        if (is_early := counts[entry.key] <= LOOKS_PER_CLASS) or not has_colour:
             # The check of the data names what is damaged or too large.
             with suppress(*DECODING_ERRORS), open_picture(entry) as picture:
-                sides.append(min(picture.size))
-                if picture.width * picture.height <= Limits().max_pixels:
-                    shape = ImageShape(channels=3, size=max(min(sides[-1], 32), 2))
+                sides += [min(picture.size)] * is_early
+                may_have_colour = Image.getmodebase(picture.mode) != "L"
+                if (is_early or may_have_colour) and picture.width * picture.height <= Limits().max_pixels:
+                    shape = ImageShape(channels=3, size=max(min(*picture.size, 32), 2))
                     pixels = decode(entry, shape, source.model_copy(update={"fit": "crop"}))
                     has_colour |= bool((pixels.max(0) - pixels.min(0)).max() > GREY_TOLERANCE)
-                    plain.append((pixels[..., 1:] == pixels[..., :-1]).all(0).mean())
+                    plain += [(pixels[..., 1:] == pixels[..., :-1]).all(0).mean()] * is_early
     are_photographs = bool(statistics.median(plain or [1]) < MOST_PLAIN_IN_A_PHOTOGRAPH)
-    return Look(len(reader.classes()), statistics.median(sides or [0]), has_colour, are_photographs)
+    return Look(len(reader.classes()), counts.total(), statistics.median(sides or [0]), has_colour, are_photographs)
 
 
-def pick_recipe(look: Look, minutes: float | None, may_be_pretrained: bool) -> tuple[Recipe, str]:
+def pick_recipe(look: Look, minutes: float | None, has_gpu: bool, may_be_pretrained: bool) -> tuple[Recipe, str]:
     """With the reason."""
     if not look.are_photographs:
         return "default", "these are shapes on a plain background"
     if not (look.has_colour and may_be_pretrained):
         return "photos", "these look like photographs"
-    if not (visible_gpus() or (minutes or 0) >= PRETRAINED_MINUTES_PER_CLASS * look.classes):
+    if not (has_gpu or (minutes or 0) >= PRETRAINED_MINUTES_PER_CLASS * look.classes):
         needed = PRETRAINED_MINUTES_PER_CLASS * look.classes
         return "photos", f"these look like photographs, and a pretrained model needs a GPU or --minutes {needed}"
     from diffreplay.diffusion.pretrained import folder_and_revision
@@ -178,13 +219,13 @@ def pick_recipe(look: Look, minutes: float | None, may_be_pretrained: bool) -> t
         folder_and_revision(name := settings_of("pretrained")["model"]["pretrained"])
     except OSError:
         return "photos", f"these look like photographs, and {name} cannot be downloaded"
-    return "pretrained", f"these look like photographs, and there is {'a GPU' if visible_gpus() else 'time'} for {name}"
+    return "pretrained", f"these look like photographs, and there is {'a GPU' if has_gpu else 'time'} for {name}"
 
 
-def steps_per_class(recipe: Recipe, has_colour: bool) -> int:
+def steps_per_class(recipe: Recipe, has_colour: bool, has_gpu: bool) -> int:
     if recipe == "default":
         return STEPS_PER_CLASS * (2 if has_colour else 1)
-    if recipe == "pretrained" and visible_gpus():
+    if recipe == "pretrained" and has_gpu:
         return PRETRAINED_STEPS_ON_A_GPU
     return int(settings_of(recipe)["train"]["steps"]) // 2
 

@@ -1,4 +1,4 @@
-"""Running a lesson in a working folder, and turning that into the model folder."""
+"""Running a lesson's jobs, and turning their files into the model folder."""
 
 import json
 import logging
@@ -6,34 +6,35 @@ import math
 import re
 import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from diffreplay.checkpoints import DIFFUSION_MODEL, load_checkpoint, save_checkpoint
+from diffreplay.config.base import flattened, merged
 from diffreplay.config.study import Study
+from diffreplay.data.digests import DataDigests
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import read_table, write_table
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import locked, write_text, writing
-from diffreplay.fingerprint import digest
+from diffreplay.fingerprint import digest, file_digest
 from diffreplay.learn.jobs import LessonJobs
-from diffreplay.learn.recipes import lesson_study
-from diffreplay.lesson_folder import MANIFEST, SCORES, Manifest, Recipe, read_manifest, write_manifest
+from diffreplay.learn.recipes import INHERITED, Choice, lesson_study
+from diffreplay.learn.workplace import Workplace
+from diffreplay.lesson_folder import SCORES, Manifest, is_copied, read_manifest
 from diffreplay.pipeline.forkserver import warm_server
 from diffreplay.pipeline.jobs import is_current
 from diffreplay.pipeline.launch import LAUNCHER, visible_gpus
 from diffreplay.pipeline.running import Config, follow, read_config
 from diffreplay.pipeline.start import Start
 from diffreplay.progress import duration
+from diffreplay.report.entries import entry_of
 from diffreplay.report.lesson import Lesson, write_lesson
 
-__all__ = ["Lesson", "learn"]
-
-PLAN = "plan.json"
 PRETRAINED_HINT = "A pretrained one goes into a --configfile, as model: {pretrained: ...}."
 _DOING = {
     "check_data": "Reading the pictures",
@@ -55,26 +56,43 @@ def learn(
     strategy: str | None = None,
     minutes: float | None = None,
     config: Config | Sequence[Config] = (),
+    threads: int | None = None,
+    allow_copies: bool = False,
+    force: bool = False,
 ) -> Lesson:
     """Teach the classes in the subfolders of `pictures`, to the model `start` or to a new one, and write `out`.
 
-    After a kill, the same call goes on where it stopped. `config` is a study's, or a list of them, later ones last.
+    After a kill, the same call goes on where it stopped; after the end, it returns the same lesson. `config` is a
+    study's, or a list of them, later ones last. `force` deletes the saved training of another lesson for `out`.
     """
-    pictures, out, began = Path(pictures).expanduser(), Path(out).expanduser(), _start(start)
-    _check_arguments(pictures, out, began, minutes)
+    pictures, place = Path(pictures).expanduser(), Workplace(Path(out).expanduser())
+    place.tidy()
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise DiffreplayError(f"minutes must be a number above 0, not {minutes}.")
+    began = start_at(start)
+    if not place.is_finished:
+        place.check(pictures, *([began.given] if began else []))
     earlier = read_manifest(began.model.parent) if began else None
-    settings = read_config(config)
-    study, recipe = lesson_study(pictures, began, earlier, strategy, settings, minutes)
+    settings = merged(read_config(config), {} if threads is None else {"compute": {"threads": threads}})
+    choice = lesson_study(pictures, began, earlier, strategy, settings, minutes)
 
-    with writing(out), _working_folder(out) as folder:
-        lesson = _planned(study, folder, earlier, minutes, may_lengthen="steps" not in settings.get("train", {}))
-        _run(lesson)
-        _assemble(lesson, folder / "model", earlier, recipe)
-        (folder / "model").rename(out)
-    return Lesson(out.resolve())
+    with tempfile.TemporaryDirectory() as remembered:
+        lesson = LessonJobs(choice.study, place.work, earlier, DataDigests(Path(remembered)))
+        facts = _facts(lesson, minutes)
+        if place.is_finished and (done := read_manifest(place.out)) and done.request == digest([facts]):
+            logger.info("%s is what this very lesson gave, so nothing is trained.", place.out)
+            return Lesson(place.out.resolve())
+        place.check()
+        with place.held():
+            lesson = _planned(lesson, choice, place, facts, minutes, force)
+            with place.nameless(lesson.pictures):
+                _run(lesson)
+            _assemble(lesson, place, choice, digest([facts]), allow_copies)
+            place.deliver()
+    return Lesson(place.out.resolve())
 
 
-def _start(start: str | Path | None) -> Start | None:
+def start_at(start: str | Path | None) -> Start | None:
     if start is None:
         return None
     if not (path := Path(start).expanduser()).exists():
@@ -82,62 +100,34 @@ def _start(start: str | Path | None) -> Start | None:
     return Start(path)
 
 
-def _check_arguments(pictures: Path, out: Path, start: Start | None, minutes: float | None) -> None:
-    if out.is_symlink() or (out.exists() and (out.is_file() or any(out.iterdir()) or out.samefile(Path.cwd()))):
-        raise DiffreplayError(f"{out} exists already, and a model is never overwritten. Name a new folder.")
-    for read in (pictures, *([start.given] if start else [])):
-        if out.resolve().is_relative_to(read.resolve()):
-            raise DiffreplayError(f"{out} lies within {read}, which a lesson only reads. Name a folder beside it.")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise DiffreplayError(f"minutes must be a number above 0, not {minutes}.")
-
-
-@contextmanager
-def _working_folder(out: Path) -> Iterator[Path]:
-    """Beside `out`. After a failure it stays only if it holds training to resume, and then without the pictures."""
-    folder = out.resolve().with_name(f"{out.resolve().name}.unfinished")
-    if (
-        folder.exists()
-        and any(folder.iterdir())
-        and not any((folder / name).exists() for name in (PLAN, "lesson.lock"))
-    ):
-        raise DiffreplayError(f"{folder} is needed to work in, but holds something else. Move it away.")
-    with locked(folder / "lesson.lock", f"Another process is working on {out}. Wait for it, or name another folder."):
-        # It marks the folder as a lesson's. The lock's own file may go with the lock.
-        (folder / PLAN).touch()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder / "work/prepare_data", ignore_errors=True)
-            has_training = any(folder.rglob("*.resume")) or any(folder.rglob("history.parquet"))
-            if (out / MANIFEST).exists() or not has_training:
-                shutil.rmtree(folder)
+def _facts(lesson: LessonJobs, minutes: float | None) -> dict[str, Any]:
+    """All that makes it this lesson. Where its files lie and how many threads it has do not."""
+    ignored: Any = {"execution": True, "start_from": True, "data": {"path"}, "compute": {"threads"}}
+    return {
+        "the pictures": lesson.jobs[0].data_digest(),
+        "the model that it starts from": lesson.start and file_digest(lesson.start.model),
+        "--minutes": minutes,
+        **flattened(lesson.study.model_dump(mode="json", exclude=ignored)),
+    }
 
 
 def _planned(
-    study: Study, folder: Path, earlier: Manifest | None, minutes: float | None, may_lengthen: bool
+    lesson: LessonJobs, choice: Choice, place: Workplace, facts: dict[str, Any], minutes: float | None, force: bool
 ) -> LessonJobs:
-    """An unfinished lesson with the same settings keeps its steps, which a budget would give anew from the clock."""
+    """An unfinished lesson keeps its steps, which a budget would give anew from the clock."""
+    started, study = time.monotonic(), lesson.study
+    code = digest(job.fingerprint()["code"] for job in lesson.jobs if job.stage != "score_lesson")
+    steps = place.saved_steps(facts := facts | {"the code of diffreplay or of your methods": code}, force)
     # Here, so that a mistake in the arguments does not wait for torch.
-    started = time.monotonic()
     from diffreplay.learn.timing import lesson_seconds, steps_within, time_evaluation
 
-    work, key = folder / "work", digest([minutes, study.model_dump_json(exclude={"execution"})])
-    lesson = LessonJobs(study, work, earlier)
-    per_evaluation, known = time_evaluation(study, lesson.start), json.loads((folder / PLAN).read_bytes() or "{}")
-    if known.get("key") == key:
-        logger.info("Going on with the unfinished lesson in %s", folder)
-        steps = known["steps"]
-    else:
-        if known:
-            logger.info("Starting afresh: the unfinished lesson in %s had other settings", folder)
-        shutil.rmtree(work, ignore_errors=True)
-        seconds_left = 60 * (minutes or 0) - (time.monotonic() - started)
-        steps = steps_within(seconds_left, lesson, per_evaluation) if minutes else study.train.steps
-        steps = steps if may_lengthen else min(steps, study.train.steps)
-        write_text(folder / PLAN, json.dumps({"key": key, "steps": steps}))
-    study = study.model_copy(update={"train": study.train.model_copy(update={"steps": steps})})
-    lesson, shape = LessonJobs(study, work, earlier), study.data.shape
+    per_evaluation = time_evaluation(study, lesson.start)
+    if steps is None and minutes:
+        steps = min(
+            steps_within(60 * minutes - (time.monotonic() - started), lesson, per_evaluation), choice.most_steps
+        )
+    place.save_plan(facts, steps := steps or study.train.steps)
+    lesson, shape = lesson.with_steps(steps), study.data.shape
     logger.info(
         "Lesson %d, by %s: %d steps on %s pictures of %d x %d pixels. That takes about %s in all.",
         *(lesson.number, lesson.name, steps, "grey" if shape.channels == 1 else "colour", shape.size, shape.size),
@@ -154,23 +144,49 @@ def _run(lesson: LessonJobs) -> None:
             if doing := _DOING.get(job.stage):
                 logger.info(doing)
             flags = job.flags(execution, str(Path(job.record).parents[1] / "tensorboard"))
-            follow([sys.executable, *LAUNCHER, f"pipeline_steps/{job.stage}.py", *flags], environment, _UNSAID)
+            command = [sys.executable, *LAUNCHER, f"pipeline_steps/{job.stage}.py", *flags]
+            follow([*command, "--threads", str(lesson.study.compute.threads)], environment, _UNSAID)
 
 
-def _assemble(lesson: LessonJobs, folder: Path, earlier: Manifest | None, recipe: Recipe) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+def _assemble(lesson: LessonJobs, place: Workplace, choice: Choice, request: str, allow_copies: bool) -> None:
+    scores = read_table(Path(lesson.scoring.outputs["scores"]))
+    found = scores.to_pandas().pivot(index="class", columns="metric", values="value").fillna(0)
+    if (
+        new := [name for name, row in found.iterrows() if is_copied(row.get("near_copies_now", 0), row["pictures"])]
+    ) and not allow_copies:
+        for preview in place.work.rglob("*.png"):
+            preview.unlink()
+        shares = ", ".join(f"{found['near_copies_now'][name]:.0%} of those of '{name}'" for name in new)
+        raise DiffreplayError(
+            f"No model is written, as its samples are near copies of real pictures: {shares}. Give such a class more "
+            "pictures, or train for less long. To have it anyway, add --allow-copies, which finishes from the "
+            f"training in {place.folder}. That folder holds the model, so delete it if you do neither."
+        )
+    shutil.rmtree(folder := place.model, ignore_errors=True)
     folder.mkdir()
     for name, path in lesson.kept_files():
         shutil.copyfile(path, folder / name)
-    before = [read_table(lesson.start.model.with_name(SCORES))] if lesson.start and earlier else []
-    write_table(folder / SCORES, pa.concat_tables([*before, read_table(Path(lesson.scoring.outputs["scores"]))]))
+    _note_copies(folder / "model.safetensors", [*new, *(lesson.start.copied if lesson.start else ())])
+    before = [read_table(lesson.start.model.with_name(SCORES))] if lesson.start and lesson.earlier else []
+    write_table(folder / SCORES, pa.concat_tables([*before, scores]))
 
     records = [json.loads(Path(job.record).read_bytes()) for job in lesson.jobs]
     said = [text for record in records if record["stage"] != "try_plugins" for text in record["warnings"]]
-    if (folder / "replay.parquet").exists():
-        said.append(f"{lesson.name} stores real pictures: they are in the model folder's replay.parquet.")
-    used: dict[str, Any] = dict.fromkeys(("seeds", "model", "sampler", "train", "compute"), True) | {"data": {"fit"}}
-    config = lesson.study.as_seen_by(lesson.name).model_dump(mode="json", include=used)
-    warnings = tuple(dict.fromkeys([*lesson.warnings, *said]))
-    write_manifest(folder, lesson=lesson.number, strategy=lesson.name, recipe=recipe, config=config, warnings=warnings)
-    write_lesson(folder, lesson.study, read_images(Path(lesson.scoring.outputs["shown"])))
+    study: Study = lesson.study.as_seen_by(lesson.name)
+    used: Any = dict.fromkeys(("seeds", "model", "sampler", "train", "compute"), True) | {
+        "data": set(INHERITED["data"])
+    }
+    config, warnings = study.model_dump(mode="json", include=used), tuple(dict.fromkeys([*lesson.warnings, *said]))
+    facts = {"lesson": lesson.number, "strategy": lesson.name, "recipe": choice.recipe, "config": config}
+    entry = entry_of(lesson.study, lesson.name, keeps_pictures=False)
+    does = f"This lesson took {study.train.steps} steps by {lesson.name}. {entry.does}"
+    manifest = Manifest.model_validate(facts | {"warnings": warnings, "request": request})
+    write_lesson(folder, manifest, read_images(Path(lesson.scoring.outputs["shown"])), does)
+
+
+def _note_copies(model: Path, names: Sequence[str]) -> None:
+    """In the checkpoint itself, so that the fact goes wherever the model does."""
+    if names:
+        weights, description = load_checkpoint(model, DIFFUSION_MODEL)
+        copied = [label for label, name in description["classes"] if name in names]
+        save_checkpoint(model, DIFFUSION_MODEL, weights, description | {"copied": copied})

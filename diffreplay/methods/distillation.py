@@ -30,7 +30,7 @@ class Distillation(Method):
     def set_targets(self, step: TrainingStep) -> None:
         """Mixing two targets has the same gradient as mixing the two squared errors."""
         if self._acts:
-            question = [tensor[step.own_count :] for tensor in (step.noisy, step.timesteps, step.labels)]
+            question = [tensor[step.own_count :] for tensor in (step.noisy, step.conditions, step.labels)]
             step.target[step.own_count :].lerp_(self._answer(step, *question), 1 - self._denoise_share)
 
     def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:

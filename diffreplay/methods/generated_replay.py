@@ -38,6 +38,9 @@ def generate_replay(
     task = ReplayTask(
         settings.number, model, settings.per_class, seed=settings.seed, sampler=settings.sampler, classifier=classifier
     )
+    known = getattr(classifier, "classes", model.classes)
+    if unknown := [name for label, name in model.classes.items() if known.get(label) != name]:
+        warn(f"The reward model has seen no image of {', '.join(unknown)}, so it can neither filter nor steer those.")
     match list(with_hook(methods, "make_replay")):
         case []:
             return task.sample(task.per_class)
@@ -63,16 +66,12 @@ class Filter(Method):
 @torch.no_grad()
 def keep_surest(candidates: ImageSet, classifier: RewardClassifier, per_class: int) -> ImageSet:
     """They stay in the order of generation, so that the first few are a fair sample of those kept."""
-    device, chosen, unknown = next(classifier.parameters()).device, [], []
+    device, chosen = next(classifier.parameters()).device, []
     for label, name in candidates.names.items():
         own = candidates.indices_of(label)
         if classifier.classes.get(label) == name:
             batches = torch.from_numpy(candidates.pixels[own]).split(IMAGES_PER_PASS)
             logits = torch.cat([classifier(to_signed(batch.to(device))).cpu() for batch in batches])
             own = own[logits.double().log_softmax(1)[:, label].argsort(descending=True, stable=True).numpy()]
-        else:
-            unknown.append(name)
         chosen.append(np.sort(own[:per_class]))
-    if unknown:
-        warn(f"The filter passes {', '.join(unknown)} unchecked: the reward model has seen no image of them.")
     return candidates.take(np.concatenate(chosen))

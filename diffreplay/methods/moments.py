@@ -56,7 +56,15 @@ class CorrectedDistillation(Distillation):
     def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
         assert self._correction
         answer = super()._answer(step, noisy, timesteps, labels)
-        return answer + self._correction(answer, noisy, timesteps, labels)
+        if not len(step.is_mirrored):
+            return answer + self._correction(answer, noisy, timesteps, labels)
+
+        def upright(images: Tensor) -> Tensor:
+            """The moments are those of images that are not mirrored."""
+            return images.where(timesteps.view(-1, 1, 1, 1) >= 0, images.flip(3))
+
+        levels = step.timesteps[step.own_count :]
+        return answer + upright(self._correction(upright(answer), upright(noisy), levels, labels))
 
     def end_task(self, task: Task) -> None:
         # Sums round differently on more threads, and what is kept for good should not depend on those.

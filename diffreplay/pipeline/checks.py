@@ -72,6 +72,11 @@ def _overruled(study: Study, name: str) -> Iterator[str]:
 def _check_capacity(study: Study, tasks: list[TaskData]) -> None:
     highest = max(each.label for task in tasks for each in task.classes)
     capacity = min(study.as_seen_by(name).model.max_classes for name in study.strategies)
+    if highest >= capacity and study.start_from:
+        raise DiffreplayError(
+            f"{study.start_from} has room for {capacity} classes, and with these it would need {highest + 1}. "
+            "That room is fixed when a model is made, so these need a new model, with a larger model.max_classes."
+        )
     if highest >= capacity:
         raise DiffreplayError(f"model.max_classes: is {capacity}, but the data needs at least {highest + 1}.")
 

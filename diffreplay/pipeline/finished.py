@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from diffreplay.config.data import OWN_FILES
 from diffreplay.config.strategies import SET_ASIDE
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_text
@@ -35,6 +36,29 @@ def stale_jobs(plan: Plan, accepts_whole: bool) -> dict[Job, Staleness]:
             _date_after_inputs(job)
     digests.save()
     return stale
+
+
+def require_same_study(plan: Plan) -> None:
+    """Refuses to replace models that were trained on wholly other data. Some data in common makes it an edit."""
+    folder, then = Path(plan.folder), []
+    for path in folder.glob("shared/data/task*/train.json"):
+        with suppress(DiffreplayError):
+            record = read_record(path)
+            then.append(_traits(record["settings"], record.get("fingerprint", {}).get("data")))
+    now = [_traits(job.settings, job.data_digest()) for job in plan.jobs if job.stage == "prepare_data"]
+    if then and set().union(*then).isdisjoint(set().union(*now)) and any(folder.glob("*/seed*/task*/*.safetensors")):
+        raise DiffreplayError(
+            f"{folder} holds a study of other data, whose models this one would replace. Give run another name, or "
+            "add --force."
+        )
+
+
+def _traits(settings: Mapping[str, Any], data_digest: str | None) -> set[tuple[object, ...]]:
+    """Of one task: its files, wherever they lie; and each of its classes where it lies, whatever its files."""
+    source = settings["task"]["source"]
+    if source["source"] not in OWN_FILES:
+        return {(source["source"],)}
+    return {(data_digest,), *((Path(source["path"]).resolve(), key) for key in settings["task"]["keys"])}
 
 
 def in_words(stale: Mapping[Job, Staleness]) -> Iterator[str]:

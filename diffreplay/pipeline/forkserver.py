@@ -38,7 +38,7 @@ _PRELOADED = (
     "pydantic.type_adapter",
     "scipy.stats",
 )
-_PASSED_ON = (signal.SIGTERM, signal.SIGINT)
+_PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 @contextmanager

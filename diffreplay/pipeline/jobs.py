@@ -140,5 +140,6 @@ def _changed_settings(record: Record, job: Job, is_upgraded: bool) -> str:
     # Another release words a job's settings in its own way.
     if is_upgraded and record["settings"].keys() - job.settings.keys():
         return _CHANGES["code"]
-    keys = [key for key in now | then if now.get(key) != then.get(key)]
-    return f"their settings have changed ({', '.join(keys[:3]) or 'in order'}{', ...' * (len(keys) > 3)})"
+    keys = [key for key in now | then if now.get(key) != then.get(key) and not key.startswith(("trusted", "planned_"))]
+    named = ", ".join(keys[:3]) + ", ..." * (len(keys) > 3)
+    return f"their settings have changed ({named or 'in their order or their code'})"

@@ -1,6 +1,8 @@
 """What a method's source says of it. A plan runs no user's code and imports no torch, so this is all that it knows."""
 
 import ast
+import difflib
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,13 +24,17 @@ class Outline(NamedTuple):
 
 
 def outline(reference: str) -> Outline:
-    members = _members(source_file(reference).resolve(), split_reference(reference)[1])
+    path, name = source_file(reference).resolve(), split_reference(reference)[1]
+    if not re.search(rf"\b{name}\b|import \*", ast.unparse(parsed(path))):
+        classes = [node.name for node in parsed(path).body if isinstance(node, ast.ClassDef)]
+        raise DiffreplayError(f"The method '{reference}': {path.name} has no '{name}'. {suggest(name, classes)}")
+    members = _members(path, name)
     switches = {name: members[name] for name in Outline._fields[1:] if name in members}
     for name in (name for name, value in switches.items() if not isinstance(value, bool)):
         raise DiffreplayError(f"The method '{reference}': {name} is read from its source, so write True or False.")
-    for name in (name for name in members if name.startswith(("uses_", "acts_in")) and name not in switches):
-        if isinstance(members[name], bool) and (hint := suggest(name, Outline._fields[1:])).startswith("Did"):
-            raise DiffreplayError(f"The method '{reference}' sets {name}, which nothing reads. {hint}")
+    for name in (name for name, value in members.items() if isinstance(value, bool) and name not in switches):
+        for meant in difflib.get_close_matches(name, Outline._fields[1:], n=1, cutoff=0.7):
+            raise DiffreplayError(f"The method '{reference}' sets {name}, which nothing reads. Did you mean '{meant}'?")
     return Outline((TRAINING_HOOKS | _LATER_HOOKS) & members.keys(), **switches)
 
 

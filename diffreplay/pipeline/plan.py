@@ -20,7 +20,7 @@ from diffreplay.fingerprint import digest
 from diffreplay.pipeline.checks import check_setup, warnings_of
 from diffreplay.pipeline.estimate import network_evaluations
 from diffreplay.pipeline.jobs import Files, Job, stage_code
-from diffreplay.pipeline.settings import Slice, data_digest, settings_of, state_files
+from diffreplay.pipeline.settings import Slice, data_digest, settings_of, unnamed_outputs
 from diffreplay.pipeline.sharing import home
 from diffreplay.pipeline.start import with_network_of_start
 from diffreplay.pipeline.study import Place, Setup, tasks_of
@@ -152,7 +152,7 @@ class Chain:
         wildcards = {key: value for key, value in _wildcards(at, owner, name).items() if _has(patterns, key)}
         outputs = {role: pattern.format(**wildcards) for role, pattern in patterns.outputs.items()}
         record = outputs.pop("record")
-        outputs |= {role: str(Path(record).with_name(file)) for role, file in state_files(rule, settings).items()}
+        outputs |= {role: str(Path(record).with_name(file)) for role, file in unnamed_outputs(rule, settings).items()}
         settings = settings | {"strategy": owner} if "strategy" in settings else settings
         job_name = record.removeprefix(f"{self._plan.folder}/").removesuffix(".json")
         work = network_evaluations(rule, at, settings)

@@ -46,10 +46,14 @@ def data_digest(stage: str, at: Place) -> str:
     return "none"
 
 
-def state_files(stage: str, settings: Slice) -> dict[str, str]:
-    """The names of end_task's further outputs. Its rule cannot name them, as they depend on the strategy."""
+def unnamed_outputs(stage: str, settings: Slice) -> dict[str, str]:
+    """Those that a rule cannot name, by their names beside its record.
+
+    end_task's depend on the strategy. Snakemake would delete the report's folder, and a user's files in it.
+    """
     methods = settings["methods"] if stage == "end_task" else ()
-    return {method.strip("()"): file for method, file in STATE_FILES.items() if method in methods}
+    states = {method.strip("()"): file for method, file in STATE_FILES.items() if method in methods}
+    return {"paper": "paper"} if stage == "report" else states
 
 
 def _slice(function: Callable[[Place], Slice]) -> Callable[[Place], Slice]:
@@ -72,8 +76,7 @@ def prepare_data(at: Place) -> Slice:
 @_slice
 def fetch_judge(at: Place) -> Slice:
     judge = at.study.judge
-    named = {} if judge.network == "auto" else {"network": judge.network}
-    return {**named, "weights": judge.weights, "is_required": bool(named or judge.weights)}
+    return {"network": "dinov2" if judge.network == "auto" else judge.network, "weights": judge.weights}
 
 
 @_slice

@@ -29,6 +29,7 @@ def home(rule: str, at: Place, settings: Slice, inputs: Files, folder: str) -> t
         # Only the model that the study starts from is the same for all; what came with it is one strategy's.
         start = str(at.start.model) if at.start else None
         reads_own = any(path != start and not path.startswith(common) for paths in inputs.values() for path in paths)
+        reads_own |= bool(inputs.get("classifier")) and at.study.protocol != at.setup.study.protocol
         if not reads_own and _is_usual(rule, at, settings):
             return "shared", shared_name
     return at.strategy, _own_name(rule, at)
@@ -53,6 +54,8 @@ def _shared_name(rule: str, at: Place, inputs: Files) -> str | None:
     match rule:
         case "fetch_model":
             return "base"
+        case "train_classifier" if not inputs["replay"]:
+            return "classifier"
         case "train_task":
             return "model_with_replay" if inputs["replay"] else "model"
         case "ddpo_refine" if at.parts.reward in REWARDS:

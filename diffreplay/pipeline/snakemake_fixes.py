@@ -72,6 +72,10 @@ def pending_jobs(workflow: Any) -> dict[str, Any]:
     return {str(job.output.get("record", job.output)): job for job in jobs}
 
 
+def has_job_of(workflow: Any, rule: str) -> bool:
+    return any(job.rule.name == rule for job in workflow.dag.jobs)
+
+
 def is_forced(workflow: Any, job: Any) -> bool:
     return job.rule in workflow.dag.forcerules or workflow.dag.reason(job).forced
 

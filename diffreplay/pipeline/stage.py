@@ -86,21 +86,22 @@ class Stage(Generic[S]):
     def hardware(self) -> "Hardware":
         from diffreplay.hardware import claim_process
 
-        hardware = claim_process(self._compute)
+        hardware = claim_process(
+            self._compute.model_copy(update={"threads": self._files.threads or self._compute.threads})
+        )
         self._hardware = hardware.describe()
         return hardware
 
     def resumable(self) -> "Resumable":
-        """Its state lies beside the first output, and is valid for this very work on this kind of hardware."""
+        """Its state lies beside the first output, and is valid for this very work, on any hardware."""
         from diffreplay.pipeline.previews import Previews
         from diffreplay.training.resume import Resumable
 
         on_step, on_preview = self._tensorboard() if self._execution.tensorboard else (None, None)
         inputs = [[self._digest(Path(path)) for path in paths] for paths in self._job.inputs.values()]
-        arithmetic = {name: value for name, value in self._hardware.items() if name != "device_name"}
         self._resumable = Resumable(
             state_file=Path(self._job.output).with_suffix(".resume"),
-            key=digest([self._fingerprint["settings"], self._fingerprint["code"], inputs, arithmetic]),
+            key=digest([self._fingerprint["settings"], self._fingerprint["code"], inputs]),
             save_every_seconds=self._execution.save_every_seconds,
             on_step=on_step,
             preview=Previews(self._files.log.with_suffix(".png"), self._execution.preview_every_seconds, on_preview),
@@ -115,6 +116,7 @@ class Stage(Generic[S]):
         common.add_argument("--log", type=Path, help="default: beside the first output, ending in .log")
         common.add_argument("--record", type=Path, help="time, peak memory and versions; default: the log's .json twin")
         common.add_argument("--data-digest", help="of what it reads unnamed; with this, finished work is not redone")
+        common.add_argument("--threads", type=int, help="in place of compute.threads, without making any work stale")
         common.add_argument("--tensorboard", type=Path, default="tensorboard", help="folder for event files, if on")
         files = self._parser.parse_args(argv)
         main = getattr(files, next(iter(self._outputs)))

@@ -10,7 +10,7 @@ from diffreplay.checkpoints import METHODS_STATE, STATE_FILES, STATE_KINDS, STOR
 from diffreplay.config.learning import Model, Network, Sampler
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
-from diffreplay.lesson_folder import read_manifest
+from diffreplay.lesson_folder import MOST_COPIES, YARDSTICK, read_manifest
 from diffreplay.model_header import describe_model, named_code
 from diffreplay.records import read_record
 
@@ -24,6 +24,10 @@ class Start:
     def model(self) -> Path:
         if not self.given.is_dir():
             return self.given
+        if (self.given / "metrics.parquet").exists():
+            raise DiffreplayError(
+                f"{self.given} is a whole run. Name a task's folder in it: <strategy>/seed<s>/task<k>."
+            )
         own, scored = self.given / "model.safetensors", self.given / "samples.json"
         if own.exists() or not scored.exists():
             return own
@@ -50,6 +54,17 @@ class Start:
     @property
     def classes(self) -> dict[int, str]:
         return dict(self.description["classes"])
+
+    @property
+    def copied(self) -> list[str]:
+        """The classes of which it was found to draw near copies. A folder may say so only in its yardstick."""
+        yardstick = self.model.with_name(YARDSTICK)
+        facts = describe_checkpoint(yardstick, None)["classes"] if yardstick.exists() else []
+        labels = {
+            *self.description.get("copied", ()),
+            *(each["label"] for each in facts if each["copies"] >= MOST_COPIES),
+        }
+        return [name for label, name in self.classes.items() if label in labels]
 
     @property
     def tasks_learned(self) -> int:
@@ -112,7 +127,8 @@ def start_of(study: Study, folder: Path) -> Start | None:
             f"{key}: {json.dumps(value)}" for key, value in needed.items() if actual.get(key, value) != value
         ]:
             raise DiffreplayError(
-                f"start_from: {start.given} does not fit this config. To continue it, set {'; '.join(differences)}"
+                f"{start.given} does not fit this config, and its network cannot change. "
+                f"To continue it, set {'; '.join(differences)}"
             )
     for reference in (each for each in named_code(saved) if each not in study.references):
         raise DiffreplayError(

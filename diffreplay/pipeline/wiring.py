@@ -25,7 +25,7 @@ from diffreplay.files import locked, remove_backups, write_text
 from diffreplay.fingerprint import digest
 from diffreplay.pipeline import snakemake_fixes
 from diffreplay.pipeline.estimate import announce_time_left, seconds_of, seconds_per_evaluation
-from diffreplay.pipeline.finished import in_words, set_aside, stale_jobs
+from diffreplay.pipeline.finished import in_words, require_same_study, set_aside, stale_jobs
 from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
 from diffreplay.pipeline.jobs import Job
 from diffreplay.pipeline.launch import TAKES_GPU, offer_seats, visible_gpus
@@ -49,9 +49,14 @@ class Input:
 
     choose: Chooser
     study: "Wiring"
+    needs: tuple[str, ...] = ()
 
     def __call__(self, wildcards: Place | Wildcards) -> Sequence[str]:
-        return self.choose(wildcards) if isinstance(wildcards, Place) else self.study.files(self.choose, wildcards)
+        if isinstance(wildcards, Place):
+            return self.choose(wildcards)
+        if missing := [name for name in self.needs if name not in dict(wildcards.items())]:
+            raise WorkflowError(f"This input is one task's, so the rule's output needs the wildcards {missing} too.")
+        return self.study.files(self.choose, wildcards)
 
 
 class Wiring:
@@ -76,6 +81,9 @@ class Wiring:
 
     def input(self, choose: Chooser) -> Input:
         return Input(choose, self)
+
+    def task_input(self, choose: Chooser) -> Input:
+        return Input(choose, self, needs=("strategy", "seed", "task"))
 
     def writers_of_model(self, rule: str) -> str:
         """A constraint on `strategy` that leaves model.safetensors to the rule that ends a task in that strategy."""
@@ -178,8 +186,16 @@ class Wiring:
         work = {job: _work(known[record].job) if record in known else OVERHEAD for record, job in pending.items()}
         announce_time_left(work, workflow.dag.finished, execution.progress_every_seconds, stopped)
 
+    def finish(self) -> None:
+        """A run that stops early leaves the report of an earlier one, which is not to be taken for its own."""
+        if snakemake_fixes.has_job_of(self._workflow, "report"):
+            print(f"The report is {self.folder}/report.html")
+
     @cached_property
     def _stale(self) -> set[str]:
+        if not (self._workflow.dag_settings.forcetargets or self._workflow.dag_settings.forceall):
+            with _plain_errors():
+                require_same_study(self.plan)
         # Leaving this trigger out is Snakemake's way to accept results whose settings or code have changed.
         accepts_whole = not any(trigger.name == "PARAMS" for trigger in self._workflow.rerun_triggers)
         lines = list(in_words(stale := stale_jobs(self.plan, accepts_whole)))

@@ -142,8 +142,8 @@ def _upward(metric: Metric, rows: pd.DataFrame) -> Chart:
 
 
 def _points(rows: pd.DataFrame, place: Chart, **look: float) -> Chart:
-    metrics = [{"field": name, "type": "quantitative", "format": ".4~r"} for name in ("value", "low", "high")]
-    tooltip = [{"field": "line", "title": "name"}, *metrics]
+    numbers = [{"field": name, "type": "quantitative", "format": ".4~r"} for name in ("value", "low", "high")]
+    tooltip = [{"field": "line", "title": "name"}, *numbers]
     mark = {"type": "point", "filled": True, "opacity": 1, **look}
     return {"mark": mark, "encoding": place | {"shape": _styled(rows, "shape"), "tooltip": tooltip}}
 

@@ -1,36 +1,41 @@
 """What a lesson has to say: for the terminal, as a page, and as the model's card."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
 from diffreplay import lesson_folder
-from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint
-from diffreplay.config.study import Study
+from diffreplay.checkpoints import DIFFUSION_MODEL, PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint
+from diffreplay.config.data import ImageShape
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, Pixels, png_bytes
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError, printable
 from diffreplay.files import write_text
-from diffreplay.lesson_folder import Manifest, read_manifest
+from diffreplay.lesson_folder import Manifest, read_manifest, write_manifest
 from diffreplay.report import charts
 from diffreplay.report.cells import Cell, Table, summary
 from diffreplay.report.embedding import plain_markdown
-from diffreplay.report.entries import entry_of
 from diffreplay.report.page import ASSETS, write_page
 
 _HINTS = {
     "lesson": "The last lesson that brought pictures of it. 0 is a checkpoint from elsewhere.",
     "pictures": "How many it has been taught from in all.",
-    "then\xa0↓": "The distance of its samples to its real pictures, just after that lesson. Lower is better.",
-    "now\xa0↓": "The same distance now, in units of the class's own variance. Lower is better.",
-    "drift": "The distance between its samples then and now. It also grows when they get better.",
-    "status": "slipped: it is clearly further from its pictures than it was. unscored: it has too few to tell by.",
+    "then\xa0↑": "How like its real pictures its samples were when it was taught: 0 is noise, and 1 is those pictures.",
+    "now\xa0↑": "The same likeness now. Higher is better.",
+    "moved": "How far its samples have moved since, where 1 is the way from noise to its pictures.",
+    "status": "slipped: clearly worse than it was. not_learned: never drawn well. unscored: too few pictures to tell.",
 }
+FAILURES = ("slipped", "not_learned")
+_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
+_STORES = "The strategy stores real pictures: they are in the model folder's replay.parquet."
+_NUMBERS = ("likeness", "likeness_then", "moved", "distance", "distance_then", "drift", "near_copies")
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,18 @@ class Lesson:
         return read_table(self.folder / lesson_folder.SCORES).to_pandas()
 
     @property
+    def classes(self) -> dict[str, dict[str, Any]]:
+        """Each one's `status`, `pictures`, `taught_in` and scores after the last lesson, by its name."""
+        return _classes(self.scores)
+
+    @property
     def slipped(self) -> list[str]:
         """The classes that the model draws clearly worse than when it learned them."""
-        return list(_latest(self.scores).query("slipped > 0").index)
+        return _with_status(self.classes, "slipped")
+
+    @property
+    def not_learned(self) -> list[str]:
+        return _with_status(self.classes, "not_learned")
 
     @property
     def warnings(self) -> list[str]:
@@ -58,34 +72,45 @@ class Lesson:
         return self.folder / "report.html"
 
     def __str__(self) -> str:
-        table = _table(self.scores)
+        table = _table(self.classes)
         rows = {name: [cell.text for cell in cells] for name, cells in table.rows.items()}
-        texts = pd.DataFrame.from_dict(rows, "index", columns=[title.removesuffix("\xa0↓") for title in table.columns])
-        lines = [*(f"Warning: {text}" for text in self.warnings), _verdict(self.scores)]
+        texts = pd.DataFrame.from_dict(rows, "index", columns=[title.removesuffix("\xa0↑") for title in table.columns])
+        lines = [*(f"Warning: {text}" for text in self.warnings), _verdict(self.classes)]
         return "\n".join([texts.rename(index=printable).to_string(), *map(printable, lines)])
 
 
-def write_lesson(folder: Path, study: Study, shown: ImageSet) -> None:
-    lesson, manifest, name = Lesson(folder), _manifest(folder), study.strategies[0]
-    arrays, _ = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
+def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -> None:
+    """The manifest, the page and the card of a folder that has all else. `does` says what this lesson did."""
+    lesson, model = Lesson(folder), describe_checkpoint(folder / "model.safetensors", DIFFUSION_MODEL)
+    arrays, yardstick = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
+    copied = [name for label, name in model["classes"] if label in model.get("copied", ())]
+    facts = [_COPIES.format(name) for name in copied] + [_STORES][: (folder / "replay.parquet").exists()]
+    warnings, classes = tuple(dict.fromkeys([*manifest.warnings, *facts])), lesson.classes
+    write_manifest(folder, manifest.model_copy(update={"warnings": warnings, "classes": classes}))
+    manifest, state = _manifest(folder), folder / "model.state.safetensors"
+    hidden = {each["label"] for each in yardstick["classes"] if each["copies"]}
     pictures = {
-        each: [_strip(arrays[f"shown.{label}"]), _strip(shown.pixels[shown.labels == label])]
-        for label, each in shown.names.items()
+        name: [None, None]
+        if label in hidden
+        else [_strip(arrays[f"shown.{label}"]), _strip(shown.pixels[shown.labels == label])]
+        for label, name in model["classes"]
     }
-    history = lesson.scores.query("metric == 'distance'").rename(columns={"class": "line", "lesson": "x"})
+    history = lesson.scores.query("metric == 'likeness'").rename(columns={"class": "line", "lesson": "x"})
     across = {"title": "after lesson", "axis": charts.WHOLE_NUMBERS}
     values = {
         "manifest": manifest,
-        "verdict": _verdict(lesson.scores),
-        "slipped": lesson.slipped,
-        "table": _table(lesson.scores),
-        "does": entry_of(study, name, keeps_pictures=False).does,
-        "has_own_methods": bool(study.strategy(name).methods),
-        "shape": study.data.shape,
+        "verdict": _verdict(classes),
+        "statuses": {name: each["status"] for name, each in classes.items() if each["status"] in FAILURES},
+        "copied": copied,
+        "table": _table(classes),
+        "does": does,
+        "has_own_methods": state.exists()
+        and any(name[0] != "(" for name in describe_checkpoint(state, None)["methods"]),
+        "shape": ImageShape(**model["shape"]),
         "files": set(manifest.sha256),
         "features": describe_checkpoint(folder / lesson_folder.FEATURES, PRETRAINED)["network"],
     }
-    chart = charts.lines(history, across, charts.plain("distance to the real pictures")) if len(history) else None
+    chart = charts.lines(history, across, charts.plain("likeness to the real pictures")) if len(history) else None
     write_page("lesson.html", lesson.report, None, pictures=pictures, chart=chart, **values)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), trim_blocks=True, keep_trailing_newline=True
@@ -100,30 +125,36 @@ def _manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def _latest(scores: pd.DataFrame) -> pd.DataFrame:
-    """A row for each class, and a column for each metric of the last lesson."""
-    last = scores["lesson"].max()
-    rows = scores[scores["lesson"] == last]
-    table = rows.pivot(index="class", columns="metric", values="value").loc[rows["class"].unique()]
-    table = table.reindex(columns=table.columns.union(["distance", "distance_then"]))
-    return table.assign(is_new=table["taught_in"] == last)
+def _classes(scores: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    last, classes = scores["lesson"].max(), {}
+    for name, rows in scores[scores["lesson"] == last].groupby("class", sort=False):
+        own = dict(zip(rows["metric"], rows["value"], strict=True))
+        failures = [status for status in FAILURES if own.get(status)]
+        usual = "unscored" if not own["scored"] else "learned" if own["taught_in"] == last else "kept"
+        counts = {key: int(own[key]) for key in ("pictures", "taught_in")}
+        classes[str(name)] = {"status": [*failures, usual][0], **counts, **{key: own.get(key) for key in _NUMBERS}}
+    return classes
 
 
-def _verdict(scores: pd.DataFrame) -> str:
-    classes = _latest(scores)
-    if slipped := list(classes.query("slipped > 0").index):
-        return f"Slipped: {', '.join(slipped)}."
-    return "There is no earlier class to check." if classes["is_new"].all() else "No earlier class has slipped."
+def _with_status(classes: Mapping[str, Mapping[str, Any]], status: str) -> list[str]:
+    return [name for name, each in classes.items() if each["status"] == status]
 
 
-def _table(scores: pd.DataFrame) -> Table:
+def _verdict(classes: Mapping[str, Mapping[str, Any]]) -> str:
+    titles = {"slipped": "Slipped", "not_learned": "Not learned", "unscored": "Too few pictures to score"}
+    named = [
+        f"{title}: {', '.join(names)}." for status, title in titles.items() if (names := _with_status(classes, status))
+    ]
+    is_well = not any(each["status"] in FAILURES for each in classes.values())
+    return " ".join([*["No class has slipped."][:is_well], *named])
+
+
+def _table(classes: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = {}
-    for name, row in _latest(scores).iterrows():
-        marks = [mark for mark, applies in (("slipped", row["slipped"]), ("unscored", not row["scored"])) if applies]
-        status = ", ".join(marks) or ("learned" if row["is_new"] else "kept")
-        counts = [Cell(f"{row[key]:.0f}", row[key]) for key in ("taught_in", "pictures")]
-        distances = [summary(pd.Series([row[key]]), 2) for key in ("distance_then", "distance", "drift")]
-        rows[str(name)] = [*counts, *distances, Cell(status, shade=row["slipped"] / 2)]
+    for name, each in classes.items():
+        counts = [Cell(str(each[key]), each[key]) for key in ("taught_in", "pictures")]
+        scores = [summary(pd.Series([each[key]], dtype=float), 2) for key in ("likeness_then", "likeness", "moved")]
+        rows[name] = [*counts, *scores, Cell(each["status"], shade=(each["status"] in FAILURES) / 2)]
     return Table("", list(_HINTS), rows, _HINTS, "class")
 
 

@@ -16,7 +16,8 @@ from markupsafe import Markup
 from platformdirs import user_cache_path
 
 from diffreplay.errors import DiffreplayError
-from diffreplay.files import write_text
+from diffreplay.files import write_bytes, write_text
+from diffreplay.outputs import is_output_of, note_outputs, require_replaceable
 from diffreplay.report import charts, tables, thesis
 from diffreplay.report.charts import style_of
 from diffreplay.report.comparison import Comparison
@@ -47,11 +48,14 @@ def write_report(run: Run, page: Path, paper: Path) -> None:
     )
 
 
-def write_comparison(comparison: Comparison, page: Path, paper: Path) -> None:
-    write_page("comparison.html", page, paper, comparison=comparison)
+def write_comparison(comparison: Comparison, page: Path, paper: Path, force: bool = False) -> None:
+    write_page("comparison.html", page, paper, "compare", force, comparison=comparison)
 
 
-def write_page(template: str, page: Path, folder: Path | None, **values: Any) -> None:
+def write_page(
+    template: str, page: Path, folder: Path | None, command: str = "run", force: bool = True, **values: Any
+) -> None:
+    """A run's folder is its own to write in. Whatever else a user has put into `folder` stays."""
     paper, script = Paper(), _script()
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
@@ -68,9 +72,14 @@ def write_page(template: str, page: Path, folder: Path | None, **values: Any) ->
     # The page's policy lets this one script run, so no text of a user's can become another.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     html = environment.get_template(template).render(values, script=Markup(script), script_digest=digest)
-    if folder:
-        paper.write(folder)
-    write_text(page, html)
+    files = {folder / name: content for name, content in paper.files().items()} if folder else {}
+    require_replaceable(command, [page, *files], force)
+    for outdated in (path for path in (folder.glob("*") if folder else ()) if path not in files):
+        if is_output_of(command, outdated):
+            outdated.unlink()
+    for path, content in (files | {page: html.encode()}).items():
+        write_bytes(path, content)
+    note_outputs(command, [page, *files] if folder else [])
 
 
 @cache

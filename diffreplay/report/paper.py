@@ -1,11 +1,8 @@
 """The page's tables as CSV and LaTeX, and its plots as PDF."""
 
-from pathlib import Path
-
 import pandas as pd
 import vl_convert
 
-from diffreplay.files import write_bytes, write_text
 from diffreplay.report.cells import Table
 from diffreplay.report.charts import Chart
 
@@ -28,14 +25,15 @@ class Paper:
         self._figures[name] = figure
         return figure
 
-    def write(self, folder: Path) -> None:
+    def files(self) -> dict[str, bytes]:
+        files: dict[str, bytes] = {}
         for name, table in self._tables.items():
-            write_text(folder / f"{name}.csv", as_csv(table))
-            write_text(folder / f"{name}.tex", as_latex(table))
+            files |= {f"{name}.csv": as_csv(table).encode(), f"{name}.tex": as_latex(table).encode()}
         for name, figure in self._figures.items():
             # Only the page can keep labels apart, and a file has a legend in their place.
             figure = figure | {"layer": [layer for layer in figure["layer"] if "text" not in layer["encoding"]]}
-            write_bytes(folder / f"{name}.pdf", vl_convert.vegalite_to_pdf(figure, allowed_base_urls=[]))
+            files[f"{name}.pdf"] = vl_convert.vegalite_to_pdf(figure, allowed_base_urls=[])
+        return files
 
 
 def as_csv(table: Table) -> str:

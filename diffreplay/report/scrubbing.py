@@ -1,7 +1,8 @@
 """Removing every real image from a finished run and its report."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,9 +10,9 @@ import pyarrow as pa
 from diffreplay.config.stream import CLASSIFIERS
 from diffreplay.config.sweeps import MARK
 from diffreplay.data.tables import write_table
-from diffreplay.files import remove_backups
-from diffreplay.migration import migrated_record
-from diffreplay.records import files_beside
+from diffreplay.errors import DiffreplayError
+from diffreplay.files import locked, remove_backups, write_text
+from diffreplay.records import Record, files_beside, read_record
 from diffreplay.report.page import write_report
 from diffreplay.report.provenance import keeps_pictures
 from diffreplay.report.run import Run
@@ -23,43 +24,91 @@ _REAL = {
     "end_task": ("stored", "replay"),
     "order_stream": ("stream",),
 }
+# A job that was stopped has no record to say what its files hold.
+_UNRECORDED = (
+    *("**/*.resume", "**/.*.partial", "**/shared*/data/**/task*/*.parquet", "**/shared*/seed*/stream/images.parquet"),
+    *("**/real*/**/samples.parquet", "**/real*/**/reference.safetensors"),
+    # An earlier release let the names of pictures into these.
+    *("logs/shared*/data/**/*.log", "logs/report.log", "**/shared*/data/classes.json", "report.json"),
+)
 
 
-def remove_real_images(run: Run) -> list[Path]:
-    """Returns the files that were deleted. Jobs that the study no longer has are covered too, by their records."""
-    examples, study = run.table("examples"), run.study
+def remove_real_images(folder: Path) -> list[Path]:
+    """Returns the files that were deleted. The run need not be finished, and jobs that it no longer has are covered."""
+    if not (folder / "shared").is_dir() and not (folder / "metrics.parquet").exists():
+        raise DiffreplayError(f"{folder} is not the folder of a run, such as results/default.")
+    with locked(folder / "logs/study.lock", f"A study is still working on {folder}. Stop it first."):
+        records = dict(_records(folder))
+        doomed = {
+            path
+            for pattern in _UNRECORDED
+            for path in folder.glob(pattern)
+            if "paper" not in path.parts[len(folder.parts) :]
+        }
+        doomed |= {file for path, record in records.items() for file in _real_outputs(path, record)}
+        doomed |= {path for path in folder.glob("**/seed*/task*/*") if _is_unrecorded_store(path, records)}
+        removed = sorted(path for path in doomed if path.is_file())
+        for path in removed:
+            path.unlink()
+        remove_backups(folder)
+        said = [
+            text
+            for record in records.values()
+            if record["stage"] == "check_data"
+            for text in record.get("warnings", ())
+        ]
+        try:
+            _rewrite_report(folder, said)
+        except DiffreplayError:
+            # A run that was stopped may have the page of an earlier one, or only some of its tables.
+            for path in (path for name in ("report.html", "examples.parquet") if (path := folder / name).exists()):
+                path.unlink()
+                removed.append(path)
+    return removed
+
+
+def _rewrite_report(folder: Path, about_the_data: Collection[str]) -> None:
+    provenance = Run(folder).provenance
+    warnings = {text: names for text, names in provenance.get("warnings", {}).items() if text not in about_the_data}
+    write_text(folder / "provenance.json", json.dumps(provenance | {"warnings": warnings}, indent=2))
+    run = Run(folder)
 
     def is_real(strategy: str, kind: str) -> bool:
         name = strategy.partition(MARK)[0]
         if name == "real" or kind == "memory":
             return True
-        parts = study.strategy(name)
+        parts = run.study.strategy(name)
         stores = parts.replay == "stored" or strategy in run.provenance.get("keep_pictures", ())
         return parts.learner in CLASSIFIERS or (kind == "replay" and stores)
 
+    examples = run.table("examples")
     generated = examples[[not is_real(*row) for row in zip(examples["strategy"], examples["kind"], strict=True)]]
-    write_table(run.folder / "examples.parquet", pa.Table.from_pandas(generated, preserve_index=False))
-    write_report(run, run.folder / "report.html", run.folder / "paper")
-
-    # An unfinished job has no record to say what its files hold.
-    doomed = {*_recorded(run.folder), *run.folder.rglob("*.resume"), *run.folder.rglob(".*.partial")}
-    doomed |= set(run.folder.glob("shared*/data/**/task*/*.parquet"))
-    removed = sorted(path for path in doomed if path.is_file())
-    for path in removed:
-        path.unlink()
-    remove_backups(run.folder)
-    return removed
+    write_table(folder / "examples.parquet", pa.Table.from_pandas(generated, preserve_index=False))
+    write_report(run, folder / "report.html", folder / "paper")
 
 
-def _recorded(folder: Path) -> Iterator[Path]:
+def _records(folder: Path) -> Iterator[tuple[Path, Record]]:
     for path in folder.glob("*/**/*.json"):
-        record = migrated_record({"stage": "", "inputs": {}, "outputs": {}} | json.loads(path.read_bytes()))
-        outputs, stage, inputs = files_beside(path, record), record["stage"], record["inputs"]
-        yield from (outputs[name] for name in _REAL.get(stage, ()) if name in outputs)
-        if stage == "evaluate_stream" and (not inputs["model"] or record["settings"]["learner"] in CLASSIFIERS):
-            yield outputs["samples"]
-        # A method that makes the replay set from what it kept may have put real images into it.
-        if stage == "generate_replay" and inputs.get("kept"):
-            yield outputs["replay"]
-        if "state" in outputs and outputs["state"].exists() and keeps_pictures(outputs):
-            yield outputs["state"]
+        # It may be a user's own file.
+        with suppress(DiffreplayError):
+            yield path, read_record(path)
+
+
+def _real_outputs(path: Path, record: Record) -> Iterator[Path]:
+    outputs, stage, inputs = files_beside(path, record), record["stage"], record["inputs"]
+    yield from (outputs[name] for name in _REAL.get(stage, ()) if name in outputs)
+    if stage == "evaluate_stream" and (not inputs["model"] or record["settings"]["learner"] in CLASSIFIERS):
+        yield outputs["samples"]
+    # A method that makes the replay set from what it kept may have put real images into it.
+    if stage == "generate_replay" and inputs.get("kept"):
+        yield outputs["replay"]
+    if "state" in outputs and outputs["state"].exists() and keeps_pictures(outputs):
+        yield outputs["state"]
+
+
+def _is_unrecorded_store(path: Path, records: Mapping[Path, Record]) -> bool:
+    """Images or a state that a job wrote just before it was stopped."""
+    if path.name not in ("replay.parquet", "samples.parquet") and not path.name.endswith(".state.safetensors"):
+        return False
+    beside = (files_beside(each, records[each]).values() for each in path.parent.glob("*.json") if each in records)
+    return not any(path in files for files in beside)

@@ -40,9 +40,9 @@ class TaskBatches:
         """A class in `new_shares` is in both sets. So much of its place in a batch goes to its own images."""
         self.steps, size = train.steps, train.batch_size
         self._parts = [(ImagePool(own, device), size)]
+        own_odds = replay_odds = None
         if replay is not None:
             share = replay_share or len(replay.names) / (len(replay.names) + len(own.names))
-            own_odds = replay_odds = None
             if both := {label: each for label, each in (new_shares or {}).items() if label in replay.labels}:
                 own_odds = dict.fromkeys(own.names, (1 - share) / len(own.names))
                 replay_odds = dict.fromkeys(replay.names, share / len(replay.names))
@@ -54,8 +54,24 @@ class TaskBatches:
             pools = ImagePool(own, device, own_odds), ImagePool(replay, device, replay_odds)
             self._parts = [(pools[0], size - replayed), (pools[1], replayed)]
         self.own_count = self._parts[0][1]
+        if train.max_views and (rarer := _within_views(own, own_odds, train.max_views / (self.steps * self.own_count))):
+            self._parts[0] = (ImagePool(own, device, rarer), self.own_count)
         self._is_replay = torch.arange(size, device=device) >= self.own_count
 
     def draw(self, step: int) -> Batch:
         images, labels = zip(*(pool.draw(count) for pool, count in self._parts), strict=True)
         return Batch(torch.cat(images), torch.cat(labels), self._is_replay)
+
+
+def _within_views(images: ImageSet, odds: Mapping[int, float] | None, per_image: float) -> dict[int, float] | None:
+    """Odds at which no image has more than this share of the draws, as far as there are enough. None if these do."""
+    odds = odds or dict.fromkeys(images.names, 1.0)
+    limits = {label: per_image * len(images.indices_of(label)) for label in odds}
+    shares, left, weight = {}, 1.0, sum(odds.values())
+    if all(odds[label] / weight <= limits[label] for label in odds):
+        return None
+    # What a small class may not take goes to the others.
+    for label in sorted(odds, key=lambda label: limits[label] / odds[label]):
+        shares[label] = min(limits[label], left * odds[label] / weight)
+        left, weight = left - shares[label], weight - odds[label]
+    return shares

@@ -19,6 +19,9 @@ from diffreplay.training.method import Method, ReplayTask, Task
 
 HOOKS = tuple(name for name, value in vars(Method).items() if inspect.isfunction(value))
 
+_ASKED = ("images", "labels", "timesteps", "weights", "noisy", "target")
+_MAY_SET = {"set_batch": _ASKED[:4], "set_targets": _ASKED[1:]}
+
 
 class LoadedMethod:
     def __init__(self, name: str, use: PluginSpec) -> None:
@@ -42,8 +45,15 @@ class LoadedMethod:
             return getattr(self._method, hook)(argument)
 
     def on_step(self, hook: str, step: TrainingStep) -> Any:
+        before = {name: getattr(step, name) for name in _ASKED}
         with step.model.uncompiled():
-            return self.call(hook, step)
+            answer = self.call(hook, step)
+        for name in (
+            name for name in _ASKED if getattr(step, name) is not before[name] and name not in _MAY_SET.get(hook, ())
+        ):
+            where = "set_targets" if name in ("noisy", "target") else "set_batch"
+            raise DiffreplayError(f"{self.title}: replacing step.{name} in {hook} has no effect. Do that in {where}.")
+        return answer
 
     def loss(self, step: TrainingStep) -> Tensor:
         term = self._plugin.numbers(self.on_step("loss", step), (), "loss", finite=False)
@@ -55,7 +65,9 @@ class LoadedMethod:
     def edit(self, hook: str, step: TrainingStep) -> None:
         """A target of another shape would broadcast, and train towards nonsense."""
         shapes = {name: value.shape for name, value in vars(step).items() if isinstance(value, Tensor)}
-        self.on_step(hook, step)
+        answer = self.on_step(hook, step)
+        if not any(answer is each for each in (None, step, *vars(step).values())):
+            raise DiffreplayError(f"{self.title}: what {hook} returns is not used. Assign it to a field of step.")
         for name, shape in shapes.items():
             if getattr(getattr(step, name), "shape", None) != shape:
                 raise DiffreplayError(f"{self.title}: after {hook}, {name} must be a tensor of shape {list(shape)}.")
@@ -69,6 +81,8 @@ class LoadedMethod:
     def make_replay(self, task: ReplayTask) -> ImageSet:
         if not (images := self._checked(self.call("make_replay", task), task.model, "make_replay")):
             raise DiffreplayError(f"{self.title}: make_replay returned no images.")
+        if missing := [name for label, name in task.model.classes.items() if label not in images.names]:
+            warn(f"{self.title}: its replay set has no image of {', '.join(missing)}.")
         return images
 
     def _beginning(self, hook: str, task: Task) -> Any:
@@ -112,17 +126,15 @@ class LoadedMethod:
             self.call("load_state_dict", {name: tensor.to(device, copy=True) for name, tensor in state.items()})
 
     def end_task(self, task: Task) -> None:
-        before = self._arrays()
+        before = _arrays(self._method)
         self.call("end_task", task)
-        made = [name for name, arrays in self._arrays().items() if arrays.keys() - before.get(name, {}).keys()]
-        if made and "state_dict" not in self.hooks:
-            warn(f"{self.title} has no state_dict, so what end_task put in {', '.join(made)} is lost.")
-
-    def _arrays(self) -> dict[str, dict[int, object]]:
-        """What each attribute holds, by identity."""
-        kinds = Tensor | np.ndarray | ImageSet | nn.Module
-        held = vars(self._method).items()
-        return {name: {id(each): each for each in _within(value) if isinstance(each, kinds)} for name, value in held}
+        if made := [name for name, held in _arrays(self._method).items() if held.keys() - before.get(name, {}).keys()]:
+            # What the next task's instance will have.
+            successor = LoadedMethod(self.name, self.use)
+            successor.load(self.state(), task.device)
+            given = _arrays(successor._method)
+            if lost := [name for name in made if not given.get(name)]:
+                warn(f"{self.title}: what end_task put in {', '.join(lost)} is lost, unless state_dict carries it.")
 
     def check_parameters(self, model: nn.Module) -> None:
         """After training: names the attributes whose parameters got a gradient that no optimiser took."""
@@ -136,6 +148,15 @@ class LoadedMethod:
         }
         if untrained:
             warn(f"{self.title} holds {', '.join(untrained)} outside task.model, where no optimiser trains it.")
+
+
+def _arrays(method: Method) -> dict[str, dict[int, object]]:
+    """What each attribute holds, by identity."""
+    kinds = Tensor | np.ndarray | ImageSet | nn.Module
+    return {
+        name: {id(each): each for each in _within(value) if isinstance(each, kinds)}
+        for name, value in vars(method).items()
+    }
 
 
 def _never_called(kind: type) -> list[str]:

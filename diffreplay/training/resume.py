@@ -130,7 +130,7 @@ class Resumable:
             return 0
         try:
             if describe_checkpoint(self.state_file, KIND)["key"] != self.key:
-                logger.info("Starting afresh: the saved state is from other settings, code, inputs or hardware")
+                logger.info("Starting afresh: the saved state is from other settings, code or inputs")
                 return 0
             saved, description = load_checkpoint(self.state_file, KIND)
         except DiffreplayError as error:
@@ -156,9 +156,9 @@ class Resumable:
 
 @contextmanager
 def _deferred_signals(enabled: bool) -> Iterator[list[int]]:
-    """Note SIGTERM and Ctrl-C instead of dying of them, so that the step in hand can be finished and saved."""
+    """Note SIGTERM, Ctrl-C and a closed terminal instead of dying, so that the step in hand is finished and saved."""
     received: list[int] = []
-    numbers = (signal.SIGTERM, signal.SIGINT) if enabled else ()
+    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) if enabled else ()
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
     try:
         yield received

@@ -61,6 +61,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         "tasks": model.tasks_learned,
         "pictures": list(model.pictures.items()),
         "extensions": [each._replace(method=each.method.model_dump())._asdict() for each in model.extensions],  # type: ignore[arg-type]
+        "copied": model.copied,
         "added_bytes": model.added_bytes,
         "frozen": [name for name, weights in model.named_parameters() if not weights.requires_grad],
         "frozen_by": model.frozen_by,
@@ -111,7 +112,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
     model.classes, model.guidable = dict(description["classes"]), description["guidable"]
     model.tasks_learned, model.added_bytes = description.get("tasks", 0), description.get("added_bytes", 0)
     model.pictures, model.sampler = dict(description.get("pictures", ())), Sampler(**description["sampler"])
-    model.frozen_by = tuple(description.get("frozen_by", ()))
+    model.frozen_by, model.copied = (tuple(description.get(key, ())) for key in ("frozen_by", "copied"))
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(name not in description.get("frozen", ()))
     return model

@@ -22,3 +22,6 @@ data:
     validation: 0.1
 evaluation:
   samples_per_class: 200
+# The thesis's reward model has learned every class before the first task.
+protocol:
+  leak_free: false

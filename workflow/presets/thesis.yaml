@@ -38,3 +38,6 @@ judge:
   steps: 2000
 evaluation:
   samples_per_class: 500
+# The thesis's reward model has learned every class before the first task.
+protocol:
+  leak_free: false

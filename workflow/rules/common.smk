@@ -1,7 +1,5 @@
 # Reading the config, and the names that all rules share.
 
-import os
-
 from snakemake.utils import min_version
 
 from diffreplay import WORKFLOW_ROOT
@@ -52,5 +50,4 @@ onstart:
 
 
 onsuccess:
-    if os.path.exists(page := f"{study.folder}/report.html"):
-        print(f"The report is {page}")
+    study.finish()

@@ -30,7 +30,7 @@ from diffreplay.pipeline.settings import TRIAL_TASKS
 # --- A task ---
 
 
-@study.input
+@study.task_input
 def task_images(at):
     """The real training images of this task alone. With `replay: all`, those of every task so far."""
     so_far = real_images("train", so_far=True)(at)
@@ -42,7 +42,7 @@ def previous(choose):
     return study.input(lambda at: choose(at.at(0 if at.parts.replay == "all" else at.task - 1)))
 
 
-@study.input
+@study.task_input
 def model(at):
     """The model that goes on from this task. A teacher never does."""
     if at.task == 0:
@@ -63,12 +63,13 @@ def model_to_refine(at):
     return model(at) if at.parts.refinement == "teacher" else at.file("train_task", "model")
 
 
-@study.input
+@study.task_input
 def replay_set(at):
     """The images of all classes so far that the next task rehearses."""
     if at.parts.replay == "stored":
         return at.file("end_task", "stored") if at.task else at.inherited([STORED])
-    if at.parts.replay == "generated" and at.parts.learner == "diffusion" and (at.task or at.start):
+    is_drawn = at.parts.replay == "generated" and at.parts.learner == "diffusion"
+    if is_drawn and (at.task or at.start) and not at.is_last:
         return at.file("generate_replay", "replay")
     return []
 
@@ -104,7 +105,7 @@ def shared_reward_model(at):
     return at.for_all.file("train_classifier", "model")
 
 
-@study.input
+@study.task_input
 def reward_model(at):
     return at.file("train_classifier", "model") if at.has_own_reward_model else shared_reward_model(at)
 

@@ -24,25 +24,24 @@ rule aggregate:
     shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/aggregate.py {params.flags} --log {log:q}"
 
 
-# A folder cannot be updated in place, and what follows is not judged by records.
-outputflags:
-    lambda file: flag(file, "plain")
-
-
 rule report:
-    """One page that opens offline, and its tables and plots as files."""
+    """One page that opens offline, and its tables and plots as files in paper/."""
     input:
         metrics="<results>/metrics.parquet",
         gathered="<results>/metrics.json",
     output:
-        report=report(update("<results>/report.html")),
-        paper=directory("<results>/paper"),
+        report=report("<results>/report.html"),
         record="<results>/report.json",
     log: "<logs>/report.log"
     params: flags=study.flags
     localrule: True
     conda: ENVIRONMENT
     shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/report.py {params.flags} --log {log:q}"
+
+
+# No record judges the rules from here on, so their outputs are Snakemake's to delete.
+outputflags:
+    lambda file: flag(file, "plain")
 
 
 rule download:

@@ -34,3 +34,5 @@ custom_strategies:
   # faithful_replay, less one of its parts.
   faithful_usual_share: {base: faithful_replay, settings: {replay: {batch_share: null}}}
   faithful_light: {base: faithful_replay, settings: {distillation: {weight: 0.5, lowest_timestep: 0}}}
+# These results were measured with a reward model that knows every class, as the thesis's does.
+protocol: {leak_free: false}

@@ -23,3 +23,5 @@ seeds_by_strategy:
   rank1_ewc_tuned: [1]
   adapters_tuned: [1]
   filtered_replay: [1]
+# These results were measured with a reward model that knows every class, as the thesis's does.
+protocol: {leak_free: false}
