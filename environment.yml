@@ -1,4 +1,5 @@
 # micromamba create -f environment.yml && micromamba activate diffreplay
+# Snakemake runs within this environment. It cannot build it, as it would look for `.` in a folder of its own.
 # The libraries and their versions are stated once, in pyproject.toml.
 name: diffreplay
 channels:

@@ -68,9 +68,10 @@ def claim_process(compute: Compute) -> Hardware:
     """Select the hardware, and set what torch keeps for the whole process."""
     torch.set_num_threads(compute.threads)
     torch.backends.cudnn.deterministic = True
-    # It is on by default, and gives fp32 convolutions ten bits of mantissa.
-    with warnings.catch_warnings(action="ignore"):  # torch 2.9 calls this name deprecated; later ones do not
-        torch.backends.cudnn.allow_tf32 = False
+    # TF32 leaves ten bits of mantissa. Convolutions have it by default, and matrix products in NVIDIA's containers.
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # cuBLAS and cuDNN read this themselves, whatever torch asks of them
+    with warnings.catch_warnings(action="ignore"):  # torch 2.9 calls these names deprecated; later ones do not
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return select_hardware(compute)
 
 
@@ -91,7 +92,7 @@ def _has_bf16(device: str) -> bool:
 
 
 def _cuda_fault() -> str | None:
-    """Why a card that is there cannot be used. torch calls one available even if it has no kernels for it."""
+    """Why a card that is there can never be used. torch calls one available even if it has no kernels for it."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not (torch.cuda.is_available() or (NVIDIA_DEVICE.exists() and not is_hidden)):
         return None
@@ -99,6 +100,12 @@ def _cuda_fault() -> str | None:
         torch.ones(1, device="cuda").add(1).item()
     except (RuntimeError, AssertionError) as error:
         cause = str(error).strip().partition("\n")[0]
+        # By its words: if there is no room even for CUDA's context, the error is no torch.OutOfMemoryError.
+        if "out of memory" in cause:
+            raise DiffreplayError(
+                "The GPU is out of memory before any work has begun, so other processes are filling it: nvidia-smi "
+                "lists them. Wait for them, lower execution.jobs_per_gpu, or set compute.device: cpu."
+            ) from None
         return (
             f"torch {torch.__version__} cannot run on this GPU ({cause}). Update the driver, or install a build of "
             "torch that suits the card: https://pytorch.org/get-started/locally/"

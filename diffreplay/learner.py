@@ -100,7 +100,9 @@ class Learner(nn.Module):
 
     def to_device(self, hardware: Hardware, calls: int = 0) -> Self:
         """Move to the device, set up for about this many calls, each one's gradient taken before the next."""
-        self.hardware = hardware
+        for each in self.modules():
+            if isinstance(each, Learner):
+                each.hardware = hardware
         return self.to(hardware.device)
 
     @contextmanager

@@ -29,12 +29,15 @@ class SynapticIntelligence(Method):
 
     def before_update(self, step):
         self.before = weights_of(step.model).detach()
+        # Only the task's loss earns credit, so the penalty's gradient is taken out. Nothing is clipped yet.
+        self.gradient = gradient_of(step.model) - 2 * self.strength * self.importance * (self.before - self.start)
 
     def after_update(self, step):
-        self.credit -= gradient_of(step.model) * (weights_of(step.model).detach() - self.before)
+        self.credit -= self.gradient * (weights_of(step.model).detach() - self.before)
 
     def end_task(self, task):
         moved = weights_of(task.model).detach() - self.start
+        # A negative importance would reward a weight for moving without end.
         self.importance += self.credit.clamp(min=0) / (moved.square() + self.damping)
         self.credit = None
 

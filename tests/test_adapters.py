@@ -1,10 +1,16 @@
+import contextlib
 import os
+import shutil
 import subprocess
 import sys
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from diffusers import DiffusionPipeline
+from pretend_hub import hub_with
 from safetensors.torch import load_file
 from torch.nn import functional
 from toys import digits, through_files, tiny_model
@@ -35,24 +41,77 @@ def three_tasks(folder, strategy):
     return start
 
 
-@pytest.mark.parametrize("strategy", ["adapters", "separate_models"])
-def test_later_tasks_move_no_bit_of_earlier_ones_and_an_export_needs_no_diffreplay(tmp_path, strategy):
-    last = three_tasks(tmp_path, strategy)
-    drawn = [api.load(tmp_path / f"model{task}").sample(3, guidance=2).pixels for task in (1, 2, 3)]
-    np.testing.assert_array_equal(drawn[2][:3], drawn[0])
-    np.testing.assert_array_equal(drawn[2][:6], drawn[1])
-    assert all(each.any() for name, each in load_file(last).items() if "lora_B" in name)
+@pytest.fixture(scope="module", params=["adapters", "separate_models"])
+def exported(request, tmp_path_factory):
+    """The folder with each task's model and the last one's export, and what diffreplay draws from that one."""
+    folder = tmp_path_factory.mktemp(request.param)
+    export_model(last := three_tasks(folder, request.param), folder / "export")
+    return folder, api.load(last).sample(3, guidance=2).pixels
 
-    export_model(last, tmp_path / "export")
-    assert ("with peft" in (tmp_path / "export/README.md").read_text()) == (strategy == "adapters")
+
+@pytest.fixture(scope="module")
+def from_pretrained(tmp_path_factory):
+    cache = str(tmp_path_factory.mktemp("modules"))
+    with mock.patch("diffusers.utils.dynamic_modules_utils.HF_MODULES_CACHE", cache):
+        yield partial(DiffusionPipeline.from_pretrained, trust_remote_code=True)
+
+
+def distance(pipeline, pixels):
+    return np.abs(pipeline(per_class=3, seed=0, guidance_scale=2, output_type="pt").images.int().numpy() - pixels).max()
+
+
+def test_later_tasks_move_no_bit_of_earlier_ones_and_an_export_needs_no_diffreplay(exported):
+    folder, drawn = exported
+    for task in (1, 2):
+        np.testing.assert_array_equal(drawn[: 3 * task], api.load(folder / f"model{task}").sample(3, guidance=2).pixels)
+    assert all(each.any() for name, each in load_file(folder / "model3").items() if "lora_B" in name)
+
+    assert ("with peft" in (folder / "export/README.md").read_text()) == folder.name.startswith("adapters")
     script = (
         "import sys; sys.modules['diffreplay'] = None\nfrom diffusers import DiffusionPipeline\n"
         "pipeline = DiffusionPipeline.from_pretrained('export', trust_remote_code=True)\n"
-        "pipeline(per_class=3, guidance_scale=2, output_type='pt').images.numpy().tofile('pixels')"
+        "pipeline(per_class=3, seed=0, guidance_scale=2, output_type='pt').images.numpy().tofile('pixels')"
     )
-    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, env=environment)
-    assert np.abs(np.fromfile(tmp_path / "pixels", np.uint8).astype(int) - drawn[2].ravel()).max() <= 1
+    environment = os.environ | {"HF_MODULES_CACHE": str(folder / "modules")}
+    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, env=environment)
+    assert np.abs(np.fromfile(folder / "pixels", np.uint8).astype(int) - drawn.ravel()).max() <= 1
+
+
+def test_an_export_finds_its_parts_after_chdir(exported, from_pretrained, in_tmp):
+    folder, drawn = exported
+    with contextlib.chdir(folder):
+        pipeline = from_pretrained("export")
+    assert distance(pipeline, drawn) <= 1
+
+
+def test_an_export_finds_its_parts_by_hub_id_and_so_does_its_saved_copy(exported, from_pretrained, in_tmp):
+    folder, drawn = exported
+    with hub_with(folder / "export"):
+        pipeline = from_pretrained("someone/model", cache_dir="cache")
+    assert distance(pipeline, drawn) <= 1
+    pipeline.save_pretrained("copy")
+    shutil.rmtree("cache")
+    from_pretrained("copy").save_pretrained("copy")
+    with hub_with(in_tmp / "copy"):
+        assert distance(from_pretrained("someone/copy", cache_dir="cache"), drawn) <= 1
+
+
+def test_an_export_draws_anew_unless_it_is_given_a_seed_or_generators(exported, from_pretrained):
+    pipeline = from_pretrained(exported[0] / "export")
+
+    def draw(classes=("1", "3"), **options):
+        return pipeline(classes, num_inference_steps=2, output_type="pt", **options).images
+
+    def seeded(seed):
+        return torch.Generator().manual_seed(seed)
+
+    assert not draw().equal(draw())
+    assert draw(generator=seeded(1)).equal(draw(generator=seeded(1)))
+    assert not draw(generator=seeded(1)).equal(draw(generator=seeded(2)))
+    assert draw(generator=[seeded(1), seeded(2)])[1:].equal(draw("3", generator=seeded(2)))
+    for wrong in ({"generator": [seeded(1)]}, {"generator": seeded(1), "seed": 1}):
+        with pytest.raises(ValueError, match="generator"):
+            draw(**wrong)
 
 
 def test_a_checkpoint_leaves_the_base_where_it_is_and_counts_what_it_adds(tmp_path):

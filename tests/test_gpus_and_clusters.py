@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from unittest import mock
 
 import pytest
 import snakemake_executor_plugin_slurm as plugin
@@ -85,6 +86,19 @@ def test_a_card_that_torch_cannot_use_is_refused_or_passed_over_aloud(
         hardware.select_hardware(Compute(device="cuda"))
 
 
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory. Tried to allocate"), RuntimeError("CUDA error: out of memory")],
+)
+def test_a_full_card_is_an_error_that_blames_no_driver(device, error, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", mock.Mock(side_effect=error))
+    with pytest.raises(DiffreplayError, match=r"out of memory.*jobs_per_gpu") as refusal:
+        hardware.select_hardware(Compute(device=device))
+    assert "driver" not in str(refusal.value)
+
+
 def test_without_a_compiler_the_network_is_not_compiled(monkeypatch, caplog):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CC", raising=False)
@@ -109,10 +123,12 @@ def test_the_gpu_check_goes_on_after_a_failure_and_says_when_there_is_no_gpu(tmp
         gpu_check.main()
 
 
-def test_a_stage_turns_tf32_off(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    hardware.claim_process(Compute(device="cpu", precision="fp32"))
-    assert not torch.backends.cudnn.allow_tf32 and not torch.backends.cuda.matmul.allow_tf32
+def test_a_stage_turns_tf32_off_though_the_environment_turns_it_on():
+    state = "print(b.cudnn.allow_tf32, b.cuda.matmul.allow_tf32, os.environ['NVIDIA_TF32_OVERRIDE'])"
+    code = f"from diffreplay.hardware import *; b = torch.backends; {state}; claim_process(Compute()); {state}"
+    environment = os.environ | {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1", "NVIDIA_TF32_OVERRIDE": "1"}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert said == "True True 1\nFalse False 0\n"
 
 
 def test_the_plugin_takes_a_preempted_or_cancelled_job_for_failed(monkeypatch):

@@ -164,6 +164,34 @@ def test_synaptic_intelligence_holds_what_mattered(in_tmp):
     assert same_weights(unheld[1], learn(in_tmp, steps=20)[1])
 
 
+def test_synaptic_intelligence_credits_the_unclipped_gradient_of_the_tasks_loss_alone(in_tmp):
+    witness = method(
+        in_tmp,
+        """
+        def flat(self, tensors): return torch.cat([each.detach().flatten() for each in tensors])
+        def begin_task(self, task): self.start, self.path = self.flat(task.model.parameters()), 0
+        def loss(self, step):
+            error, weights = nn.functional.mse_loss(step.prediction, step.target), list(step.model.parameters())
+            self.slope = self.flat(torch.autograd.grad(error, weights, retain_graph=True, materialize_grads=True))
+            self.before = self.flat(weights)
+            return 0
+        def after_update(self, step): self.path -= self.slope * (self.flat(step.model.parameters()) - self.before)
+        def state_dict(self): return {"path": self.path, "start": self.start}
+        def load_state_dict(self, state): self.path = state["path"]
+        """,
+    )
+    methods = {"si": {"use": f"{EXAMPLES}/synaptic_intelligence.py:SynapticIntelligence", "strength": 1000}}
+    train, start, kept, expected = Train(steps=4, batch_size=8, max_grad_norm=0.01), None, [], 0
+    for number in (1, 2):
+        settings = TaskSettings(task=number, model=TINY, train=train, methods=methods | {"witness": witness})
+        start, *kept = through_files(in_tmp, number, digits([number], 8), settings, start, kept)
+        states = read_states(*kept)
+        moved = torch.nn.utils.parameters_to_vector(load_denoiser(start).parameters()) - states["witness"]["start"]
+        # The paper's importance, with the path integral taken by autograd.
+        expected += states["witness"]["path"].clamp(min=0) / (moved.square() + 0.1)
+        torch.testing.assert_close(states["si"]["importance"], expected, rtol=1e-3, atol=1e-7)
+
+
 def test_added_parameters_train_and_a_checkpoint_rebuilds_them_only_when_trusted(in_tmp):
     use = {"use": f"{EXAMPLES}/class_adapters.py:ClassAdapters", "width": 4}
     first, second, third = learn(in_tmp, use, tasks=3)

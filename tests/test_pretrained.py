@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 @torch.no_grad()
-def test_fid_equals_torchmetrics_on_the_same_weights(tmp_path, monkeypatch):
+def test_fid_has_torch_fidelitys_features_and_torchmetrics_distance(tmp_path, monkeypatch):
     torch.manual_seed(0)
     with monkeypatch.context() as patch:
         patch.setattr(inception, "load_state_dict_from_url", lambda *_, **__: None)
@@ -29,13 +29,15 @@ def test_fid_equals_torchmetrics_on_the_same_weights(tmp_path, monkeypatch):
     torch.save(network.state_dict(), tmp_path / "weights.pth")
 
     real, fake = (torch.tensor(digits([digit], 4).pixels) for digit in (0, 1))
-    theirs = FrechetInceptionDistance(feature_extractor_weights_path=str(tmp_path / "weights.pth"))
+    theirs = FrechetInceptionDistance(feature_extractor_weights_path=str(tmp_path / "weights.pth"), antialias=False)
     theirs.update(real.repeat(1, 3, 1, 1), real=True)
     theirs.update(fake.repeat(1, 3, 1, 1), real=False)
     expected = theirs.compute().item()
     embed = inception_embedder(tmp_path / "weights.pth", CPU)
     assert expected > 0.1
-    assert frechet_distance(embed(fake), embed(real)) == pytest.approx(expected, rel=1e-3)
+    assert frechet_distance(embed(fake), features := embed(real)) == pytest.approx(expected, rel=1e-3)
+    # Its own forward pass reproduces TensorFlow's, with the resizing that published scores have.
+    torch.testing.assert_close(features[:1], network.eval()(real[:1].repeat(1, 3, 1, 1))[0], rtol=1e-3, atol=1e-3)
 
 
 def test_a_weights_file_cannot_run_code(tmp_path):

@@ -81,10 +81,14 @@ class Denoiser(Learner):
 
     def to_device(self, hardware: Hardware, calls: int = 0) -> Self:
         super().to_device(hardware)
-        self.alpha_bar, on_cuda = self.alpha_bar.to(hardware.device), hardware.device.type == "cuda"
-        # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
-        if on_cuda:
-            self.to(memory_format=torch.channels_last)
+        on_cuda = hardware.device.type == "cuda"
+        for each in (each for each in self.modules() if isinstance(each, Denoiser)):
+            each.alpha_bar = each.alpha_bar.to(hardware.device)
+            # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
+            # A user's backbone may call `view`, and a layer that a method added may have five axes.
+            if on_cuda and not each.settings.backbone:
+                for layer in (layer for layer in each.network.modules() if isinstance(layer, nn.Conv2d)):
+                    layer.to(memory_format=torch.channels_last)
         if calls and not self.experts and hardware.compiles(calls):
             self.is_compiled = True
             self.network.compile(mode="reduce-overhead" if on_cuda else None, dynamic=False)

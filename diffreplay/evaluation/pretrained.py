@@ -110,7 +110,9 @@ def inception_embedder(weights: Path, device: torch.device) -> Embedder:
         # torch-fidelity would run any code in the file, so it is given a copy that holds only the tensors.
         with tempfile.NamedTemporaryFile() as copy:
             torch.save(dict(tensors), copy.name)
-            network = FrechetInceptionDistance(feature_extractor_weights_path=copy.name).inception.to(device)
+            # Published scores resize as TensorFlow 1 did, which torchmetrics does only when told.
+            metric = FrechetInceptionDistance(feature_extractor_weights_path=copy.name, antialias=False)
+            network = metric.inception.to(device)
     except (OSError, EOFError, RuntimeError, TypeError, pickle.UnpicklingError, SafetensorError) as error:
         raise DiffreplayError(
             f"evaluation.inception_weights: {weights} does not hold torch-fidelity's Inception weights as plain "

@@ -109,6 +109,8 @@ def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str,
         "_diffusers_version": diffusers.__version__,
         "unet": ["diffusers", type(model.network).__name__],
         "scheduler": ["diffusers", "DDIMScheduler"],
+        # From the hub, diffusers fetches only the folders that are named here. The pipeline loads this one itself.
+        "parts": [None, None],
         "details": details,
     }
 

@@ -1,8 +1,9 @@
 # Reading the config, and the names that all rules share.
 
+import sys
+
 from snakemake.utils import min_version
 
-from diffreplay import WORKFLOW_ROOT
 from diffreplay.pipeline.running import config_is_whole
 from diffreplay.pipeline.wiring import Wiring
 
@@ -21,7 +22,8 @@ pathvars:
     logs=f"{study.folder}/logs",
 
 
-ENVIRONMENT = str(WORKFLOW_ROOT / "environment.yml")
+# Jobs are planned by this environment's diffreplay, so they run in it too, even under --sdm conda.
+ENVIRONMENT = sys.prefix
 # The checks of the data and of a user's code come before all else.
 FIRST = 10**15
 # A study is on tasks or on a stream, and the rules of the other kind match nothing.
