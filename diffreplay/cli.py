@@ -41,13 +41,29 @@ def run(arguments: list[str]) -> None:
     if missing := [file for file in ours.configfile if not Path(file).exists()]:
         sys.exit(f"Error: there is no config file {printable(', '.join(missing))}")
     # Given twice, these would lose their first values to Snakemake.
-    for name in ("configfile", "config"):
-        others += [f"--{name}", *values] if (values := getattr(ours, name)) else []
+    others += ["--configfile", _for_snakemake(ours.configfile)] if ours.configfile else []
+    others += ["--config", *ours.config] if ours.config else []
     # On one machine Snakemake insists on --cores. It takes the last that it is given, and a profile has its own.
     has_profile = any(argument.startswith(("--profile", "--executor")) for argument in others)
     cores = [] if has_profile or "SNAKEMAKE_PROFILE" in os.environ else ["--cores", "all"]
     snakemake = [sys.executable, "-P", "-m", "snakemake", *cores, "--snakefile", str(WORKFLOW_ROOT / "Snakefile")]
     os.execv(sys.executable, [*snakemake, *others, *arguments[end:]])
+
+
+def _for_snakemake(files: list[str]) -> str:
+    """One plain file in their place. Snakemake cannot read UTF-16 or comments alone, and names no faulty file."""
+    import yaml
+
+    from diffreplay.files import write_text
+    from diffreplay.fingerprint import digest
+    from diffreplay.pipeline.running import read_config
+
+    try:
+        text = yaml.safe_dump(read_config(files), sort_keys=False)
+        write_text(copy := Path(".snakemake/diffreplay/configs", f"{digest([text])}.yaml"), text)
+    except (DiffreplayError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    return str(copy)
 
 
 def check(arguments: argparse.Namespace) -> None:

@@ -17,8 +17,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     with stage.running(argv) as (files, settings):
         survey = check_data(settings)
         logger.info("The data:\n%s", survey)
-        for warning in survey.warnings:
-            warn(warning)
+        for note in survey.notes:
+            warn(note.text, private=note.private)
         write_table(files.classes, pa.Table.from_pylist(survey.rows))
 
 

@@ -6,9 +6,10 @@ from diffreplay.data.preparing import PrepareSettings, prepare_task
 from diffreplay.data.tasks import form_tasks
 
 
-def survey(path, source="folder", **settings):
+def survey(path, source="folder", inherited=(), **settings):
     data = Data(source=source, path=str(path), **settings)
-    return check_data(CheckSettings(tasks=form_tasks(data, {}), shape=data.shape, split=data.split, limits=data.limits))
+    tasks = form_tasks(data, dict(enumerate(inherited)))
+    return check_data(CheckSettings(tasks=tasks, shape=data.shape, split=data.split, limits=data.limits))
 
 
 def prepare(path, source="folder", **settings):

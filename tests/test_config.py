@@ -1,12 +1,20 @@
+import sys
+from pathlib import Path
+
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from project import ROOT
+from snakemake.cli import parse_config
+from snakemake.settings.types import ConfigSettings
 
+from diffreplay import cli
 from diffreplay.config import reference
+from diffreplay.config.base import read_config_file
 from diffreplay.config.study import Study, load_study
 from diffreplay.errors import DiffreplayError
+from diffreplay.pipeline.wiring import _config_as_typed
 
 
 def leaves(config, prefix=()):
@@ -82,6 +90,61 @@ def test_values_as_yaml_and_the_command_line_give_them():
     study = load_study(yaml.safe_load(text))
     assert (study.run, study.train.learning_rate, study.train.steps) == ("2026-03-01", 1e-4, 7)
     assert (study.data.channels, study.joint.every_task) == (3, False)
+
+
+def as_snakemake_gives(files, entries=()):
+    return _config_as_typed(ConfigSettings(parse_config(entries), files, list(entries)))
+
+
+def as_run_gives(*files):
+    return as_snakemake_gives([Path(cli._for_snakemake([*map(str, files)]))])
+
+
+@pytest.fixture(
+    params=[read_config_file, lambda file: as_snakemake_gives([file]), as_run_gives], ids=["learn", "snakemake", "run"]
+)
+def load(request, in_tmp, monkeypatch):
+    def load(text):
+        (file := in_tmp / "mine.yaml").write_text(text)
+        return load_study(request.param(file))
+
+    monkeypatch.setattr(sys, "argv", [])
+    return load
+
+
+@pytest.mark.parametrize("text", ["1.10", "010", "2026_01", "2026-01-05", "0x1F", "1e3", "1.000"])
+def test_a_name_is_the_text_as_typed(load, text):
+    study = load(
+        f"run: {text}\ndata: {{source: npz, path: {text}, tasks: [[{text}, 12:30]], class_names: {{{text}: 07}}}}"
+    )
+    assert (study.run, study.data.path, study.data.tasks) == (text, text, ((text, "12:30"),))
+    assert study.data.class_names == {text: "07"}
+
+
+def test_a_number_is_decimal_and_never_ambiguous(load):
+    study = load(
+        "train: {steps: 0100, learning_rate: 0.10}\nmethods: {m: {use: 'm.py:M', a: 0.50, b: '0.50', c: 1_000}}"
+    )
+    assert (study.train.steps, str(study.train.learning_rate)) == (100, "0.1")
+    assert study.model_dump(mode="json")["methods"]["m"] == {"use": "m.py:M", "a": 0.5, "b": "0.50", "c": 1000}
+    with pytest.raises(DiffreplayError, match=r"train\.steps: 1\.000 may mean ones or thousands"):
+        load("train: {steps: 1.000}")
+
+
+def test_the_command_line_wins_over_files_and_those_over_config_yaml(in_tmp):
+    Path("config.yaml").write_text("run: a\nseeds: [5]\ntrain: {steps: 1, batch_size: 2}", encoding="utf-16")
+    Path("mine.yaml").write_text("run: b\nseeds: [6]\ntrain: {steps: 3}")
+    study = load_study(as_snakemake_gives([Path("mine.yaml")], ["run=1.10", "train={steps: 4}"]))
+    assert (study.run, study.seeds, study.train.steps, study.train.batch_size) == ("1.10", (6,), 4, 2)
+
+
+def test_run_reads_the_files_that_learn_reads(in_tmp):
+    Path("wide.yaml").write_text("run: été", encoding="utf-16")
+    Path("empty.yaml").write_text("# run: later")
+    Path("tab.yaml").write_text("train:\n\tsteps: 3")
+    assert (as_run_gives("wide.yaml", "empty.yaml"), as_run_gives("empty.yaml")) == ({"run": "été"}, {})
+    with pytest.raises(SystemExit, match=r"Cannot read the config tab\.yaml"):
+        as_run_gives("tab.yaml")
 
 
 scalars = st.none() | st.booleans() | st.integers(-5, 2000) | st.floats() | st.text(max_size=8)

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -69,10 +70,10 @@ def test_folders_of_splits(tmp_path, pattern):
     assert survey(tmp_path).warnings == []
 
 
-@pytest.mark.parametrize("pattern", ["{split}/{name}/{n}.png", "{name}/{split}/{n}.png", "a/b/{name}/{n}{split}.png"])
-def test_subfolders_that_may_be_the_classes_or_masks_are_pointed_out(tmp_path, pattern):
-    lay_out(tmp_path, pattern, {"images": range(30), "masks": range(30, 60)})
-    assert "is taken for one class, with its subfolders" in survey(tmp_path).warnings[0]
+def test_subfolders_that_recur_in_each_class_are_learned_and_pointed_out(tmp_path):
+    found = survey(lay_out(tmp_path, "{name}/{split}/{n}.png", {"indoors": range(30), "outdoors": range(30, 60)}))
+    assert [row["train"] + row["validation"] + row["test"] for row in found.rows] == [30, 30]
+    assert found.warnings[0].endswith("Among them are indoors, outdoors.")
 
 
 def test_a_tables_split_is_followed_and_a_missing_value_is_no_class(tmp_path):
@@ -131,7 +132,7 @@ def test_a_workbook_whose_rows_and_pictures_do_not_all_match(tmp_path):
     table.to_excel(path := tmp_path / "labels.xlsx", index=False)
     assert_as_published(tmp_path, labels=str(path))
     unlabelled, unmatched = survey(tmp_path, labels=str(path)).warnings
-    assert "2 pictures, such as" in unlabelled and "1 name, '99'" in unmatched
+    assert "2 pictures: no class" in unlabelled and "1 name" in unmatched and "'99'" in unmatched
 
 
 @pytest.mark.parametrize(
@@ -155,18 +156,19 @@ def test_pictures_of_no_known_class_or_split_are_counted(tmp_path, place):
     lay_out(lay_out(tmp_path, "{split}/{name}/{n}.png"), place, {"": range(40, 47)})
     assert_as_published(tmp_path)
     (warning,) = survey(tmp_path).warnings
-    assert warning.startswith("Left out 7 pictures, such as")
+    assert warning.startswith("Left out 7 pictures: ")
 
 
 def test_a_video_beside_the_pictures_is_counted(tmp_path):
     (lay_out(tmp_path, "{split}/{name}/{n}.png") / "train/fern/IMG_1.MOV").write_bytes(b"moov")
-    assert survey(tmp_path).warnings == [f"Left out 1 video, {tmp_path}/train/fern/IMG_1.MOV: not pictures."]
+    assert survey(tmp_path).warnings == [f"Left out 1 video: not pictures. It is {tmp_path}/train/fern/IMG_1.MOV."]
 
 
 def test_a_test_picture_is_never_also_learned(tmp_path):
     lay_out(tmp_path, "{split}/{name}/{n}.png", pixels=lambda n: PICTURES[n + 30 if n < 4 else n])
     assert_as_published(tmp_path, train=range(4, 30))
-    assert survey(tmp_path).warnings[0].startswith(f"Left out 4 images, such as {tmp_path}/train/fern/0.png: copies")
+    (note,) = survey(tmp_path).notes
+    assert note.text.startswith("Left out 4 images: copies") and f"{tmp_path}/train/fern/0.png" in note.private
 
 
 def test_copies_change_no_split(tmp_path):
@@ -177,7 +179,11 @@ def test_copies_change_no_split(tmp_path):
 
 def test_twelve_bits_in_files_of_sixteen(tmp_path):
     lay_out(tmp_path, "{split}/{name}/{n}.tif", pixels=lambda n: np.rint(PICTURES[n] / 255 * 4095).astype(np.uint16))
-    assert "brightest pixel of all is 16" in (warning := survey(tmp_path).warnings[0]) and "data.white_level" in warning
+    save(stray := tmp_path / "train/fern/eight bits.png", PICTURES[50])
+    with pytest.raises(DiffreplayError, match=r"40 files of 16 bits use only 12.*data\.white_level.*such as 4095"):
+        survey(tmp_path)
+    assert survey(tmp_path, white_level=65535).examples.pixels[-1].max() == 16
+    stray.unlink()
     assert_as_published(tmp_path, white_level=4095)
 
 
@@ -199,7 +205,7 @@ def test_parquet_splits_by_their_names(tmp_path):
     assert as_set(prepare(tmp_path, "parquet", channels=1)["validation"].pixels) == as_set(PICTURES[20:30])
     assert "extra-00000" in survey(tmp_path, "parquet").warnings[0]
     (tmp_path / "train-00000-of-00001.parquet").rename(shard_of_two := tmp_path / "train-00000-of-00002.parquet")
-    assert "Only 1 of the 2 files of 'train'" in survey(tmp_path, "parquet").warnings[0]
+    assert "Only 1 of a split's 2 files" in survey(tmp_path, "parquet").warnings[1]
     shard_of_two.unlink()
     with pytest.raises(DiffreplayError, match="has 'train' in its name"):
         survey(tmp_path, "parquet")
@@ -212,22 +218,96 @@ def test_parquet_of_paths(tmp_path, cell):
     assert_as_published(tmp_path, "parquet")
 
 
-def test_a_hub_id_with_two_configurations_is_downloaded_once(in_tmp, monkeypatch):
-    shard(in_tmp / "hub/small/train-00000-of-00001.parquet", range(30, 60))
+@pytest.fixture
+def hub(in_tmp, monkeypatch, without_a_network):
+    """Serves the files in `folder` as any data set, and fails at those in `cut`."""
+    hub = SimpleNamespace(folder=in_tmp / "hub", fetched=[], cut=[])
+
+    def download(_, file, repo_type, revision, local_dir):
+        assert (repo_type, revision) == ("dataset", "abc")
+        if file in hub.cut:
+            raise ConnectionError("cut")
+        hub.fetched.append(file)
+        (local_dir / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(hub.folder / file, local_dir / file)
+
+    def names(*_, **__):
+        return [str(path.relative_to(hub.folder)) for path in hub.folder.rglob("*") if path.is_file()]
+
+    monkeypatch.setattr("huggingface_hub.dataset_info", lambda _: SimpleNamespace(sha="abc"))
+    monkeypatch.setattr("huggingface_hub.list_repo_files", names)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    return hub
+
+
+def write_card(folder, **configurations):
+    configs = [
+        {"config_name": name, "data_files": [{"split": split, "path": path} for split, path in splits.items()]}
+        for name, splits in configurations.items()
+    ]
+    (folder / "README.md").write_text(f"---\nconfigs: {json.dumps(configs)}\n---\n# Plants\n")
+
+
+def test_of_two_configurations_the_wanted_one_is_downloaded_once(hub):
+    shard(hub.folder / "small/train-00000-of-00001.parquet", range(30, 60))
     for split, numbers in SPLITS.items():
-        shard(in_tmp / f"hub/large/{split}-00000-of-00001.parquet", numbers)
-    asked = []
-
-    def snapshot_download(name, repo_type, local_dir, **_):
-        asked.append((name, repo_type))
-        shutil.copytree(in_tmp / "hub", local_dir)
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+        shard(hub.folder / f"large/{split}.parquet", numbers)
+    with pytest.raises(DiffreplayError, match=r"data\.configuration: .* one of: (large, small|small, large)"):
+        survey("someone/plants", "hub")
     for _ in range(2):
         assert_as_published("someone/plants", "hub", configuration="large")
-    assert asked == [("someone/plants", "dataset")]
-    with pytest.raises(DiffreplayError, match=r"data\.configuration: .* one of: large, small"):
+    assert sorted(hub.fetched) == ["large/test.parquet", "large/train.parquet"]
+
+
+@pytest.mark.parametrize("configuration", [None, "default"])
+def test_the_card_gives_the_splits(hub, configuration):
+    for name, numbers in {"a/0": TRAIN, "a/deeper/0": [50], "b": TEST, "test": [51], "big/train": [52]}.items():
+        shard(hub.folder / f"{name}.parquet", numbers)
+    splits = {"train": "a/*", "test": ["./[b].parquet"], "test_corrupted": "test*"}
+    write_card(hub.folder, big={"train": "big/**"}, default=splits)
+    assert_as_published("someone/plants", "hub", configuration=configuration)
+    assert sorted(hub.fetched) == ["README.md", "a/0.parquet", "b.parquet"]
+    assert "'test_corrupted'" in survey("someone/plants", "hub", configuration=configuration).warnings[0]
+    assert_as_published(hub.folder, "parquet", configuration=configuration)
+    with pytest.raises(DiffreplayError, match=r"card has no 'bigg'\. Did you mean 'big'"):
+        survey("someone/plants", "hub", configuration="bigg")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "files"), [("{split}/{name}/{n}.png", "{}/**"), ("{name}/{split}/{n}.png", "*/{}/*")]
+)
+def test_the_card_of_an_image_folder(hub, pattern, files):
+    held = "held" if pattern.startswith("{split}") else "eval"
+    lay_out(hub.folder, pattern, {"train": TRAIN, held: TEST, "test": range(40, 50)})
+    write_card(hub.folder, plants={"train": files.format("train"), "test": files.format(held)})
+    assert_as_published("someone/plants", "hub")
+
+
+@pytest.mark.parametrize("pattern", ["data/{}-00000-of-00001-0ab1c.parquet", "{}/0.parquet"])
+def test_without_a_card_test_corrupted_does_not_join_test(hub, pattern):
+    for split, numbers in (SPLITS | {"test_corrupted": range(40, 50)}).items():
+        shard(hub.folder / pattern.format(split), numbers)
+    assert_as_published("someone/plants", "hub", configuration="default")
+    assert "test_corrupted" in survey("someone/plants", "hub").warnings[0]
+
+
+def test_a_cut_download_is_never_taken_as_whole(hub):
+    for split, numbers in SPLITS.items():
+        shard(hub.folder / f"{split}.parquet", numbers)
+    hub.cut = ["test.parquet"]
+    for _ in range(2):
+        with pytest.raises(DiffreplayError, match="cannot download someone/plants: cut"):
+            survey("someone/plants", "hub")
+    hub.cut = []
+    assert_as_published("someone/plants", "hub")
+
+
+def test_a_hub_set_of_archives_is_refused_before_it_is_fetched(hub):
+    hub.folder.mkdir()
+    (hub.folder / "train.tar").touch()
+    with pytest.raises(DiffreplayError, match=r"has \.tar files .* unpacked"):
         survey("someone/plants", "hub")
+    assert hub.fetched == []
 
 
 def test_medmnist(tmp_path):

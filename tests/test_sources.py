@@ -195,6 +195,7 @@ def test_one_message_names_every_fault(clean):
     with pytest.raises(DiffreplayError) as error:
         check(clean)
     expected = ["cat/3.png", "dog/empty.jpg", "dog/gone.png", "'emu': has no images", "'fox': too few images"]
+    expected += ["set data.skip_unreadable"]
     assert all(part in line for part, line in zip(expected, str(error.value).splitlines()[1:], strict=True))
 
 

@@ -40,10 +40,17 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _yes_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+    def _is_not_mistaken(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and annotation is not bool:
             raise ValueError("YAML reads yes, no, on, off, true and false as a switch, which this is not")
+        if isinstance(value, str | float) and re.fullmatch(r"\d+\.000", str(value)) and _counts(annotation):
+            raise ValueError(f"{value} may mean ones or thousands; write a whole number without a point")
         return value
+
+
+def _counts(annotation: Any) -> bool:
+    return annotation is int or any(map(_counts, get_args(annotation)))
 
 
 def distinct(values: Iterable[Hashable]) -> Any:
@@ -77,7 +84,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
-# YAML reads `run: 2026-03-01` as a date.
+# A config that is given in Python may hold a date.
 _DATES_AS_TEXT = BeforeValidator(lambda value: value.isoformat() if hasattr(value, "isoformat") else value)
 
 FolderName = Annotated[str, _DATES_AS_TEXT, AfterValidator(_folder_name)]
@@ -119,19 +126,57 @@ def _numbers_read(value: Any) -> Any:
     return float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d{1,2}", value) else value
 
 
+class _Typed:
+    """A number that remembers how it was typed, as only its setting knows whether 1.10 is a number or a name.
+
+    pydantic makes text of a number by str().
+    """
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _TypedInt(_Typed, int):
+    pass
+
+
+class _TypedFloat(_Typed, float):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
-    """PyYAML, and so Snakemake, would keep the last of a repeated key, and drop all that the first one holds."""
+    """YAML without its surprises: 0100 is a hundred, keys, dates and 12:30 are text, and no key may come twice."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> int | float | str:
+        text, is_whole = node.value, node.tag.endswith("int")
+        try:
+            number = _TypedInt(text, 0 if re.search("[xb]", text) else 10) if is_whole else _TypedFloat(text)
+        except ValueError:
+            return text if is_whole or ":" in text else self.construct_yaml_float(node)
+        number.text = text
+        return number
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, lines = super().compose_mapping_node(anchor), dict[str, int]()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
+            # PyYAML would keep the last one, and drop all that the first holds.
             if key.value in lines:
                 raise yaml.YAMLError(
                     f"'{key.value}' is given twice, in lines {lines[key.value]} and {key.start_mark.line + 1}. "
                     "Put all that it holds under one."
                 )
-            lines[key.value] = key.start_mark.line + 1
+            lines[key.value], key.tag = key.start_mark.line + 1, f"{_TAG}str"
         return node
+
+
+_TAG = "tag:yaml.org,2002:"
+_Loader.add_constructor(f"{_TAG}timestamp", lambda _, node: node.value)
+_Loader.add_constructor(f"{_TAG}int", _Loader.construct_number)
+_Loader.add_constructor(f"{_TAG}float", _Loader.construct_number)
+yaml.SafeDumper.add_representer(_TypedInt, lambda dumper, each: dumper.represent_scalar(f"{_TAG}int", each.text))
+yaml.SafeDumper.add_representer(_TypedFloat, lambda dumper, each: dumper.represent_scalar(f"{_TAG}float", each.text))
 
 
 def read_config_file(path: str | Path) -> dict[str, Any]:

@@ -44,17 +44,29 @@ class Source(Settings):
     configuration: str | None = Field(default=None, pattern=r"^\w[\w .=+-]*$")
     """Which one, of a parquet or hub data set that has several."""
     labels: str | None = Field(default=None, min_length=1)
-    """A table of file names and classes (CSV, TSV, XLSX or JSON lines), for a folder that is not sorted by class."""
+    """A table of file names and classes (CSV, TSV, text, XLSX or JSON), for a folder that is not sorted by class."""
     image_column: str = "image"
     """The column of a parquet source or a label table that holds the images or their names."""
     label_column: str = "label"
     """The column that holds the classes."""
+    subfolders_are_classes: bool = False
+    """Take the subfolders for the classes even where a table, or their names and depth, suggest otherwise."""
+    class_names: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """What the source's classes are to be called, such as {0: fox, Cat: cat}. Those of one name are one class."""
+    learn_masks: bool = False
+    """Also learn pictures that are named as the masks of others, such as 1_mask.png beside 1.png."""
+    skip_unreadable: bool = False
+    """Go on without the files that cannot be decoded. The terminal names them all."""
     fit: Literal["crop", "pad"] = "crop"
     """How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background."""
     background: str = Field(default="white", pattern=r"^(white|black|gr[ae]y|#[0-9a-fA-F]{6})$")
     """What shows through transparency, and pads: white, black, grey or '#rrggbb'."""
     white_level: PositiveFloat | None = None
     """What is white in grey files of over 8 bits, such as 4095 for a camera's 12. By default 65535, or 1.0."""
+
+    def __hash__(self) -> int:
+        # pydantic's own cannot hash a dict.
+        return hash((self.source, self.path))
 
     @model_validator(mode="after")
     def _path_fits_source(self) -> Self:

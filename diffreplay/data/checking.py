@@ -1,12 +1,14 @@
 """Finding everything that is wrong with a data set at once, before any training."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -14,18 +16,17 @@ from diffreplay.config.base import Settings
 from diffreplay.config.data import ImageShape, Limits, Source, Split
 from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.config.metrics import FEWEST_TO_SCORE
-from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture, why_unreadable
+from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture, peak_of_16_bits, why_unreadable
 from diffreplay.data.image_set import ImageSet, Pixels
 from diffreplay.data.preparing import identity, split_class
-from diffreplay.data.sources.base import SPLITS, Entry, ImageSource, SplitName, some_of
+from diffreplay.data.sources.base import SPLITS, Entry, ImageSource, Note, SplitName, noted
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.data.tasks import TaskData
 from diffreplay.errors import DiffreplayError, printable
 
 SHOWN_PER_CLASS = 12
-MOST_PROBLEMS_NAMED = 200
-# 14 bits in a file of 16 reach this.
-DARK = 64
+# Cameras and scanners write 10 to 14 bits into files of 16.
+MOST_CAMERA_BITS = 14
 
 
 class CheckSettings(Settings):
@@ -36,13 +37,19 @@ class CheckSettings(Settings):
     reference_split: Literal["test", "validation"] = "test"
 
 
-class Survey(NamedTuple):
+@dataclass
+class Survey:
     """What was understood of the data."""
 
     rows: list[dict[str, int | str]]
     """Each class's task, label, name, and number of images in each split."""
     examples: ImageSet
-    warnings: list[str]
+    notes: list[Note]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """For the terminal alone, as they name pictures."""
+        return [*map(str, self.notes)]
 
     def __str__(self) -> str:
         columns = [name for name in ("task", *SPLITS) if any(row[name] for row in self.rows)]
@@ -63,9 +70,10 @@ class _Class:
     shown: dict[bytes, Pixels] = field(default_factory=dict)
     """Those of lowest identity, which are a sample from all of its subfolders."""
     plain: list[str] = field(default_factory=list)
-    brightest: int = 0
+    peaks: list[int] = field(default_factory=list)
+    """The highest value of each file of 16 bits whose white is not given."""
 
-    def add(self, entry: Entry, pixels: Pixels) -> None:
+    def add(self, entry: Entry, pixels: Pixels, peak: int | None) -> None:
         self.splits.append(entry.split)
         self.identities.append(identity(pixels))
         self.places.append(entry.where)
@@ -73,7 +81,7 @@ class _Class:
         if len(self.shown) > SHOWN_PER_CLASS:
             del self.shown[max(self.shown)]
         self.plain += [entry.where] * bool((pixels == pixels[:, :1, :1]).all())
-        self.brightest = max(self.brightest, int(pixels.max()))
+        self.peaks += [] if peak is None else [peak]
 
 
 def check_data(settings: CheckSettings) -> Survey:
@@ -81,12 +89,14 @@ def check_data(settings: CheckSettings) -> Survey:
     sources = {source: open_source(source) for source in dict.fromkeys(task.source for task in settings.tasks)}
     # A pass over the headers comes first, so that a refusal does not wait for the rest to be decoded.
     _refuse(list(_past_limits(settings, sources)))
-    problems, copies, seen = [], list[str](), defaultdict[int, _Class](_Class)
+    problems, skipped, copies = list[str](), list[str](), list[str]()
+    seen = defaultdict[int, _Class](_Class)
     for label, source, entry in _entries(settings, sources):
         try:
-            seen[label].add(entry, decode(entry, settings.shape, source))
+            seen[label].add(entry, decode(entry, settings.shape, source), peak_of_16_bits(entry, source.white_level))
         except DECODING_ERRORS as error:
-            problems.append(why_unreadable(entry, error))
+            (skipped if source.skip_unreadable else problems).append(why_unreadable(entry, error))
+    advice = ["To go on without the files that cannot be decoded, set data.skip_unreadable: true."] * bool(problems)
 
     rows: list[dict[str, int | str]] = []
     for number, task in enumerate(settings.tasks, 1):
@@ -97,27 +107,38 @@ def check_data(settings: CheckSettings) -> Survey:
             copies += np.delete(images.places, np.concatenate(list(parts.values()))).tolist()
             problems += [f"class '{each.name}': {lack}" for lack in _shortages(images, sizes, settings)]
             rows.append({"task": number, "label": each.label, "name": each.name, **sizes})
-    _refuse(problems)
+    problems += _too_dark(list(seen.values()))
+    # A class may be too small for lack of the skipped ones.
+    _refuse([*skipped, *problems, *advice] if problems else [])
     names = {each.label: each.name for task in settings.tasks for each in task.classes}
     labels = np.array([label for label in names for _ in seen[label].shown])
     examples = ImageSet(np.stack([pixels for label in names for pixels in seen[label].shown.values()]), labels, names)
-    left_out = [text for reader in sources.values() for text in reader.left_out]
-    return Survey(rows, examples, [*left_out, *_doubts(list(seen.values()), copies)])
+    notes = [note for reader in sources.values() for note in reader.left_out]
+    if skipped:
+        text = f"Left out {len(skipped):,} of the files, which cannot be decoded (data.skip_unreadable)."
+        notes.append(Note(text, "; ".join(skipped)))
+    return Survey(rows, examples, [*notes, *_doubts(list(seen.values()), copies)])
 
 
-def _doubts(classes: list[_Class], copies: list[str]) -> Iterator[str]:
-    if copies:
-        yield f"Left out {some_of(copies, 'image')}: copies of others. One of each stays, held out if any of them is."
+def _doubts(classes: list[_Class], copies: list[str]) -> Iterator[Note]:
+    yield from noted("Left out {}: copies of others. One of each stays, held out if any of them is.", copies, "image")
     owners = Counter(key for each in classes for key in set(each.identities))
     places = {key: place for each in classes for key, place in zip(each.identities, each.places, strict=True)}
-    if shared := [place for key, place in places.items() if owners[key] > 1]:
-        yield f"In more than one class, and kept in each: {some_of(shared, 'image')}."
-    if plain := [place for each in classes for place in each.plain]:
-        yield f"Of one plain colour: {some_of(plain, 'image')}. If they are transparent, set data.background."
-    if (brightest := max(each.brightest for each in classes)) <= DARK:
+    shared = [place for key, place in places.items() if owners[key] > 1]
+    yield from noted("In more than one class, and kept in each: {}.", shared, "image")
+    plain = [place for each in classes for place in each.plain]
+    yield from noted("Of one plain colour: {}. If they are transparent, set data.background.", plain, "image")
+
+
+def _too_dark(classes: list[_Class]) -> Iterator[str]:
+    """Judged by a class's usual file, so that neither a stray bright one nor a stray dark one decides."""
+    dark = [each for each in classes if each.peaks and statistics.median(each.peaks) < 2**MOST_CAMERA_BITS]
+    if peaks := [peak for each in dark for peak in each.peaks if peak < 2**MOST_CAMERA_BITS]:
+        bits = max(max(peaks).bit_length(), 1)
         yield (
-            f"The brightest pixel of all is {brightest}, of 255. If these are 10 to 14 bits in grey files of 16, set "
-            "data.white_level, such as to 4095 for 12 bits."
+            f"{len(peaks):,} files of 16 bits use only {bits}, and would be learned nearly black. Set data.white_level "
+            f"to the value that is white, such as {2**bits - 1}, or to 65535 if they are meant to be dark. It scales "
+            "only grey files: save those in colour with 8 bits"
         )
 
 
@@ -182,6 +203,4 @@ def _shortages(images: _Class, sizes: dict[str, int], settings: CheckSettings) -
 
 def _refuse(problems: list[str]) -> None:
     if problems:
-        more = [f"and {len(problems) - MOST_PROBLEMS_NAMED:,} more"] * (len(problems) > MOST_PROBLEMS_NAMED)
-        lines = map(printable, [*problems[:MOST_PROBLEMS_NAMED], *more])
-        raise DiffreplayError("\n  ".join(["The data cannot be used as it is:", *lines]))
+        raise DiffreplayError("\n  ".join(["The data cannot be used as it is:", *map(printable, problems)]))

@@ -1,26 +1,33 @@
 """From an encoded image to its pixels, at the study's size."""
 
 import io
+import math
+import re
+import struct
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from diffreplay.config.data import ImageShape, Source
 from diffreplay.data.image_set import Pixels, from_picture
 from diffreplay.data.sources.base import Entry
+from diffreplay.errors import DiffreplayError
 
 READS_HEIC = find_spec("pillow_heif") is not None
 if READS_HEIC:
     import_module("pillow_heif").register_heif_opener()
 # Pillow would otherwise try every decoder it has, some of which start other programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", *["HEIF"][:READS_HEIC])
-DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError)
+DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, LookupError, struct.error)
 # data.limits.max_pixels takes the place of Pillow's own limit.
 Image.MAX_IMAGE_PIXELS = None
+# Each conversion copies a picture, so one of more pixels is converted and shrunk in strips of a tenth of this.
+MOST_PIXELS_AT_ONCE = 25_000_000
+WHITE_IN_16_BITS = 65535
 
 
 def open_picture(entry: Entry) -> Image.Image:
@@ -35,15 +42,35 @@ def decode(entry: Entry, shape: ImageShape, source: Source = Source()) -> Pixels
     array = np.atleast_3d(entry.content).transpose(2, 0, 1) if isinstance(entry.content, np.ndarray) else None
     if array is not None and array.shape == shape.dimensions:
         return array
-    with open_picture(entry) as encoded:
-        picture = _eight_bit(ImageOps.exif_transpose(encoded), source.white_level)
-    picture = _flattened(_in_srgb(picture), source.background).convert("L" if shape.channels == 1 else "RGB")
+    try:
+        with open_picture(entry) as encoded:
+            _check_pages(encoded)
+            if encoded.width * encoded.height > MOST_PIXELS_AT_ONCE:
+                picture = ImageOps.exif_transpose(_shrunk(encoded, shape, source))
+            else:
+                picture = _converted(ImageOps.exif_transpose(encoded), shape, source)
+    except MemoryError:
+        # Not one of DECODING_ERRORS: what is skipped must not depend on the memory that happens to be free.
+        raise DiffreplayError(f"{entry.where}: there is too little memory to decode it. Make it smaller.") from None
     if source.fit == "pad":
         # Not ImageOps.pad alone, which would scale a thin strip to no pixels at all.
         size = [max(1, round(shape.size * side / max(picture.size))) for side in picture.size]
         small = picture.resize((size[0], size[1]), Image.Resampling.LANCZOS)
         return from_picture(ImageOps.pad(small, (shape.size, shape.size), color=source.background))
     return from_picture(ImageOps.fit(picture, (shape.size, shape.size), Image.Resampling.LANCZOS))
+
+
+def peak_of_16_bits(entry: Entry, white_level: float | None) -> int | None:
+    """The highest value in a file of 16 bits, unless `white_level` says what is white in it."""
+    if isinstance(entry.content, np.ndarray):
+        return None
+    with open_picture(entry) as picture:
+        if picture.mode.startswith("I"):
+            return None if white_level else int(np.asarray(picture).max())
+        # Of colour, Pillow gives just the upper 8 bits, which cannot be scaled to another white.
+        if re.search(r";16[BLN]", str(getattr(picture, "tile", ""))) and white_level != WHITE_IN_16_BITS:
+            return 256 * max(int(np.asarray(picture.getchannel(band)).max()) for band in range(3)) + 255
+    return None
 
 
 def why_unreadable(entry: Entry, error: Exception) -> str:
@@ -54,11 +81,38 @@ def why_unreadable(entry: Entry, error: Exception) -> str:
     return f"{entry.where}: damaged, or none of {', '.join(FORMATS)}"
 
 
+def _check_pages(picture: Image.Image) -> None:
+    if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+        # The lowest bit of this tag marks a smaller copy of another page.
+        kinds = [page.getexif().get(ExifTags.Base.NewSubfileType, 0) for page in ImageSequence.Iterator(picture)]
+        if len(pages := [number for number, kind in enumerate(kinds) if not kind & 1]) > 1:
+            raise ValueError(f"it has {len(pages)} pages. Save each page as a file of its own")
+        picture.seek(pages[0] if pages else 0)
+
+
+def _shrunk(picture: Image.Image, shape: ImageShape, source: Source) -> Image.Image:
+    """Converted, and so much larger than wanted that the resizing which follows decides how it looks."""
+    picture.load()
+    (width, height), factor = picture.size, max(1, min(picture.size) // (8 * shape.size))
+    rows = factor * max(1, MOST_PIXELS_AT_ONCE // 10 // (width * factor))
+    small = Image.new("L" if shape.channels == 1 else "RGB", (math.ceil(width / factor), math.ceil(height / factor)))
+    for top in range(0, height, rows):
+        strip = _converted(picture.crop((0, top, width, min(top + rows, height))), shape, source)
+        small.paste(strip.reduce(factor), (0, top // factor))
+    small.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return small
+
+
+def _converted(picture: Image.Image, shape: ImageShape, source: Source) -> Image.Image:
+    picture = _flattened(_in_srgb(_eight_bit(picture, source.white_level)), source.background)
+    return picture.convert("L" if shape.channels == 1 else "RGB")
+
+
 def _eight_bit(picture: Image.Image, white_level: float | None) -> Image.Image:
     # Pillow's own conversion clips these modes at 255 instead of scaling them.
     if not picture.mode.startswith(("I", "F")):
         return picture
-    values, white = np.asarray(picture), white_level or (1 if picture.mode == "F" else 65535)
+    values, white = np.asarray(picture), white_level or (1 if picture.mode == "F" else WHITE_IN_16_BITS)
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(
             f"its values, {values.min()} to {values.max()}, must lie from 0 to {white:g} (data.white_level)"

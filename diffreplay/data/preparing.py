@@ -62,6 +62,9 @@ def prepare_task(settings: PrepareSettings) -> Iterator[tuple[SplitName, ImageSe
             try:
                 pixels = decode(entry, settings.shape, task.source)
             except DECODING_ERRORS as error:
+                # check_data has named it.
+                if task.source.skip_unreadable:
+                    continue
                 raise DiffreplayError(why_unreadable(entry, error)) from None
             labels.append(labels_by_key[entry.key])
             given.append(entry.split)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from diffreplay.config.base import Settings
 from diffreplay.config.data import OWN_FILES, Data, ImageClass, Source
+from diffreplay.data.class_names import check_names
+from diffreplay.data.sources.base import ImageSource
 from diffreplay.data.sources.catalogue import open_source
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.seeds import derive_seed
@@ -28,8 +30,9 @@ def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[TaskData]:
     """
     labels = {name: label for label, name in inherited.items()}
     taken = set(inherited)
-    tasks = []
-    for source, prefix, members in _domains(data) if data.sequence else _groups(data):
+    tasks, used = [], dict[tuple[Source, str], tuple[ImageSource, list[str]]]()
+    for source, reader, prefix, members in _domains(data) if data.sequence else _groups(data):
+        used.setdefault((source, prefix), (reader, []))[1].extend(key for _, key in members)
         classes = []
         for own_index, key in members:
             name = prefix + key
@@ -38,6 +41,9 @@ def form_tasks(data: Data, inherited: Mapping[int, str]) -> list[TaskData]:
                 taken.add(labels[name])
             classes.append(ImageClass(label=labels[name], name=name))
         tasks.append(TaskData(source=source, classes=tuple(classes), keys=tuple(key for _, key in members)))
+    for (source, prefix), (reader, keys) in used.items():
+        known = [name.removeprefix(prefix) for name in inherited.values() if name.startswith(prefix)]
+        check_names(keys, reader, known, source.class_names)
     seen: set[str] = set()
     for name in (each.name for task in tasks for each in task.classes):
         if name in seen:
@@ -55,8 +61,8 @@ def shuffled(tasks: Sequence[TaskData], seed: int) -> list[TaskData]:
     return [TaskData(source=tasks[0].source, classes=classes, keys=keys) for classes, keys in dealt]
 
 
-Group = tuple[Source, str, list[tuple[int | None, str]]]
-"""A source, the prefix of its class names, and the own index and key of each class."""
+Group = tuple[Source, ImageSource, str, list[tuple[int | None, str]]]
+"""A source, its reader, the prefix of its class names, and the own index and key of each class."""
 
 
 def _groups(data: Data) -> Iterator[Group]:
@@ -74,16 +80,17 @@ def _groups(data: Data) -> Iterator[Group]:
     # A folder's place in the alphabet moves when a class is added, so explicit tasks do not use it as the label.
     numbered = reader.own_indices or not data.tasks
     for group in groups:
-        yield source, "", [(index if numbered else None, known[index]) for index in group]
+        yield source, reader, "", [(index if numbered else None, known[index]) for index in group]
 
 
 def _domains(data: Data) -> Iterator[Group]:
     for number, domain in enumerate(data.sequence or ()):
         source = _source_of(domain)
-        known = open_source(source).classes()
+        reader = open_source(source)
+        known = reader.classes()
         name = domain.name or (Path(domain.path or "").stem if domain.source in OWN_FILES else domain.source)
         chosen = _look_up(domain.classes, known, f"data.sequence.{number}.classes") if domain.classes else list(known)
-        yield source, f"{name}/", [(None, known[index]) for index in chosen]
+        yield source, reader, f"{name}/", [(None, known[index]) for index in chosen]
 
 
 def _source_of(settings: Source) -> Source:
@@ -96,6 +103,12 @@ def _look_up(names: Sequence[str], known: Mapping[int, str], setting: str) -> li
     by_index = {} if any(key.isdigit() for key in by_name) else {str(index): index for index in known}
     indices = by_index | by_name
     wanted = [unicodedata.normalize("NFC", name) for name in names]
-    if missing := [f"no class '{name}'. {suggest(name, by_name)}" for name in wanted if name not in indices]:
+    if missing := [f"no class '{name}'. {_hint(name, by_name)}" for name in wanted if name not in indices]:
         raise DiffreplayError(f"{setting}: the data has " + " It has ".join(missing))
     return [indices[name] for name in wanted]
+
+
+def _hint(name: str, known: Mapping[str, int]) -> str:
+    if len(namesakes := [f"'{key}'" for key, index in known.items() if key == f"{name} ({index})"]) > 1:
+        return f"Several labels are called so: choose from {' and '.join(namesakes)}."
+    return suggest(name, known)

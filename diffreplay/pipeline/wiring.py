@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.io import strip_wildcard_constraints
 
 from diffreplay import PACKAGE
-from diffreplay.config.base import read_config_file
+from diffreplay.config.base import merged, read_config_file
 from diffreplay.config.study import Study, load_study
 from diffreplay.config.sweeps import MARK, Point
 from diffreplay.errors import DiffreplayError
@@ -30,6 +30,7 @@ from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
 from diffreplay.pipeline.jobs import Job
 from diffreplay.pipeline.launch import TAKES_GPU, offer_seats, visible_gpus
 from diffreplay.pipeline.plan import Chooser, Plan, Rule
+from diffreplay.pipeline.running import config_is_whole
 from diffreplay.pipeline.sharing import model_writer
 from diffreplay.pipeline.study import Place
 from diffreplay.progress import duration
@@ -60,14 +61,15 @@ class Input:
 
 
 class Wiring:
-    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+    def __init__(self, config: dict[str, Any], workflow: Any) -> None:
         self._workflow, self._is_cluster_job, self._cleanup = workflow, workflow.remote_exec, ExitStack()
         with _plain_errors():
             # A cluster job parses the Snakefile again when it starts, by which time the config may have been edited.
             if self._is_cluster_job and STUDY_VARIABLE in os.environ:
                 self.plan = Plan(Study.model_validate_json(os.environ[STUDY_VARIABLE]))
+                config.update(self.plan.study.model_dump(mode="json"))
             else:
-                _check_config_files(workflow.configfiles)
+                config.update({} if config_is_whole() else _config_as_typed(workflow.config_settings))
                 self.plan = Plan(load_study(config))
             setup = self.plan.setup(Point("", {}))
             self._writers = {name: model_writer(Place(setup, name, task=1)) for name in setup.study.strategies}
@@ -238,11 +240,17 @@ def _plain_errors() -> Iterator[None]:
         sys.exit(1)
 
 
-def _check_config_files(paths: Sequence[str]) -> None:
+def _config_as_typed(given: Any) -> dict[str, Any]:
+    """config.yaml, then each --configfile, then --config. Snakemake's own reader takes 010 for 8, and 1.10 for 1.1."""
     if sum(argument.startswith("--configfile") for argument in sys.argv) > 1:
         raise DiffreplayError("Snakemake drops all but the last --configfile. Name all the files after one.")
-    for path in paths:
-        read_config_file(path)
+    has_own = Path("config.yaml").exists()
+    if not (has_own or given.configfiles):
+        raise DiffreplayError("There is no config.yaml here. Give --configfile, or start a study: diffreplay init .")
+    files = ["config.yaml"] * (has_own and not given.replace_workflow_config) + given.configfiles
+    typed = dict(entry.split("=", 1) for entry in given.config_args)
+    values = {key: typed.get(key, each) if type(each) in (int, float) else each for key, each in given.config.items()}
+    return reduce(merged, [*map(read_config_file, files), values])
 
 
 def _as_chooser(item: str | Chooser) -> Callable[[Place], Sequence[str]]:

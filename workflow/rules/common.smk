@@ -4,16 +4,11 @@ import sys
 
 from snakemake.utils import min_version
 
-from diffreplay.pipeline.running import config_is_whole
 from diffreplay.pipeline.wiring import Wiring
 
 min_version("9.27")
 
-if not config_is_whole():
-
-    configfile: "config.yaml"
-
-
+# This reads config.yaml into `config`, as `configfile:` would, but keeps names such as 010 or 1.10 as they were typed.
 study = Wiring(config, workflow)
 
 

@@ -32,13 +32,26 @@ class Entry(NamedTuple):
     content: Path | bytes | NDArray[np.uint8]
 
 
+class Note(NamedTuple):
+    """A warning about the data, in the two parts that `warn` takes."""
+
+    text: str
+    private: str = ""
+    """All names of files and of folders that are no classes go here, as they may name people."""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.private}".rstrip()
+
+
 class ImageSource(Protocol):
     own_indices: bool
     """Whether the source numbers its classes itself."""
+    numbers_are_names: bool
+    """Whether someone chose to call a class 3, as with a digit or a folder. If not, 3 is just a place in a list."""
 
     @property
-    def left_out(self) -> Sequence[str]:
-        """A sentence for each kind of thing in it that is not used, or perhaps not as it was meant."""
+    def left_out(self) -> Sequence[Note]:
+        """One for each kind of thing in it that is not used, or perhaps not as it was meant."""
 
     def classes(self) -> dict[int, str]:
         """The key of each class by its index, without reading any image."""
@@ -62,9 +75,11 @@ def split_named(name: str) -> tuple[SplitName | None, str]:
     return splits[-1] if splits else None, " ".join(word for word in words if word not in (*_SPLIT_WORDS, *_FILLERS))
 
 
-def some_of(things: Sequence[object], noun: str) -> str:
-    """Counts them, and names the first."""
-    return f"{len(things):,} {noun}s, such as {things[0]}" if len(things) > 1 else f"1 {noun}, {things[0]}"
+def noted(sentence: str, things: Sequence[object], noun: str) -> list[Note]:
+    """Nothing, if there are no things. Else the sentence has their count in place of {}, and the first is named."""
+    if len(things) > 1:
+        return [Note(sentence.format(f"{len(things):,} {noun}s"), f"The first is {things[0]}.")]
+    return [Note(sentence.format(f"1 {noun}"), f"It is {each}.") for each in things]
 
 
 def is_clutter(name: str) -> bool:

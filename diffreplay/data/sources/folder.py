@@ -3,41 +3,41 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from diffreplay.config.data import Source
-from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
-from diffreplay.data.sources.label_table import TABLE_SUFFIXES, LabelTable
+from diffreplay.data.sources import doubts
+from diffreplay.data.sources.base import Entry, Note, SplitName, is_clutter, natural_order, noted, split_named
+from diffreplay.data.sources.file_kinds import GENERIC, METADATA, PICTURES, Files, masks_among
+from diffreplay.data.sources.label_table import LabelTable
 from diffreplay.errors import DiffreplayError
 
 T = TypeVar("T")
-# Files that people keep beside their images. Anything else must decode, so that no image is dropped unseen.
-_SIDECARS = (*TABLE_SUFFIXES, ".txt", ".md", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".html", ".log", ".pdf")
-_VIDEOS = (".mov", ".mp4", ".m4v", ".avi", ".mkv", ".webm", ".3gp")
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
-_METADATA = ("metadata.jsonl", "metadata.csv")
 
 
 class FolderSource:
     own_indices = False
 
-    def __init__(self, root: Path, settings: Source) -> None:
+    def __init__(self, root: Path, settings: Source, by_card: Mapping[Path, SplitName] | None = None) -> None:
         if not root.is_dir():
             raise DiffreplayError(f"data.path: {root} is not a folder. If it is an archive, unpack it.")
-        self._settings, self._root, self.left_out = settings, _unwrapped(root), list[str]()
+        self._settings, self._root = settings, root if by_card else _unwrapped(root)
         self._pictures: dict[str, list[tuple[SplitName, Path]]] = {}
-        files = {folder: _walk(folder) for folder in _subfolders(self._root)}
         loose = [path for path in self._root.iterdir() if not (path.is_dir() or is_clutter(path.name))]
-        everything = [*sorted(loose, key=natural_order), *(path for paths in files.values() for path in paths)]
-        self._leave_out([path for path in everything if path.suffix.lower() in _VIDEOS], "video", "not pictures")
-        self._leave_out([path for path in everything if path.suffix.lower() in _ARCHIVES], "archive", "not unpacked")
-        pictures = [path for path in everything if _is_picture(path)]
-        if tables := self._tables(everything, pictures):
-            self._from_tables(tables, pictures)
+        below = [path for folder in _subfolders(self._root) for path in _walk(folder)]
+        files = Files.of([*sorted(loose, key=natural_order), *below])
+        self.left_out: list[Note] = files.left_out
+        files.refuse_containers(self._root)
+        tables = self._tables(files)
+        self.numbers_are_names = not tables
+        if tables:
+            self._from_tables(tables, files.pictures, by_card or {})
+        elif by_card:
+            self._from_card(by_card, files.pictures)
         else:
-            self._from_subfolders(pictures, [path for path in everything if path.suffix.lower() in TABLE_SUFFIXES])
+            self._from_subfolders(files)
 
     def classes(self) -> dict[int, str]:
         return dict(enumerate(sorted(self._pictures, key=natural_order)))
@@ -51,21 +51,26 @@ class FolderSource:
     def _listing(self, keys: Collection[str]) -> Iterator[tuple[str, SplitName, Path]]:
         return ((key, *each) for key in sorted(keys, key=natural_order) for each in self._pictures[key])
 
-    def _tables(self, files: list[Path], pictures: list[Path]) -> list[LabelTable]:
+    def _tables(self, files: Files) -> list[LabelTable]:
         """Hugging Face's metadata may hold captions alone, and then the subfolders are the classes."""
         settings = self._settings
-        if settings.labels:
-            return [LabelTable(Path(settings.labels).expanduser(), self._root, pictures, settings, is_named=True)]
-        tables = [
-            LabelTable(path, path.parent, [each for each in pictures if path.parent in each.parents], settings)
-            for path in files
-            if path.name in _METADATA
-        ]
-        return [table for table in tables if table.classes]
 
-    def _from_tables(self, tables: list[LabelTable], pictures: list[Path]) -> None:
+        def beside(table: Path) -> list[Path]:
+            return [each for each in files.pictures if table.parent in each.parents]
+
+        if settings.labels:
+            named = Path(settings.labels).expanduser()
+            # Each split may have a table of its own, under the same name.
+            twins = [each / named.name for each in _split_folders(self._root, False) if (each / named.name).is_file()]
+            if len(twins) > 1 and named.resolve() in [each.resolve() for each in twins]:
+                return [LabelTable(each, self._root, beside(each), settings, is_named=True) for each in twins]
+            return [LabelTable(named, self._root, files.pictures, settings, is_named=True)]
+        found = [] if settings.subfolders_are_classes else [path for path in files.tables if path.name in METADATA]
+        return [table for path in found if (table := LabelTable(path, path.parent, beside(path), settings)).classes]
+
+    def _from_tables(self, tables: list[LabelTable], pictures: list[Path], by_card: Mapping[Path, SplitName]) -> None:
         classes = {path: key for table in tables for path, key in table.classes.items()}
-        splits = {path: split for table in tables for path, split in table.splits.items()}
+        splits = {path: split for table in tables for path, split in table.splits.items()} | dict(by_card)
         folders, unknown = _split_folders(self._root, need_classes=False), []
         for path in (path for path in pictures if path in classes):
             by_folder: SplitName | None = _within(path, folders) if folders else "train"
@@ -73,30 +78,52 @@ class FolderSource:
                 self._pictures.setdefault(classes[path], []).append((split, path))
             else:
                 unknown.append(path)
-        untrained = [key for key, own in self._pictures.items() if all(split != "train" for split, _ in own)]
-        strays = [path for key in untrained for _, path in self._pictures.pop(key)]
-        self._leave_out(strays, "picture", "their class has no training images")
+        self._leave_out_untrained()
         self._leave_out(unknown, "picture", "of no known split")
         self._leave_out([path for path in pictures if path not in classes], "picture", "no class in the table")
         for table in tables:
-            self._leave_out(table.unmatched, "name", f"in {table.path}, but no such picture")
+            self._leave_out(table.unmatched, "name", "in the table, but no such picture")
 
-    def _from_subfolders(self, pictures: list[Path], tables: list[Path]) -> None:
+    def _from_card(self, splits: Mapping[Path, SplitName], pictures: list[Path]) -> None:
+        """A split's folder may have any name, so the class is sought from below, as Hugging Face does."""
+        held = defaultdict(list)
+        for path in (path for path in pictures if path in splits):
+            folders = [self._root / each for each in path.relative_to(self._root).parents[:-1]]
+            outermost = [each for each in folders if split_named(each.name) == (splits[path], "")][-1:]
+            if not (
+                folders := [each for each in folders if each not in outermost and each.name.lower() not in GENERIC]
+            ):
+                raise DiffreplayError(f"data.path: {path} lies in no class's folder. {doubts.HOW_TO_LABEL}.")
+            held[folders[0]].append(path)
+        for folder, own in self._without_masks(held).items():
+            self._pictures.setdefault(_class_name(folder), []).extend((splits[path], path) for path in own)
+        self._leave_out_untrained()
+
+    def _from_subfolders(self, files: Files) -> None:
         splits = _split_folders(self._root, need_classes=True)
         parents: dict[Path, SplitName] = splits or {self._root: "train"}
         folders = {folder: split for parent, split in parents.items() for folder in _subfolders(parent)}
         self._pictures = {_class_name(folder): [] for folder, split in folders.items() if split == "train"}
-        self._check_classes(list(folders), tables)
+        self._check_classes(list(folders), files)
+        self._leave_out([each for parent in parents for each in _hidden(parent)], "folder", "hidden, yet with pictures")
+        held: dict[Path, list[Path]] = {folder: [] for folder in folders}
+        for path in files.pictures:
+            if (own := _within(path, held)) is not None:
+                own.append(path)
+        held, outside = self._without_masks(held), [path for path in files.pictures if not _within(path, folders)]
         inner = (
             {} if splits else {k: v for each in folders for k, v in _split_folders(each, need_classes=False).items()}
         )
-        if not inner:
-            self._doubt_classes([folder for folder, split in folders.items() if split == "train"], pictures)
+        if not self._settings.subfolders_are_classes:
+            tables = [path for path in files.tables if path.parent in (self._root, *parents)]
+            self.left_out += doubts.about_tables(self._root, held, tables, self._settings)
+            trained = {folder: own for folder, own in held.items() if folders[folder] == "train"}
+            self.left_out += [] if inner else doubts.about_depth(trained)
         # Windows and macOS let test/Cat stand beside train/cat unnoticed.
         names = {name.casefold(): name for name in self._pictures} | {name: name for name in self._pictures}
         classes = {each: names.get(_class_name(each)) or names.get(_class_name(each).casefold()) for each in folders}
         strays = defaultdict(list)
-        for path in pictures:
+        for path in (*outside, *(path for own in held.values() for path in own)):
             if not (split := _within(path, inner) or _within(path, folders)):
                 strays["in no class's folder" + " of a known split" * bool(splits)].append(path)
             elif name := _within(path, classes):
@@ -106,35 +133,29 @@ class FolderSource:
         for reason, paths in strays.items():
             self._leave_out(paths, "picture", reason)
 
-    def _check_classes(self, folders: list[Path], tables: list[Path]) -> None:
-        advice = "Give each class a subfolder, or set data.labels to a table of file names and classes"
-        advice += f", such as {tables[0]}." if tables else "."
+    def _check_classes(self, folders: list[Path], files: Files) -> None:
+        if not self._settings.subfolders_are_classes:
+            doubts.refuse_labels_beside(files.companions)
+        advice = doubts.HOW_TO_LABEL + (f", such as {files.tables[0]}." if files.tables else ".")
         if not folders:
             raise DiffreplayError(f"data.path: {self._root} has no subfolders. {advice}")
         splits = _split_folders(self._root, need_classes=False)
         if len(splits) > 1 and set(folders) == set(splits):
             names = " and ".join(folder.name for folder in splits)
             raise DiffreplayError(f"data.path: in {self._root}, {names} are splits, but hold no classes. {advice}")
-        for table in [table for table in tables if table.parent == self._root][:1]:
-            self.left_out.append(
-                f"The classes are the subfolders. If {table} gives them instead, set data.labels to it."
-            )
 
-    def _doubt_classes(self, folders: list[Path], pictures: list[Path]) -> None:
-        """Subfolders that recur in each, or all under one, are more likely the classes, or masks."""
-        places = {path.parent for path in pictures}
-        below = [
-            {str(each.relative_to(folder)) for each in places if folder in each.parents} for folder in folders[:20]
-        ]
-        if len(shared := sorted(set.intersection(*below))) > 1:
-            self.left_out.append(
-                f"All of {folders[0]} is taken for one class, with its subfolders {', '.join(shared[:3])}. If those "
-                "are the classes, or masks, give another path or move them."
-            )
+    def _without_masks(self, held: dict[Path, list[Path]]) -> dict[Path, list[Path]]:
+        masks = {} if self._settings.learn_masks else dict.fromkeys(masks_among(held))
+        self._leave_out(list(masks), "picture", "named as masks of others. To learn them, set data.learn_masks")
+        return {folder: [path for path in own if path not in masks] for folder, own in held.items()}
 
-    def _leave_out(self, things: list[Path] | list[str], noun: str, reason: str) -> None:
-        if things:
-            self.left_out.append(f"Left out {some_of(things, noun)}: {reason}.")
+    def _leave_out_untrained(self) -> None:
+        untrained = [key for key, own in self._pictures.items() if all(split != "train" for split, _ in own)]
+        strays = [path for key in untrained for _, path in self._pictures.pop(key)]
+        self._leave_out(strays, "picture", "their class has no training images")
+
+    def _leave_out(self, things: Sequence[object], noun: str, reason: str) -> None:
+        self.left_out += noted(f"Left out {{}}: {reason}.", things, noun)
 
 
 def _split_folders(root: Path, need_classes: bool) -> dict[Path, SplitName]:
@@ -185,8 +206,10 @@ def _class_name(folder: Path) -> str:
     return unicodedata.normalize("NFC", os.fsencode(folder.name).decode(errors="replace"))
 
 
-def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() not in (*_SIDECARS, *_VIDEOS, *_ARCHIVES)
+def _hidden(parent: Path) -> list[Path]:
+    """Those that may have been meant for classes."""
+    folders = sorted(each for each in parent.glob(".*") if each.is_dir())
+    return [folder for folder in folders if any(each.suffix.lower() in PICTURES for each in folder.rglob("[!.]*"))]
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -5,17 +5,18 @@ import io
 import json
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 from diffreplay.config.data import Source
 from diffreplay.data.sources.base import SplitName, split_named
 from diffreplay.errors import DiffreplayError, suggest
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 # What spreadsheets and scripts write for a missing value. Hugging Face's metadata also has -1.
 _NO_CLASS = ("", "#n/a", "#ref!", "#value!", "n/a", "nan", "null")
+_FLAGS = {"0": False, "0.0": False, "False": False, "1": True, "1.0": True, "True": True}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -43,16 +44,27 @@ class LabelTable:
         first = next(number for number, row in enumerate(rows) if row[files] in found[files])
         usual = Counter(sum(map(bool, row)) for row in rows[first:]).most_common(1)[0][0]
         top = next((number for number, row in enumerate(rows[:first]) if _is_header(row, files, usual)), None)
-        header = [] if top is None else [cell.casefold() for cell in rows[top]]
+        titles = [] if top is None else rows[top]
+        header = [cell.casefold() for cell in titles]
         rows = rows[first if top is None else top + 1 :]
         named = [header.index(name) for name in (settings.image_column.casefold(), "file_name") if name in header]
         files = next((column for column in named if found[column]), files)
         others = [column for column in range(width) if column != files and any(row[column] for row in rows)]
         others = [column for column in others if header[column : column + 1] != ["split"]]
-        if settings.label_column.casefold() in header:
-            self._read(rows, files, header.index(settings.label_column.casefold()))
-        elif is_named and len(others) == 1 and settings.label_column == Source().label_column:
-            self._read(rows, files, others[0])
+        wanted, is_default = settings.label_column.casefold(), settings.label_column == Source().label_column
+        flags = [column for column in others if header and all(row[column] in _FLAGS for row in rows)]
+        marked = [[titles[column] for column in flags if _FLAGS[row[column]]] for row in rows]
+        if wanted in header:
+            if header.index(wanted) in flags and len(flags) > 2 and all(len(names) == 1 for names in marked):
+                raise DiffreplayError(
+                    f"data.label_column: {path} is one-hot, with a column for each class, so '{settings.label_column}' "
+                    "alone would give the classes 0 and 1. Remove the setting, and all are read."
+                )
+            self._read((row[files], row[header.index(wanted)]) for row in rows)
+        elif is_named and is_default and len(others) == 1:
+            self._read((row[files], row[others[0]]) for row in rows)
+        elif is_named and is_default and len(flags) > 1 and flags == others:
+            self._read((row[files], name) for row, names in zip(rows, marked, strict=True) for name in names)
         elif is_named:
             hint = suggest(settings.label_column, filter(None, header)) if header else "It has no header."
             raise DiffreplayError(f"data.label_column: {path} has no column '{settings.label_column}'. {hint}")
@@ -64,8 +76,8 @@ class LabelTable:
         if "train" not in self.splits.values():
             self.splits.clear()
 
-    def _read(self, rows: list[list[str]], files: int, classes: int) -> None:
-        for name, label in ((row[files], " ".join(row[classes].split())) for row in rows):
+    def _read(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for name, label in ((name, " ".join(label.split())) for name, label in pairs):
             pictures = sorted(self._pictures.get(_key(name), ()))
             if len(pictures) > 1:
                 raise DiffreplayError(
@@ -106,11 +118,23 @@ def _rows(path: Path) -> list[list[str]]:
 
         text = str(from_path(path, cp_isolation=_ENCODINGS, threshold=1).best() or "")
         if path.suffix.lower() == ".jsonl":
-            records = [json.loads(line) for line in text.split("\n") if line.strip()]
-            header = list(dict.fromkeys(key for record in records for key in record))
-            cells = [[record.get(key) for key in header] for record in records]
-            return [header, *(["" if cell is None else str(cell) for cell in row] for row in cells)]
+            return _json_rows([json.loads(line) for line in text.split("\n") if line.strip()])
+        if path.suffix.lower() == ".json":
+            return _json_rows(json.loads(text))
         delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in text.splitlines()))
+        if delimiter not in text and path.suffix.lower() == ".txt":
+            return [line.rsplit(maxsplit=1) for line in text.splitlines()]
         return list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
     except (OSError, ValueError, TypeError, AttributeError, BadZipFile, csv.Error) as error:
         raise DiffreplayError(f"Cannot read the table {path}: {error}") from None
+
+
+def _json_rows(content: Any) -> list[list[str]]:
+    """Of a list of records or of rows, which may stand under a key; or of a class under each picture's name."""
+    if isinstance(content, dict):
+        lists = [each for each in content.values() if isinstance(each, list)]
+        content = max(lists, key=len) if lists else list(content.items())
+    if all(isinstance(record, dict) for record in content):
+        header = list(dict.fromkeys(key for record in content for key in record))
+        content = [header, *([record.get(key) for key in header] for record in content)]
+    return [["" if cell is None else str(cell) for cell in row] for row in content]

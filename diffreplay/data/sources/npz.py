@@ -15,6 +15,7 @@ _PREFIXES: dict[SplitName, str] = {"train": "train", "validation": "val", "test"
 
 class NpzSource:
     own_indices = True
+    numbers_are_names = False
     left_out = ()
 
     def __init__(self, path: Path) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,19 +12,34 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from diffreplay.config.data import Source
-from diffreplay.data.sources.base import Entry, SplitName, is_clutter, natural_order, some_of, split_named
+from diffreplay.data.sources.base import Entry, Note, SplitName, is_clutter, natural_order, noted, split_named
+from diffreplay.data.sources.card import read_card
 from diffreplay.data.tables import open_parquet
 from diffreplay.errors import DiffreplayError, suggest
 
-_SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})")
+_SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5}).*")
 
 
 class ParquetSource:
+    numbers_are_names = False
+
     def __init__(self, root: Path, settings: Source) -> None:
         self.image_column, self.label_column = settings.image_column, settings.label_column
-        self.left_out: list[str] = []
-        paths = [root] if root.is_file() else _of_one_configuration(root, settings.configuration)
-        self._splits = self._splits_of(paths, root)
+        if not (paths := [root] if root.is_file() else parquet_files(root)):
+            raise DiffreplayError(f"data.path: {root} is neither a parquet file nor a folder that holds one.")
+        self.left_out: list[Note] = []
+        if card := read_card(root, paths, settings.configuration):
+            self.left_out += card.left_out
+            self._splits = card.splits or self._splits_of(card.files, root)
+        else:
+            self._splits = self._splits_of(of_one_configuration(root, paths, settings.configuration), root)
+        shards = Counter(
+            (at.parent, found[1], int(found[2])) for at in self._splits if (found := _SHARD.match(at.name))
+        )
+        for (folder, name, count), present in () if root.is_file() else shards.items():
+            if present < count:
+                text = f"Only {present} of a split's {count} files are there."
+                self.left_out.append(Note(text, f"They are those of '{name}' in {folder}."))
         self._paths = list(self._splits)
         self._labels = {path: self._read_labels(path) for path in self._paths}
         self.own_indices = all(isinstance(label, int) for labels in self._labels.values() for label in labels)
@@ -66,6 +81,9 @@ class ParquetSource:
         for path in self._paths:
             info = json.loads((pq.read_schema(path).metadata or {}).get(b"huggingface", "{}")).get("info", {})
             names = dict(enumerate(info.get("features", {}).get(self.label_column, {}).get("names", [])))
+            # ImageNet has a crane that flies and a crane that lifts.
+            uses = Counter(names.values())
+            names = {label: name if uses[name] == 1 else f"{name} ({label})" for label, name in names.items()}
             for label in self._labels[path]:
                 key = unicodedata.normalize("NFC", str(names.get(label, label) if isinstance(label, int) else label))
                 if keys.setdefault(label, key) != key:
@@ -98,12 +116,13 @@ class ParquetSource:
         # Hugging Face marks a row without a class as -1.
         labels = {label for label in counts if isinstance(label, str) or (label is not None and label >= 0)}
         if unlabelled := sum(count for label, count in counts.items() if label not in labels):
-            self.left_out.append(f"Left out {unlabelled:,} rows of {path}: they have no class.")
+            self.left_out.append(Note(f"Left out {unlabelled:,} rows: they have no class.", f"They are in {path}."))
         return labels
 
     def _splits_of(self, paths: list[Path], root: Path) -> dict[Path, SplitName]:
         """A file that names no split is for training, unless another is, or it is a shard of a split of its own."""
-        named = {path: split_named(str(path.relative_to(root)))[0] for path in paths}
+        mentions = {path: _split_mentioned(path.relative_to(root)) for path in paths}
+        named = {path: split for path, (split, _) in mentions.items()}
         if "train" not in named.values():
             named |= {
                 path: "train" for path in paths if not named[path] and (path == root or not _SHARD.match(path.name))
@@ -112,12 +131,13 @@ class ParquetSource:
             raise DiffreplayError(
                 f"data.path: no file in {root} has 'train' in its name. Rename one, or name it as the path."
             )
-        shards = Counter((path.parent, found[1], int(found[2])) for path in paths if (found := _SHARD.match(path.name)))
-        for (folder, name, count), present in () if root.is_file() else shards.items():
-            if present < count:
-                self.left_out.append(f"Only {present} of the {count} files of '{name}' are in {folder}.")
-        if unknown := [path for path, split in named.items() if split is None]:
-            self.left_out.append(f"Left out {some_of(unknown, 'file')}: not named as train, validation or test.")
+        # Beside test, test_corrupted is a split of its own.
+        kinds = set(mentions.values())
+        for path, (split, words) in mentions.items():
+            if split and any(other == split and fewer < words for other, fewer in kinds):
+                named[path] = None
+        unknown = [path for path, split in named.items() if split is None]
+        self.left_out += noted("Left out {}: not named as train, validation or test.", unknown, "file")
         return {path: split for path, split in named.items() if split}
 
 
@@ -126,10 +146,19 @@ def parquet_files(root: Path) -> list[Path]:
     return sorted((path for path in found if not any(map(is_clutter, path.relative_to(root).parts))), key=natural_order)
 
 
-def _of_one_configuration(root: Path, wanted: str | None) -> list[Path]:
-    """A configuration is a folder with training files of its own."""
-    if not (paths := parquet_files(root)):
-        raise DiffreplayError(f"data.path: {root} is neither a parquet file nor a folder that holds one.")
+def _split_mentioned(path: Path) -> tuple[SplitName | None, frozenset[str]]:
+    """With the other words of the file's or folder's name that mentions it."""
+    for part in reversed(path.parts):
+        split, words = split_named(_SHARD.sub(r"\1", part.removesuffix(path.suffix)))
+        if split:
+            return split, frozenset(words.split())
+    return None, frozenset()
+
+
+def of_one_configuration(root: Path, paths: Sequence[Path], wanted: str | None) -> list[Path]:
+    """Without a card, a configuration is a folder with training files of its own."""
+    if root.is_file():
+        return [root]
     folders = {
         path: "/".join(part for part in path.relative_to(root).parent.parts if not split_named(part)[0])
         for path in paths
@@ -138,6 +167,7 @@ def _of_one_configuration(root: Path, wanted: str | None) -> list[Path]:
         dict.fromkeys(folders[path] for path in paths if split_named(str(path.relative_to(root)))[0] == "train")
     )
     names = [name.rpartition("/")[2] for name in offered]
+    wanted = None if wanted == "default" and wanted not in names else wanted
     if wanted and wanted not in names:
         raise DiffreplayError(f"data.configuration: {root} has no '{wanted}'. {suggest(wanted, names)}")
     if not wanted and len(offered) > 1:

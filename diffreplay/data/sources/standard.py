@@ -120,6 +120,7 @@ class StandardSource:
     format: Format
     root: Path
     own_indices = True
+    numbers_are_names = True
     left_out = ()
 
     def classes(self) -> dict[int, str]:
