@@ -33,12 +33,20 @@ data:
   path: null
   # Which one, of a parquet or hub data set that has several.
   configuration: null
-  # A table of file names and classes (CSV, TSV, XLSX or JSON lines), for a folder that is not sorted by class.
+  # A table of file names and classes (CSV, TSV, text, XLSX or JSON), for a folder that is not sorted by class.
   labels: null
   # The column of a parquet source or a label table that holds the images or their names.
   image_column: image
   # The column that holds the classes.
   label_column: label
+  # Take the subfolders for the classes even where a table, or their names and depth, suggest otherwise.
+  subfolders_are_classes: false
+  # What the source's classes are to be called, such as {0: fox, Cat: cat}. Those of one name are one class.
+  class_names: {}
+  # Also learn pictures that are named as the masks of others, such as 1_mask.png beside 1.png.
+  learn_masks: false
+  # Go on without the files that cannot be decoded. The terminal names them all.
+  skip_unreadable: false
   # How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background.
   fit: crop
   # What shows through transparency, and pads: white, black, grey or '#rrggbb'.

@@ -31,6 +31,7 @@ def cases_of(classes: list[Path], folder: Path, seed: int, config: dict[str, Any
         "barely": (1, None, "faithful_replay", 20),
         "second": (2, "first", "faithful_replay", steps),
         "finetuned": (3, "second", "finetune", steps),
+        "nudged": (3, "second", "finetune", steps // 8),
         "third": (3, "second", "faithful_replay", steps),
     }
     for name, (month, start, strategy, length) in plan.items():

@@ -16,11 +16,12 @@ from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.objectives import Objective
 from diffreplay.diffusion.pretrained import pretrained_denoiser
 from diffreplay.diffusion.sampling import SamplingStep, generate
-from diffreplay.errors import DiffreplayError, suggest
+from diffreplay.errors import DiffreplayError, printable, suggest, warn
 from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.learn.editing import forget, rename
 from diffreplay.learn.teaching import learn
 from diffreplay.learner import TrainingStep
+from diffreplay.lesson_folder import DRAWS_COPIES
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.running import Config, run_study
@@ -136,6 +137,8 @@ def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32
         if not isinstance(learner := load_learner(start.model, name), LatentGenerator):
             raise DiffreplayError(f"{start.model} holds a {LEARNER_KINDS[name]}, which draws no images.")
         return Model(learner, select_hardware(compute))
+    for copied in start.copied:
+        warn(DRAWS_COPIES.format(printable(copied)))
     named = named_code(start.description)
     denoiser = load_denoiser(start.model, named if trust_code else ())
     denoiser.sampler = start.sampler

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt, ValidationError
 
+from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.base import Settings
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import write_text
@@ -16,6 +17,7 @@ FORMAT_VERSION = 1
 MANIFEST = "lesson.json"
 YARDSTICK, FEATURES, SCORES = "yardstick.safetensors", "features.safetensors", "scores.parquet"
 FEW_PICTURES, MOST_COPIES = 100, 0.05
+DRAWS_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
 
 Recipe = Literal["default", "photos", "pretrained"]
 
@@ -34,13 +36,17 @@ class Manifest(Settings):
     sha256: dict[str, str] = {}  # noqa: RUF012
 
 
-def verdict_of(metrics: Mapping[str, float]) -> dict[str, bool]:
-    return {"slipped": False, "not_learned": False}
-
-
 def is_copied(share: float, pictures: float) -> bool:
     """Among many pictures of a simple shape, a sample may lie near one by chance."""
     return share > 0 if pictures < FEW_PICTURES else share >= MOST_COPIES
+
+
+def copied_classes(model: Path, description: Mapping[str, Any]) -> list[str]:
+    """Those of which it was found to draw near copies. A folder may say so only in its yardstick."""
+    yardstick = model.with_name(YARDSTICK)
+    facts = describe_checkpoint(yardstick, None)["classes"] if yardstick.exists() else []
+    labels = {*description.get("copied", ()), *(each["label"] for each in facts if each["copies"] >= MOST_COPIES)}
+    return [name for label, name in description["classes"] if label in labels]
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

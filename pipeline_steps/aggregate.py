@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 import yaml
 
@@ -10,6 +11,7 @@ from diffreplay.config.study import Study
 from diffreplay.data.tables import write_table
 from diffreplay.files import write_text
 from diffreplay.pipeline.stage import Stage
+from diffreplay.pipeline.start import Start
 from diffreplay.records import read_record
 from diffreplay.report import gathering
 from diffreplay.report.examples import examples_table
@@ -43,7 +45,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         write_table(files.memories, gathering.memories_table(records))
         write_table(files.trials, gathering.trials_table(records))
         write_table(files.growth, gathering.growth_table(records))
-        write_table(files.examples, examples_table(records, study))
+        copied = Start(Path(study.start_from).expanduser()).copied if study.start_from else []
+        write_table(files.examples, examples_table(records, study, hidden=copied))
         resolved = study.model_dump(mode="json", exclude={"execution"})
         write_text(files.config, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
         write_text(files.provenance, json.dumps(provenance(records, settings.warnings), indent=2))

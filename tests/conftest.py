@@ -37,3 +37,8 @@ def without_a_network(tmp_path, monkeypatch):
 def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def own_marks_of_outputs(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("diffreplay.outputs.user_cache_path", lambda _: tmp_path_factory.getbasetemp() / "cache")

@@ -12,9 +12,10 @@ from diffreplay import api
 from diffreplay.data.image_set import read_images
 from diffreplay.seeds import derive_seed
 
-BUILT_IN = ["distillation_ewc", "distillation_rank1_ewc", "faithful_replay", "cl_rl_ts_kl", "filtered_replay", "joint"]
+BUILT_IN = ["distillation_ewc", "distillation_rank1_ewc", "faithful_replay", "filtered_replay", "joint"]
 BUILT_IN += ["mergan", "mergan_aligned"]
-LEAK_FREE = {"base": "cl_rl", "reward": "variety", "selection": "filter", "settings": {"protocol": {"leak_free": True}}}
+LEAK_FREE = {"base": "cl_rl", "reward": "variety", "selection": "filter"}
+LEAKY = {"base": "cl_rl_ts_kl", "settings": {"protocol": {"leak_free": False}}}
 BUDGET = {"base": "experience_replay", "settings": {"replay": {"stored_total": 1, "stored_selection": "reservoir"}}}
 
 
@@ -22,8 +23,8 @@ BUDGET = {"base": "experience_replay", "settings": {"replay": {"stored_total": 1
 def study(tmp_path_factory):
     project = Project(
         tmp_path_factory.mktemp("beyond"),
-        strategies=[*BUILT_IN, "honest", "budget"],
-        custom_strategies={"honest": LEAK_FREE, "budget": BUDGET},
+        strategies=[*BUILT_IN, "honest", "leaky", "budget"],
+        custom_strategies={"honest": LEAK_FREE, "leaky": LEAKY, "budget": BUDGET},
         data={"source": "folder", "path": "images", "channels": 1, "image_size": 28, "tasks": [[0, 1], [2], [3]]},
         joint={"every_task": False},
         ewc={"samples": 4},
@@ -51,8 +52,8 @@ def test_the_bytes_carried_match_a_count_by_hand(study):
         "faithful_replay": 3 * 2 * (121 + 121 * 122 // 2),
         "distillation_ewc": weights,
         "distillation_rank1_ewc": 2 * (weights + 4),
-        "cl_rl_ts_kl": classifier(4),
-        "filtered_replay": classifier(4),
+        "leaky": classifier(4),
+        "filtered_replay": classifier(3),
         "honest": classifier(4),
     }
 
@@ -64,13 +65,13 @@ def test_training_time_grows_with_each_task(study):
 
 def test_the_report_names_each_rows_protocol(study):
     protocols = pd.read_csv(study.result("paper/ranking.csv"), index_col="name")["reward model sees"].fillna("")
-    assert list(protocols[["honest", "cl_rl_ts_kl", "joint"]]) == ["no future", "all classes", ""]
+    assert list(protocols[["honest", "leaky", "joint"]]) == ["no future", "all classes", ""]
 
 
 def test_a_future_tasks_images_reach_earlier_checkpoints_only_through_the_thesiss_reward_model(study):
     shutil.copytree(study.folder / "images", study.folder / "changed", ignore=shutil.ignore_patterns("3"))
     write_class(study.folder / "changed/3", 8, 200)
-    strategies = ["honest", "faithful_replay", "cl_rl_ts_kl"]
+    strategies = ["honest", "faithful_replay", "leaky"]
     targets = [f"results/changed/{name}/seed0/task2/model.safetensors" for name in strategies]
     study.run(*targets, run="changed", strategies=strategies, data={"path": "changed"})
     same = [

@@ -36,6 +36,8 @@ def study(tmp_path_factory):
         train={"steps": 4},
         ewc={"samples": 2},
         anchor={"kl_weight": 100},
+        # A reward model of one class could filter nothing.
+        protocol={"leak_free": False},
     )
 
 

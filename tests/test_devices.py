@@ -1,6 +1,7 @@
 """Every built-in strategy, and a lesson, on a pretend CUDA device."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,16 +11,12 @@ from project import Project, script
 from torch import nn
 from toys import TINY, tiny_model, write_class
 
+from diffreplay import api
 from diffreplay.config.learning import Model
 from diffreplay.config.strategies import BUILT_IN
 from diffreplay.config.stream import StepsPerBatch
-from diffreplay.learn.jobs import LessonJobs
-from diffreplay.learn.recipes import lesson_study
-from diffreplay.learn.teaching import _assemble
 from diffreplay.learner import Learner
-from diffreplay.lesson_folder import read_manifest
 from diffreplay.pipeline.launch import TAKES_GPU
-from diffreplay.pipeline.start import Start
 
 LEAST = {
     "model": {"widths": [8], "norm_groups": 4},
@@ -66,16 +63,6 @@ def stages_on_the_card(folder):
     return {record["stage"] for record in records_in(folder) if record.get("device") == "cuda"}
 
 
-def run_lesson(pictures, out, start=None):
-    """What `learn` does, but with the jobs in this process."""
-    began, earlier = start and Start(start), start and read_manifest(start)
-    settings, recipe = lesson_study(pictures, began, earlier, None, LEAST)
-    lesson = LessonJobs(settings, out.with_name(f"{out.name}-work"), earlier)
-    for job in lesson.jobs:
-        script(job.stage)([flag for flag in job.flags(settings.execution, "") if flag != TAKES_GPU])
-    _assemble(lesson, out, earlier, recipe)
-
-
 def test_every_strategy_on_tasks_keeps_to_the_card(tmp_path):
     with pretend_cuda():
         study(tmp_path, **ON_TASKS).run()
@@ -91,13 +78,24 @@ def test_every_strategy_on_a_stream_keeps_to_the_card(tmp_path):
     assert not [record["job"] for record in records_in(tmp_path / "results") if "It never" in str(record["warnings"])]
 
 
-def test_a_lesson_and_the_next_keep_to_the_card(in_tmp):
+def test_lessons_and_forgetting_keep_to_the_card(in_tmp, monkeypatch):
+    devices = {}
+
+    def in_this_process(lesson):
+        for job in lesson.jobs:
+            script(job.stage)([flag for flag in job.flags(lesson.study.execution, "") if flag != TAKES_GPU])
+            devices[job.stage] = json.loads(Path(job.record).read_bytes()).get("device")
+
+    monkeypatch.setattr("diffreplay.learn.teaching._run", in_this_process)
     for digit in (0, 1):
         write_class(in_tmp / f"pictures{digit}/{digit}", digit, 12)
-    with pretend_cuda():
-        run_lesson(in_tmp / "pictures0", in_tmp / "first")
-        run_lesson(in_tmp / "pictures1", in_tmp / "second", in_tmp / "first")
-    assert {"generate_replay", "train_task", "score_lesson"} <= stages_on_the_card(in_tmp / "second-work")
+    with pretend_cuda() as card:
+        for module in ("timing", "editing"):
+            monkeypatch.setattr(f"diffreplay.learn.{module}.select_hardware", lambda _: card)
+        api.learn("pictures0", "first", config=LEAST)
+        api.learn("pictures1", "second", start="first", config=LEAST)
+        api.forget("second", ["0"], "third", steps=2)
+    assert {devices[stage] for stage in ("generate_replay", "train_task", "end_task", "score_lesson")} == {"cuda"}
 
 
 def test_a_learner_that_leaves_its_inner_one_on_the_cpu_is_caught(tmp_path, monkeypatch):

@@ -28,6 +28,8 @@ STUDY = {
     "strategies": ["finetune", "si", "hardest", "adapted", "bright", "mlp", "unusual", "steered", "generative_replay"],
     "rules": ["examples/contact_sheet.smk"],
     "data": {"tasks": [[0], [1]]},
+    # A reward model of one class could steer nothing.
+    "protocol": {"leak_free": False},
     "methods": {
         "si": {"use": f"{SI}:SynapticIntelligence", "strength": 5},
         "buffer": {"use": "kit.hardest_images:HardestImages", "per_class": 3},

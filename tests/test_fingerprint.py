@@ -94,12 +94,12 @@ def test_a_packages_own_imports_are_followed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "source", ["def term(step:\n", "def term(step): pass\nreturn 0\n", "from helper import term\n"]
+    "source", ["def term(step:\n", "def term(step): pass\nreturn 0\n", "from faulty import term\n"]
 )
 def test_a_syntax_error_is_named_by_the_plan(in_tmp, source):
     (in_tmp / "mine.py").write_text(source)
-    (in_tmp / "helper.py").write_text("def term(step, step): pass\n")
-    with pytest.raises(DiffreplayError, match=r"Cannot read the Python file .*(mine|helper)\.py.*line \d"):
+    (in_tmp / "faulty.py").write_text("def term(step, step): pass\n")
+    with pytest.raises(DiffreplayError, match=r"Cannot read the Python file .*(mine|faulty)\.py.*line \d"):
         plan_of({"strategies": ["a"], "custom_strategies": {"a": {"penalty": "mine.py:term"}}})
 
 

@@ -1,7 +1,7 @@
 """Which judge scores a study, and each seed's own order of classes."""
 
-import html
 import json
+import re
 
 import numpy as np
 import pytest
@@ -31,18 +31,14 @@ CPU = torch.device("cpu")
     ("config", "expected"),
     [
         ({}, []),
-        ({"data": {"source": "cifar10"}}, [("dinov2", False)]),
+        ({"data": {"source": "cifar10"}}, ["dinov2"]),
         ({"data": {"source": "cifar10"}, "judge": {"network": "small"}}, []),
-        ({"judge": {"network": "resnet18"}}, [("resnet18", True)]),
+        ({"judge": {"network": "resnet18"}}, ["resnet18"]),
     ],
 )
 def test_colour_gets_a_pretrained_judge_that_no_strategy_reads(config, expected):
     jobs = plan_of(config).jobs
-    assert [
-        (job.settings.get("network", "dinov2"), job.settings["is_required"])
-        for job in jobs
-        if job.stage == "fetch_judge"
-    ] == expected
+    assert [job.settings.get("network", "dinov2") for job in jobs if job.stage == "fetch_judge"] == expected
     readers = {job.stage for job in jobs if "shared/pretrained.safetensors" in repr(job.inputs)}
     assert readers == ({"train_judge", "evaluate_real", "evaluate"} if expected else set())
 
@@ -101,9 +97,8 @@ def test_the_default_judge_puts_photographs_above_blurred_copies_and_smears(tmp_
 def test_with_no_network_and_shuffled_classes(tmp_path, without_a_network):
     data = {"tasks": [[0, 1], [2]], "class_order": "shuffled", "channels": 3}
     project = Project(tmp_path, strategies=["finetune"], seeds=[0, 1], data=data, judge={"network": "auto"})
-    output = project.run()
-    warning = "could not be downloaded, so a small network of our own does the scoring"
-    assert warning in output and warning in html.unescape(project.result("report.html").read_text())
+    assert re.search(r"set judge\.weights.*network: small", project.run(succeeds=False))
+    project.run(judge={"network": "small"})
 
     orders = json.loads(project.result("provenance.json").read_text())["orders"]
     assert orders["0"] != orders["1"] and len(list(project.result("").rglob("judge.safetensors"))) == 1

@@ -3,55 +3,25 @@
 import base64
 import io
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-import yaml
 from PIL import Image
-from project import ROOT, Project, wait_for
+from project import ROOT, Project
 from searching import holds_any, pictures_in
-from toys import digits, stored, write_class
+from teaching import QUICK, command, contents, latest, write_config, write_lesson
+from toys import digits, stored
 
-from diffreplay import api, cli
-from diffreplay.checkpoints import describe_checkpoint
+from diffreplay import api
 from diffreplay.config.learning import Train
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.evaluation.lessons import FixedFeatures, Standard, Summary, _metrics, score_lesson
 from diffreplay.training.batches import TaskBatches
-from diffreplay.training.resume import KIND
 
 CPU = torch.device("cpu")
-QUICK = {
-    "model": {"widths": [8, 16], "norm_groups": 4},
-    "train": {"steps": 40, "batch_size": 8},
-    "sampler": {"steps": 2},
-    "compute": {"threads": 1},
-}
 ODD_NAME = "=<b>two & 'all'"
-
-
-def write_lesson(folder, sizes, skip=0):
-    for name, (digit, count) in sizes.items():
-        write_class(folder / name, digit, count, skip)
-    return folder
-
-
-def latest(lesson, metric):
-    rows = lesson.scores[
-        (lesson.scores["lesson"] == lesson.scores["lesson"].max()) & (lesson.scores["metric"] == metric)
-    ]
-    return dict(zip(rows["class"], rows["value"], strict=True))
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -73,14 +43,9 @@ def months(tmp_path_factory):
 
 
 @pytest.fixture
-def command(in_tmp, monkeypatch):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["diffreplay", *map(str, arguments)])
-        cli.main()
-
-    (in_tmp / "quick.yaml").write_text(yaml.safe_dump(QUICK))
-    write_lesson(in_tmp / "new", {"seven": (7, 12)})
-    return run
+def new(in_tmp):
+    write_config(in_tmp / "quick.yaml")
+    return write_lesson(in_tmp / "new", {"seven": (7, 12)})
 
 
 def test_every_picture_is_learned_and_a_tiny_class_is_marked_unscored(months):
@@ -131,72 +96,16 @@ def test_the_search_finds_a_picture_in_a_page(tmp_path):
     assert not holds_any(pictures_in(tmp_path / "page.html"), real[:3])
 
 
-def test_a_format_1_checkpoint_goes_on_and_a_strategy_that_stores_pictures_says_so(command, in_tmp, capsys):
+def test_a_format_1_checkpoint_goes_on_and_a_strategy_that_stores_pictures_says_so(new, in_tmp, capsys):
     start = ROOT / "tests/stored/format1/model.safetensors"
-    (in_tmp / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"model": {}}))
-    command(
-        "learn", "new", "--from", start, "--out", "m", "--strategy", "experience_replay", "--configfile", "quick.yaml"
-    )
+    (in_tmp / "quick.yaml").write_text(json.dumps(QUICK | {"model": {}}))
+    assert not command("learn new --out m --strategy experience_replay --configfile quick.yaml --from", start)
     assert latest(api.Lesson(in_tmp / "m"), "taught_in") == {"zéro": 0, "one": 0, "seven": 1}
     assert holds_any(read_images(in_tmp / "m/replay.parquet").pixels, digits([7], 1).pixels)
     assert (
         "stores real pictures" in capsys.readouterr().out
         and "stores real pictures" in (in_tmp / "m/README.md").read_text()
     )
-
-
-def test_finetuning_is_found_to_slip_and_can_fail_a_pipeline(command, in_tmp, capsys):
-    (in_tmp / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"train": {"steps": 150, "batch_size": 16}}))
-    options = ["--strategy", "finetune", "--configfile", "quick.yaml", "--fail-on-slip"]
-    command("learn", write_lesson(in_tmp / "ones", {"one": (1, 100)}), "--out", "first", *options)
-    with pytest.raises(SystemExit, match=str(cli.SLIPPED)):
-        command("learn", write_lesson(in_tmp / "zeros", {"zero": (0, 100)}), "--from", "first", "--out", "m", *options)
-    assert "Slipped: one." in capsys.readouterr().out and api.Lesson(in_tmp / "m").slipped == ["one"]
-
-
-def test_other_real_pictures_have_not_slipped_and_copies_are_named_and_hidden(tmp_path, caplog):
-    features, standards = FixedFeatures(None, tmp_path / "features", 1, CPU), {}
-    copies = digits([1], 12).take(np.arange(64) % 12)
-    pictures = ImageSet.join([digits([0], 100), digits([1], 12)])
-    _, shown = score_lesson(1, ImageSet.join([digits([0], 64, skip=100), copies]), pictures, standards, features)
-    assert "100% of the samples of '1' are near copies" in caplog.text and "'0'" not in caplog.text
-    assert set(shown.labels) == {0} and not len(standards[1].shown_then)
-    later = ImageSet.join([digits([0], 64, skip=200), copies, digits([2], 64, skip=100)])
-    scores, shown = score_lesson(2, later, digits([2], 100), standards, features)
-    assert scores.to_pandas().query("metric == 'slipped'")["value"].tolist() == [0, 0, 0] and set(shown.labels) == {
-        0,
-        2,
-    }
-
-
-def test_a_poorly_drawn_class_slips_when_it_turns_into_another():
-    """Its distance grows only from 17 to 20, but it is then at 16 from the other class."""
-
-    def at(x, y):
-        return Summary(torch.tensor([x, y]) * 2**0.5, torch.ones(2))
-
-    standards = {k: Standard(str(k), 1, 50, at(2.0 * k, 0), at(2.0 * k - 1, 4), None, 0) for k in (0, 1)}
-    assert [_metrics(0, at(x, 4), standards)["slipped"] for x in (-2.0, 2.0)] == [False, True]
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_lesson_resumes_to_the_same_model(months, in_tmp, stop):
-    write_lesson(in_tmp / "pictures", {ODD_NAME: (2, 15)})
-    shutil.copytree(months[0].folder, in_tmp / "copied")
-    (in_tmp / "quick.yaml").write_text(yaml.safe_dump(QUICK | {"execution": {"save_every_seconds": 0}}))
-    arguments = ["learn", "pictures", "--from", "copied", "--out", "m", "--configfile", "quick.yaml"]
-    command = [sys.executable, "-c", "from diffreplay.cli import main; main()", *arguments]
-    with subprocess.Popen(command, start_new_session=True) as process:
-        try:
-            wait_for(
-                lambda: any(describe_checkpoint(each, KIND)["done"] > 2 for each in in_tmp.rglob("*.resume")), process
-            )
-        finally:
-            os.killpg(process.pid, stop)
-    assert not (in_tmp / "m").exists() and (stop == signal.SIGKILL or not list(in_tmp.rglob("train.parquet")))
-    assert "Resuming after step" in subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
-    assert (in_tmp / "m/model.safetensors").read_bytes() == (months[1].folder / "model.safetensors").read_bytes()
-    assert not (in_tmp / "m.unfinished").exists()
 
 
 def test_lessons_end_with_the_weights_of_one_study(in_tmp):
@@ -231,10 +140,9 @@ def newer(path):
         ("lesson.json", newer, "format version 99; upgrade"),
     ],
 )
-def test_a_damaged_or_newer_start_is_refused(months, command, in_tmp, file, change, message):
+def test_a_damaged_or_newer_start_is_refused(months, new, in_tmp, file, change, message):
     change(shutil.copytree(months[0].folder, in_tmp / "start") / file)
-    with pytest.raises(SystemExit, match=message):
-        command("learn", "new", "--from", "start", "--out", "m")
+    assert message in command("learn new --from start --out m")
     assert not list(in_tmp.glob("m*"))
 
 
@@ -247,20 +155,32 @@ def test_a_damaged_or_newer_start_is_refused(months, command, in_tmp, file, chan
         ("new/seven --out m", "has no subfolders"),
         ("gone --out m", "gone is not a folder"),
         ("new --out m --from gone", "does not exist"),
+        ("new --out m --threads 0", "compute.threads"),
         ("new --out m --minutes 0", "above 0"),
         ("new --out m --strategy joint", "needs every earlier picture"),
         ("new --out m --strategy finetun", "Did you mean 'finetune'"),
         ("few --out m --configfile quick.yaml", "has 4 of the 5 pictures"),
     ],
 )
-def test_bad_arguments_get_a_message_and_leave_nothing(command, in_tmp, arguments, message):
+def test_bad_arguments_get_a_message_and_leave_nothing(new, in_tmp, arguments, message):
     write_lesson(in_tmp / "few", {"four": (4, 4)})
-    with pytest.raises(SystemExit, match=message):
-        command("learn", *arguments.split())
+    assert message in command(f"learn {arguments}")
     assert sorted(path.name for path in in_tmp.iterdir()) == ["few", "new", "quick.yaml"]
 
 
-def test_a_model_folder_serves_wherever_a_checkpoint_does(months, command, in_tmp):
-    command("sample", months[2].folder, "--out", "grid.png", "--per-class", "2")
+def test_a_model_folder_serves_wherever_a_checkpoint_does(months, in_tmp):
+    command("sample --out grid.png --per-class 2", months[2].folder)
     command("export", months[2].folder, "exported")
     assert Image.open("grid.png").size == (58, 88) and (in_tmp / "exported/model_index.json").exists()
+
+
+def test_check_takes_the_model_that_a_lesson_would_go_on_from(months, in_tmp, capsys):
+    write_lesson(in_tmp / "more", {"One": (1, 8)})
+    assert not command("check --lesson more") and re.search(r"8 +One", capsys.readouterr().out)
+    assert "'One' and 'one' of the model" in command("check --lesson more --from", months[0].folder)
+
+
+def test_a_class_too_many_gets_advice_that_can_be_followed(new, in_tmp):
+    api.learn(new, "full", config=[QUICK, {"model": {"max_classes": 1}}])
+    write_lesson(in_tmp / "more", {"one": (1, 8)})
+    assert "these need a new model, with a larger model.max_classes" in command("learn more --from full --out m")

@@ -37,8 +37,9 @@ def test_augmenting_gives_every_mirrored_and_shifted_window_and_nothing_else():
     padded = [np.pad(each, 1, "reflect") for each in (image, np.fliplr(image))]
     expected = {each[top : top + 6, left : left + 6].tobytes() for each in padded for top, left in np.ndindex(3, 3)}
     torch.manual_seed(0)
-    changed = augmented(torch.tensor(image).expand(400, 1, 6, 6), Train(flip=True, shift=1))
+    changed, is_mirrored = augmented(torch.tensor(image).expand(400, 1, 6, 6), Train(flip=True, shift=1))
     assert {each.numpy().tobytes() for each in changed} == expected
+    assert torch.equal(is_mirrored, changed[:, 0, 3, 2] > changed[:, 0, 3, 3])
 
 
 @pytest.mark.parametrize(("height", "rows"), [(50, 16), (1, 1)])
@@ -81,6 +82,7 @@ def test_a_lesson_picks_its_recipe_and_says_why(tmp_path, monkeypatch, caplog):
     assert picked(minutes=1000)[0].model.pretrained and picked(minutes=1000, model={"widths": [8]})[1] == "photos"
     monkeypatch.setattr(recipes, "visible_gpus", lambda: ["0"])
     assert picked()[1] == "pretrained" and picked()[0].train.steps >= 2000
+    assert picked(compute={"device": "cpu"})[1] == "photos"
     monkeypatch.setattr(fetch, unreachable)
     assert picked()[1] == "photos" and "cannot be downloaded" in caplog.text
 

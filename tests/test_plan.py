@@ -37,17 +37,13 @@ def inputs(job):
 @pytest.mark.parametrize("strategy", BUILT_IN)
 def test_a_strategy_is_given_no_real_image_that_it_may_not_have(everything, strategy):
     planned = jobs_in(everything, strategy)
-    learning = {name: job for name, job in planned.items() if job.stage in LEARNING}
+    learning = {name: job for name, job in planned.items() if job.stage in (*LEARNING, "train_classifier")}
+    del learning["shared/classifier"]
     made_by_learning = {path.removeprefix("results/default/") for job in learning.values() for path in job.written}
     for name, job in learning.items():
         task = int(re.search(r"task(\d)", name)[1])
         real = {f"shared/data/task{k}/train.parquet" for k in range(1 if strategy == "joint" else task, task + 1)}
-        allowed = {
-            **dict.fromkeys(LEARNING[:3], real),
-            "ddpo_refine": {"shared/classifier.safetensors"},
-            "generate_replay": {"shared/classifier.safetensors"} if strategy == "filtered_replay" else set(),
-        }
-        assert inputs(job) - made_by_learning == allowed[job.stage]
+        assert inputs(job) - made_by_learning == (set() if job.stage in ("ddpo_refine", "generate_replay") else real)
     assert any("stored" in job.outputs for job in learning.values()) == (strategy == "experience_replay")
     for classifier in ("shared/classifier", "shared/judge"):
         assert all(path.endswith("/train.parquet") for path in inputs(planned[classifier]))

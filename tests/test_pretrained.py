@@ -35,7 +35,8 @@ def test_fid_has_torch_fidelitys_features_and_torchmetrics_distance(tmp_path, mo
     expected = theirs.compute().item()
     embed = inception_embedder(tmp_path / "weights.pth", CPU)
     assert expected > 0.1
-    assert frechet_distance(embed(fake), features := embed(real)) == pytest.approx(expected, rel=1e-3)
+    features = embed(real)
+    assert frechet_distance(embed(fake), features) == pytest.approx(expected, rel=1e-3)
     # Its own forward pass reproduces TensorFlow's, with the resizing that published scores have.
     torch.testing.assert_close(features[:1], network.eval()(real[:1].repeat(1, 3, 1, 1))[0], rtol=1e-3, atol=1e-3)
 

@@ -25,7 +25,7 @@ def scored(*names):
 def test_a_ddpo_setting_shares_the_first_training():
     name = "cl_rl_ts@ddpo.epochs=3"
     teacher = "shared@ddpo.epochs=3/task1/model_refined_classifier"
-    expected = {teacher, f"{teacher}_replay", f"{name}/task2/model"} | scored(name)
+    expected = {teacher, f"{teacher}_replay", f"{name}/task2/model", f"{name}/task2/classifier"} | scored(name)
     assert added("cl_rl_ts", {"ddpo.epochs": [3]}).keys() == expected
 
 

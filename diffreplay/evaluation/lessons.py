@@ -1,7 +1,7 @@
 """Scoring every class of a lesson without its old pictures, against a yardstick that was kept of them."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from diffreplay.data.image_set import ImageSet, Pixels, rows_of
 from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.pretrained import load_features
 from diffreplay.files import atomic
-from diffreplay.lesson_folder import verdict_of
 from diffreplay.pixels import to_signed
 from diffreplay.seeds import derive_seed
 
@@ -85,6 +84,16 @@ def load_yardstick(path: Path) -> dict[int, Standard]:
     return standards
 
 
+class Rule(NamedTuple):
+    """Set from the cases of benchmarks/verdicts.py. Each kind of features has its own."""
+
+    most_drift: float
+    least_likeness: float
+
+
+ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.98), Rule(0.08, 0.2)
+# Where a class's pictures hardly vary, a change that no one could see is large beside their variance.
+LEAST_MOVE_TO_SLIP, LEAST_DISTANCE_TO_FAIL = 0.005, 0.5
 IMAGES_PER_PASS = 64
 
 
@@ -112,8 +121,10 @@ class FixedFeatures:
             # Apple's GPUs pool only sides that the grid divides, and these layers cost next to nothing.
             self._network, self._device = RandomFeatures(channels), torch.device("cpu")
             self._network.load_state_dict(load_checkpoint(kept, PRETRAINED)[0])
+            self.rule = ON_RANDOM_FEATURES
         else:
             self._network, self._device = load_features(kept).to(device), device
+            self.rule = ON_PRETRAINED_FEATURES
 
     @torch.no_grad()
     def __call__(self, pixels: Pixels) -> Tensor:
@@ -149,11 +160,12 @@ def score_lesson(
             )
     rows, shown = [], []
     for label, name, own in _by_class(samples):
-        metrics, standard = _metrics(label, now[label], of_noise, standards), standards[label]
+        standard = standards[label]
+        metrics = class_metrics(standard, now[label], of_noise, features.rule, is_taught=label in found)
         # New pictures must not hide the harm that their lesson did, so the class keeps the mark that it fell from.
         if label in found and not metrics["slipped"]:
             standard.then, standard.shown_then = now[label], torch.from_numpy(own[:SHOWN])
-            metrics = _metrics(label, now[label], of_noise, standards)
+            metrics = class_metrics(standard, now[label], of_noise, features.rule, is_taught=True)
         # A later model may draw a copy from any seed, and the pictures are then no longer there to show it.
         count = 0 if standard.copies else SHOWN
         standard.shown_then = standard.shown_then[:count]
@@ -178,21 +190,25 @@ def _taught(
     return Standard(name, lesson, count, summary, then, shown, max(copies, old.copies if old else 0)), copies
 
 
-def _metrics(label: int, now: Summary, noise: Summary, standards: Mapping[int, Standard]) -> dict[str, float]:
+def class_metrics(own: Standard, now: Summary, noise: Summary, rule: Rule, is_taught: bool) -> dict[str, float]:
     """Distances are in units of the class's own variance, and likeness runs from noise at 0 to its pictures at 1."""
-    own = standards[label]
-    real = own.real if own.pictures >= FEWEST_PICTURES_TO_SCORE else None
-    unit = max((real or own.then).spread, own.then.spread, 1e-12)
-    metrics = {"taught_in": own.lesson, "pictures": own.pictures, "near_copies": own.copies, "scored": real is not None}
-    metrics["drift"] = now.distance(own.then) / unit
-    metrics["moved"] = now.distance(own.then) / max(noise.distance(own.real or own.then), 1e-12)
-    if real:
-        others = [each.real for other, each in standards.items() if other != label and each.real]
-        for suffix, summary in (("", now), ("_then", own.then)):
-            metrics[f"distance{suffix}"] = (distance := summary.distance(real)) / unit
-            metrics[f"likeness{suffix}"] = 1 - distance / max(noise.distance(real), 1e-12)
-            metrics[f"mistaken{suffix}"] = any(summary.distance(other) < distance for other in others)
-    return metrics | verdict_of(metrics)
+    is_scored = own.pictures >= FEWEST_PICTURES_TO_SCORE
+    unit = max(own.real.spread if own.real else 0, own.then.spread, 1e-12)
+    way, change = max(noise.distance(own.real or own.then), 1e-12), now.distance(own.then)
+    metrics = {"taught_in": own.lesson, "pictures": own.pictures, "near_copies": own.copies, "scored": is_scored}
+    metrics |= {"drift": change / unit, "moved": change / way}
+    # Not by likeness: in pretrained features, sharp pictures of another class can come nearer than blurred ones of this.
+    slipped, not_learned = change / unit > rule.most_drift and change / way > LEAST_MOVE_TO_SLIP, False
+    if own.real:
+        distances = {"": now.distance(own.real), "_then": own.then.distance(own.real)}
+        for suffix, distance in distances.items() if is_scored else ():
+            metrics |= {f"distance{suffix}": distance / unit, f"likeness{suffix}": 1 - distance / way}
+        # A few pictures lie some way from their own class by chance.
+        is_far = distances["_then"] / unit > LEAST_DISTANCE_TO_FAIL + 2 / own.pictures
+        not_learned = is_far and 1 - distances["_then"] / way < rule.least_likeness
+        # New pictures are meant to move a class.
+        slipped &= not is_taught or distances[""] > distances["_then"]
+    return metrics | {"slipped": slipped and not not_learned, "not_learned": not_learned}
 
 
 def _by_class(images: ImageSet) -> Iterator[tuple[int, str, Pixels]]:

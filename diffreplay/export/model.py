@@ -17,6 +17,7 @@ from diffreplay.diffusion.networks import PretrainedDenoiser, UNetDenoiser
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import follow_umask, writing
 from diffreplay.learner import SEED_STRIDE
+from diffreplay.lesson_folder import DRAWS_COPIES
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.start import Start
 from diffreplay.report.embedding import plain_markdown
@@ -36,20 +37,21 @@ def export_model(checkpoint: Path, folder: Path) -> None:
         )
     model = load_denoiser(start.model)
     model.sampler = start.sampler
+    warnings = [DRAWS_COPIES.format(name) for name in start.copied]
     with writing(folder):
         try:
-            _write(model, folder)
+            _write(model, folder, warnings)
         except SafetensorError as error:
             raise OSError(error) from error
 
 
-def _write(model: Denoiser, folder: Path) -> None:
+def _write(model: Denoiser, folder: Path, warnings: list[str]) -> None:
     process: dict[str, Any] = PROCESSES[model.settings.prediction]
     if model.settings.prediction == "flow" or model.settings.pretrained:
         betas = 1 - model.alpha_bar.double() / torch.cat([torch.ones(1), model.alpha_bar[:-1]])
         process = process | {"trained_betas": betas.tolist()}
     DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
-    (folder / "README.md").write_text(_model_card(model), encoding="utf-8")
+    (folder / "README.md").write_text(_model_card(model, warnings), encoding="utf-8")
     index = _model_index(model, parts=_write_parts(model, folder / "parts"))
     model.network.save_pretrained(folder / "unet")  # type: ignore[operator]
     if isinstance(model, UNetDenoiser) and model.class_channels is not None:
@@ -115,7 +117,7 @@ def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str,
     }
 
 
-def _model_card(model: Denoiser) -> str:
+def _model_card(model: Denoiser, warnings: list[str]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
@@ -125,4 +127,4 @@ def _model_card(model: Denoiser) -> str:
     environment.filters["plain"] = plain_markdown
     parameters = sum(parameter.numel() for parameter in model.parameters())
     template = environment.get_template("model_card.md.jinja")
-    return template.render(model=model, parameters=parameters)
+    return template.render(warnings=warnings, model=model, parameters=parameters)

@@ -11,7 +11,7 @@ from diffreplay.config.study import Study
 from diffreplay.config.sweeps import Point
 from diffreplay.data.tasks import TaskData
 from diffreplay.errors import DiffreplayError, suggest
-from diffreplay.lesson_folder import MANIFEST
+from diffreplay.lesson_folder import DRAWS_COPIES, MANIFEST
 from diffreplay.pipeline.study import Place, Setup
 
 GENTLEST_FROM_SCRATCH = 0.005
@@ -44,6 +44,7 @@ def warnings_of(at: Place, point: Point) -> Iterator[str]:
             "the pretrained weights. Start from the preset pretrained.yaml."
         )
     if at.start:
+        yield from map(DRAWS_COPIES.format, at.start.copied)
         kept = at.start.states(point.strategy)
         for name in (name for name, use in later.methods.items() if "state_dict" in at.outline(use).hooks):
             # A model that was trained from scratch has had no adapter yet.

@@ -10,7 +10,7 @@ from diffreplay.checkpoints import METHODS_STATE, STATE_FILES, STATE_KINDS, STOR
 from diffreplay.config.learning import Model, Network, Sampler
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
-from diffreplay.lesson_folder import MOST_COPIES, YARDSTICK, read_manifest
+from diffreplay.lesson_folder import copied_classes, read_manifest
 from diffreplay.model_header import describe_model, named_code
 from diffreplay.records import read_record
 
@@ -57,14 +57,7 @@ class Start:
 
     @property
     def copied(self) -> list[str]:
-        """The classes of which it was found to draw near copies. A folder may say so only in its yardstick."""
-        yardstick = self.model.with_name(YARDSTICK)
-        facts = describe_checkpoint(yardstick, None)["classes"] if yardstick.exists() else []
-        labels = {
-            *self.description.get("copied", ()),
-            *(each["label"] for each in facts if each["copies"] >= MOST_COPIES),
-        }
-        return [name for label, name in self.classes.items() if label in labels]
+        return copied_classes(self.model, self.description)
 
     @property
     def tasks_learned(self) -> int:

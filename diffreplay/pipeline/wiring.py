@@ -81,6 +81,10 @@ class Wiring:
         self.targets: list[Any] = []
         """Files that a user's rules add to the default target."""
 
+    @property
+    def deploys_by_conda(self) -> bool:
+        return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
+
     def input(self, choose: Chooser) -> Input:
         return Input(choose, self)
 

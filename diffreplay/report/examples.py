@@ -1,7 +1,7 @@
 """Small grids of images for the report. Each shows the first images of its rows, never a selection."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +18,17 @@ from diffreplay.report.gathering import EVALUATING, memory_name, output_table, o
 PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64
 
 
-def examples_table(records: list[Record], study: Study) -> pa.Table:
+def examples_table(records: list[Record], study: Study, hidden: Collection[str] = ()) -> pa.Table:
     """One grid for each strategy, task and kind of image, and one for what each memory holds in the end.
 
-    They come from each strategy's first seed. Of a sweep's points, only the last samples are shown.
+    They come from each strategy's first seed. Of a sweep's points, only the last samples are shown. The classes in
+    `hidden` are left out.
     """
     rows = []
     for strategy, task, kind, images in _image_sets(records, study):
         width = PER_CLUSTER if kind == "memory" else PER_ROW
-        shown = _thumbnails(images, width)
+        if not (shown := _thumbnails(images, width, hidden)).names:
+            continue
         grid = {"classes": list(shown.names.values()), "png": png_bytes(class_grid(shown, width))}
         rows.append({"strategy": strategy, "after_task": task, "kind": kind, **grid})
     return pa.Table.from_pylist(rows)
@@ -65,8 +67,8 @@ def _held(record: Record, records: list[Record]) -> ImageSet:
     return ImageSet(held.pixels, rows, captions)
 
 
-def _thumbnails(images: ImageSet, per_row: int) -> ImageSet:
-    names = dict(list(images.names.items())[:MOST_ROWS])
+def _thumbnails(images: ImageSet, per_row: int, hidden: Collection[str]) -> ImageSet:
+    names = dict([each for each in images.names.items() if each[1] not in hidden][:MOST_ROWS])
     first, side = images.first(dict.fromkeys(names, per_row)), min(images.shape.size, LARGEST_SIDE)
     small = [from_picture(to_picture(each).resize((side, side))) for each in first.pixels]
     return ImageSet(np.array(small, np.uint8).reshape(-1, images.shape.channels, side, side), first.labels, names)

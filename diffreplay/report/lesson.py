@@ -29,11 +29,10 @@ _HINTS = {
     "pictures": "How many it has been taught from in all.",
     "then\xa0↑": "How like its real pictures its samples were when it was taught: 0 is noise, and 1 is those pictures.",
     "now\xa0↑": "The same likeness now. Higher is better.",
-    "moved": "How far its samples have moved since, where 1 is the way from noise to its pictures.",
-    "status": "slipped: clearly worse than it was. not_learned: never drawn well. unscored: too few pictures to tell.",
+    "drift": "How far its samples have moved since, in units of the variance of its pictures.",
+    "status": "slipped: no longer drawn as it was. not_learned: never drawn well. unscored: too few pictures to tell.",
 }
 FAILURES = ("slipped", "not_learned")
-_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
 _STORES = "The strategy stores real pictures: they are in the model folder's replay.parquet."
 _NUMBERS = ("likeness", "likeness_then", "moved", "distance", "distance_then", "drift", "near_copies")
 
@@ -56,7 +55,7 @@ class Lesson:
 
     @property
     def slipped(self) -> list[str]:
-        """The classes that the model draws clearly worse than when it learned them."""
+        """The classes that the model no longer draws as it did when it learned them."""
         return _with_status(self.classes, "slipped")
 
     @property
@@ -83,8 +82,10 @@ def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -
     """The manifest, the page and the card of a folder that has all else. `does` says what this lesson did."""
     lesson, model = Lesson(folder), describe_checkpoint(folder / "model.safetensors", DIFFUSION_MODEL)
     arrays, yardstick = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
-    copied = [name for label, name in model["classes"] if label in model.get("copied", ())]
-    facts = [_COPIES.format(name) for name in copied] + [_STORES][: (folder / "replay.parquet").exists()]
+    copied = lesson_folder.copied_classes(folder / "model.safetensors", model)
+    facts = [lesson_folder.DRAWS_COPIES.format(name) for name in copied] + [_STORES][
+        : (folder / "replay.parquet").exists()
+    ]
     warnings, classes = tuple(dict.fromkeys([*manifest.warnings, *facts])), lesson.classes
     write_manifest(folder, manifest.model_copy(update={"warnings": warnings, "classes": classes}))
     manifest, state = _manifest(folder), folder / "model.state.safetensors"
@@ -153,7 +154,7 @@ def _table(classes: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = {}
     for name, each in classes.items():
         counts = [Cell(str(each[key]), each[key]) for key in ("taught_in", "pictures")]
-        scores = [summary(pd.Series([each[key]], dtype=float), 2) for key in ("likeness_then", "likeness", "moved")]
+        scores = [summary(pd.Series([each[key]], dtype=float), 2) for key in ("likeness_then", "likeness", "drift")]
         rows[name] = [*counts, *scores, Cell(each["status"], shade=(each["status"] in FAILURES) / 2)]
     return Table("", list(_HINTS), rows, _HINTS, "class")
 

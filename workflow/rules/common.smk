@@ -4,6 +4,7 @@ import sys
 
 from snakemake.utils import min_version
 
+from diffreplay import WORKFLOW_ROOT
 from diffreplay.pipeline.wiring import Wiring
 
 min_version("9.27")
@@ -17,8 +18,8 @@ pathvars:
     logs=f"{study.folder}/logs",
 
 
-# Jobs are planned by this environment's diffreplay, so they run in it too, even under --sdm conda.
-ENVIRONMENT = sys.prefix
+# Jobs are planned by this environment's diffreplay, so under --sdm conda they run in it too, and none is built.
+ENVIRONMENT = sys.prefix if study.deploys_by_conda else str(WORKFLOW_ROOT / "environment.yml")
 # The checks of the data and of a user's code come before all else.
 FIRST = 10**15
 # A study is on tasks or on a stream, and the rules of the other kind match nothing.

@@ -1,0 +1,57 @@
+"""Lessons of a few seconds, given as a user gives them."""
+
+import subprocess
+import sys
+from unittest import mock
+
+import yaml
+from toys import write_class
+
+from diffreplay import cli
+from diffreplay.config.base import merged
+
+QUICK = {
+    "model": {"widths": [8, 16], "norm_groups": 4},
+    "train": {"steps": 40, "batch_size": 8},
+    "sampler": {"steps": 2},
+    "compute": {"threads": 1},
+}
+
+
+def write_lesson(folder, sizes, skip=0):
+    for name, (digit, count) in sizes.items():
+        write_class(folder / name, digit, count, skip)
+    return folder
+
+
+def write_config(path, **changes):
+    path.write_text(yaml.safe_dump(merged(QUICK, changes)))
+    return path
+
+
+def command(line, *more):
+    """In this process. Returns the exit status, which for an error is its message."""
+    with mock.patch.object(sys, "argv", ["diffreplay", *line.split(), *map(str, more)]), mock.patch("signal.signal"):
+        try:
+            cli.main()
+        except SystemExit as stop:
+            return stop.code
+    return 0
+
+
+def started(line, **options):
+    main = "from diffreplay.cli import main; main()"
+    return subprocess.Popen([sys.executable, "-c", main, *line.split()], start_new_session=True, **options)
+
+
+def latest(lesson, metric):
+    rows = lesson.scores.query("lesson == lesson.max() and metric == @metric")
+    return dict(zip(rows["class"], rows["value"], strict=True))
+
+
+def statuses(lesson):
+    return {name: each["status"] for name, each in lesson.classes.items()}
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
