@@ -91,7 +91,7 @@ class Rule(NamedTuple):
     least_likeness: float
 
 
-ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.98), Rule(0.08, 0.2)
+ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.97), Rule(0.08, 0.2)
 # Where a class's pictures hardly vary, a change that no one could see is large beside their variance.
 LEAST_MOVE_TO_SLIP, LEAST_DISTANCE_TO_FAIL = 0.005, 0.5
 IMAGES_PER_PASS = 64
@@ -197,7 +197,7 @@ def class_metrics(own: Standard, now: Summary, noise: Summary, rule: Rule, is_ta
     way, change = max(noise.distance(own.real or own.then), 1e-12), now.distance(own.then)
     metrics = {"taught_in": own.lesson, "pictures": own.pictures, "near_copies": own.copies, "scored": is_scored}
     metrics |= {"drift": change / unit, "moved": change / way}
-    # Not by likeness: in pretrained features, sharp pictures of another class can come nearer than blurred ones of this.
+    # Not by likeness: in pretrained features, sharp pictures of another class can be nearer than blurred ones of this.
     slipped, not_learned = change / unit > rule.most_drift and change / way > LEAST_MOVE_TO_SLIP, False
     if own.real:
         distances = {"": now.distance(own.real), "_then": own.then.distance(own.real)}
