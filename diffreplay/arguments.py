@@ -108,6 +108,6 @@ def command_parser() -> argparse.ArgumentParser:
     command.add_argument("--out", type=Path, default=Path("results/comparison"), help="default: %(default)s")
     command.add_argument("--force", action="store_true", help=_FORCE)
 
-    command = commands.add_parser("scrub", help="delete every real image from a finished run and its report")
+    command = commands.add_parser("scrub", help="delete every real image from a run and its report")
     command.add_argument("run", type=Path, metavar="RUN", help="a folder such as results/default")
     return parser

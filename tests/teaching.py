@@ -1,5 +1,6 @@
 """Lessons of a few seconds, given as a user gives them."""
 
+import logging
 import subprocess
 import sys
 from unittest import mock
@@ -31,7 +32,8 @@ def write_config(path, **changes):
 
 def command(line, *more):
     """In this process. Returns the exit status, which for an error is its message."""
-    with mock.patch.object(sys, "argv", ["diffreplay", *line.split(), *map(str, more)]), mock.patch("signal.signal"):
+    arguments, logger = ["diffreplay", *line.split(), *map(str, more)], logging.getLogger("diffreplay")
+    with mock.patch("sys.argv", arguments), mock.patch("signal.signal"), mock.patch.object(logger, "handlers", []):
         try:
             cli.main()
         except SystemExit as stop:

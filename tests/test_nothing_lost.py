@@ -78,7 +78,7 @@ def test_a_mount_point_serves_as_out(in_tmp, monkeypatch):
     assert not command(LEARN) and not command("sample m --out grid.png") and not list(in_tmp.glob("m/.*"))
 
 
-@pytest.mark.parametrize("line", [f"sample {MODEL} --per-class 1 --steps 1", "check --lesson pictures"])
+@pytest.mark.parametrize("line", [f"sample {MODEL} --per-class 1 --steps 2", "check --lesson pictures"])
 def test_a_picture_is_replaced_only_if_the_same_command_wrote_it(in_tmp, line):
     prepare(in_tmp)
     Image.new("RGB", (9, 9), "teal").save("holiday.jpg")

@@ -7,9 +7,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from project import wait_for
+from project import Project, wait_for
 from safetensors.numpy import load_file
 from searching import holds_any, pictures_in
 from sklearn.neighbors import KNeighborsClassifier
@@ -63,6 +64,11 @@ def test_a_model_that_copies_is_written_only_when_allowed_and_says_so_ever_after
         assert "near copies of the real pictures of 'deux'" in (in_tmp / card).read_text()
     assert "No real picture is stored" not in (in_tmp / "o/README.md").read_text()
     assert [len(pictures_in(in_tmp / name / "report.html")) for name in "mno"] == [0, 16, 16]
+
+    study = Project(in_tmp / "study", strategies=["finetune"], start_from=str(in_tmp / "o"), model={"widths": [16, 32]})
+    study.run(data={"tasks": [["5", "6"]]})
+    rows = pd.read_parquet(study.result("examples.parquet")).query("strategy == 'finetune'")["classes"]
+    assert {name for names in rows for name in names} == {"one", "5", "6"}
 
     capsys.readouterr()
     assert not command("sample --out grid.png", shutil.copy("o/model.safetensors", "alone.safetensors"))

@@ -17,7 +17,7 @@ from diffreplay.data.image_set import ImageSet
 from diffreplay.evaluation import lessons
 from diffreplay.evaluation.lessons import FixedFeatures, Standard, Summary, class_metrics, score_lesson
 
-ENOUGH = {"train": {"steps": 150, "batch_size": 16}}
+ENOUGH = {"model": {"widths": [16, 32]}, "train": {"steps": 120, "batch_size": 16}, "sampler": {"steps": 4}}
 FINETUNE = "--strategy finetune --configfile quick.yaml --fail-on-slip --out m"
 
 
@@ -43,12 +43,13 @@ def test_finetuning_slips_and_fails_a_pipeline_again_when_that_is_rerun(ones, in
 
 
 def test_the_default_strategy_keeps_a_class(ones, in_tmp):
-    later = api.learn(write_lesson(in_tmp / "new", {"zero": (0, 100)}), "m", start=ones.folder, config=[QUICK, ENOUGH])
-    assert statuses(later) == {"one": "kept", "zero": "learned"}
+    pictures = write_lesson(in_tmp / "new", {"zero": (0, 100), "seven": (7, 9)})
+    later = api.learn(pictures, "m", start=ones.folder, config=[QUICK, ENOUGH])
+    assert statuses(later) == {"one": "kept", "zero": "learned", "seven": "unscored"}
 
 
 def test_twenty_steps_teach_nothing_and_that_is_not_kept_next_month(in_tmp):
-    write_config(in_tmp / "quick.yaml", train={"steps": 20})
+    write_config(in_tmp / "quick.yaml", **ENOUGH | {"train": {"steps": 20}})
     write_lesson(in_tmp / "zeros", {"zero": (0, 100)})
     assert command(f"learn zeros {FINETUNE}") == 3 and api.Lesson(in_tmp / "m").not_learned == ["zero"]
     later = api.learn(write_lesson(in_tmp / "ones", {"one": (1, 100)}), "n", start="m", config=[QUICK, ENOUGH])

@@ -166,8 +166,13 @@ def test_each_class_is_scored_and_the_classes_add_up_to_their_task(smoke):
     assert 0 <= values[0, "downstream_accuracy"] <= 1
 
 
-def test_scrubbing_leaves_no_real_image_and_a_whole_report(smoke, tmp_path):
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_scrubbing_leaves_no_real_image_and_a_finished_run_its_report(smoke, tmp_path, is_finished):
     run = shutil.copytree(smoke.result(""), tmp_path / "copy")
+    (run / "paper/notes.json").write_text('["my own"]')
+    # A run that was stopped has no tables yet, and files whose job never wrote its record.
+    for path in [] if is_finished else [run / "metrics.parquet", *run.glob("experience_replay/*/task2/*.json")]:
+        path.unlink()
     real = read_images(*run.glob("shared/data/task*/*.parquet")).pixels
 
     def holders():
@@ -175,10 +180,9 @@ def test_scrubbing_leaves_no_real_image_and_a_whole_report(smoke, tmp_path):
 
     assert {"report.html", "examples.parquet", "reference.safetensors", "replay.parquet"} <= holders()
     remove_real_images(run)
-    assert not holders() and len(pictures_in(run / "report.html")) > 500
-    assert (run / "cl_rl/seed0/task2/replay.parquet").exists() and (
-        run / "cl_rl/seed0/task3/model.safetensors"
-    ).exists()
+    assert not holders() and (run / "paper/notes.json").exists()
+    assert len(pictures_in(run / "report.html")) > 500 if is_finished else not (run / "report.html").exists()
+    assert all((run / "cl_rl/seed0" / name).exists() for name in ("task2/replay.parquet", "task3/model.safetensors"))
 
 
 def test_a_dry_run_estimates_the_time_of_what_is_left(smoke):

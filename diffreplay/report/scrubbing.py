@@ -1,4 +1,4 @@
-"""Removing every real image from a finished run and its report."""
+"""Removing every real image from a run and its report."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
