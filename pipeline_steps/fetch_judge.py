@@ -8,7 +8,7 @@ from diffreplay.pipeline.stage import Stage
 
 def main(argv: Sequence[str] | None = None) -> None:
     stage = Stage(__file__, __doc__, FetchSettings)
-    stage.output("pretrained", "its weights, or a note that the small judge takes its place")
+    stage.output("pretrained", "checkpoint of its weights")
     with stage.running(argv) as (files, settings):
         fetch_judge(files.pretrained, settings)
 
