@@ -13,7 +13,7 @@ from diffreplay.fingerprint import digest, file_digest
 def require_replaceable(command: str, paths: Iterable[Path], force: bool) -> None:
     if not force and (taken := [str(path) for path in paths if path.exists() and not is_output_of(command, path)]):
         raise DiffreplayError(
-            f"{', '.join(taken[:5])}: not as an earlier diffreplay {command} wrote it, so it is not replaced. "
+            f"{', '.join(taken[:5])} exists already, and is no unchanged output of diffreplay {command}. "
             "Give --out another name, or add --force."
         )
 

@@ -82,7 +82,7 @@ def test_a_mount_point_serves_as_out(in_tmp, monkeypatch):
 def test_a_picture_is_replaced_only_if_the_same_command_wrote_it(in_tmp, line):
     prepare(in_tmp)
     Image.new("RGB", (9, 9), "teal").save("holiday.jpg")
-    assert "holiday.jpg: not as an earlier" in command(f"{line} --out holiday.jpg")
+    assert "holiday.jpg exists already" in command(f"{line} --out holiday.jpg")
     assert Image.open("holiday.jpg").size == (9, 9)
     assert not command(f"{line} --out holiday.jpg --force") and Image.open("holiday.jpg").size != (9, 9)
     assert not command(f"{line} --out holiday.jpg")

@@ -146,9 +146,18 @@ def test_forgetting_and_renaming_reach_stored_pictures(in_tmp):
     assert kept.names == {0: "c"} and len(kept) == 8 and not holds_any(kept.pixels, digits([0], 8).pixels)
 
 
+def test_a_mistyped_class_is_pointed_out_before_it_is_learned(customers, in_tmp, capsys):
+    write_lesson(in_tmp / "more", {"withdarwn": (0, 6), "ones": (1, 6)})
+    assert not command("check --lesson more --from", customers.folder)
+    said = capsys.readouterr().err
+    assert "known classes: ones" in said and "'withdarwn'. If you meant the known class 'withdrawn'" in said
+
+
 def test_a_renamed_class_is_drawn_and_scored_as_before(customers, in_tmp):
     renamed = api.rename(customers.folder, "withdrawn", "zeros", "renamed")
     assert renamed.classes["zeros"] == customers.classes["withdrawn"] and not naming(renamed.folder, "withdrawn")
+    assert api.rename(customers.folder, "withdrawn", "zeros", "renamed") == renamed
+    assert "exists already" in command(f"rename {customers.folder} withdrawn noughts --out renamed")
     np.testing.assert_array_equal(*(api.load(each.folder).sample(2).pixels for each in (renamed, customers)))
 
 

@@ -82,7 +82,7 @@ def test_the_scale_runs_from_noise_to_the_pictures():
 
     standard = Standard("a", 1, 100, real=at(0), then=at(1), shown_then=None, copies=0)
     found = class_metrics(standard, at(2), noise=at(4), rule=lessons.ON_PRETRAINED_FEATURES, is_taught=False)
-    expected = {"likeness_then": 15 / 16, "likeness": 12 / 16, "distance": 2, "drift": 0.5, "moved": 1 / 16}
+    expected = {"likeness_then": 3 / 4, "likeness": 2 / 4, "distance": 2, "drift": 0.5, "moved": 1 / 16}
     assert {key: found[key] for key in expected} == expected and found["slipped"] and not found["not_learned"]
 
 

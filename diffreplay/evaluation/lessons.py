@@ -91,7 +91,7 @@ class Rule(NamedTuple):
     least_likeness: float
 
 
-ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.97), Rule(0.08, 0.2)
+ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.83), Rule(0.08, 0.11)
 # Where a class's pictures hardly vary, a change that no one could see is large beside their variance.
 LEAST_MOVE_TO_SLIP, LEAST_DISTANCE_TO_FAIL = 0.005, 0.5
 IMAGES_PER_PASS = 64
@@ -201,11 +201,13 @@ def class_metrics(own: Standard, now: Summary, noise: Summary, rule: Rule, is_ta
     slipped, not_learned = change / unit > rule.most_drift and change / way > LEAST_MOVE_TO_SLIP, False
     if own.real:
         distances = {"": now.distance(own.real), "_then": own.then.distance(own.real)}
+        # The distances are squares. Without the root, any shape on the right background would be nearly at 1.
+        likeness = {suffix: 1 - (distance / way) ** 0.5 for suffix, distance in distances.items()}
         for suffix, distance in distances.items() if is_scored else ():
-            metrics |= {f"distance{suffix}": distance / unit, f"likeness{suffix}": 1 - distance / way}
+            metrics |= {f"distance{suffix}": distance / unit, f"likeness{suffix}": likeness[suffix]}
         # A few pictures lie some way from their own class by chance.
         is_far = distances["_then"] / unit > LEAST_DISTANCE_TO_FAIL + 2 / own.pictures
-        not_learned = is_far and 1 - distances["_then"] / way < rule.least_likeness
+        not_learned = is_far and likeness["_then"] < rule.least_likeness
         # New pictures are meant to move a class.
         slipped &= not is_taught or distances[""] > distances["_then"]
     return metrics | {"slipped": slipped and not not_learned, "not_learned": not_learned}

@@ -33,6 +33,7 @@ from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError, suggest
 from diffreplay.evaluation.lessons import SHOWN, FixedFeatures, load_yardstick, save_yardstick, score_lesson
+from diffreplay.fingerprint import digest
 from diffreplay.hardware import select_hardware
 from diffreplay.learn.jobs import SAMPLES_PER_CLASS
 from diffreplay.learn.workplace import Workplace
@@ -58,11 +59,15 @@ logger = logging.getLogger(__name__)
 
 def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
     """Write to `out` the model of `folder`, with the class `old` named `new`. It draws the same images."""
-    start, manifest, place = _opened(folder, out)
+    start, manifest, place = _opened(folder, out, ["rename", old, new])
+    if place.is_finished:
+        return Lesson(place.out.resolve())
     (label,), new = _labels(start, [old]), unicodedata.normalize("NFC", new)
-    others = {name.casefold().strip() for other, name in start.classes.items() if other != label}
-    if not new.strip() or new.casefold().strip() in others:
-        raise DiffreplayError(f"'{new}' is empty, or the name of another class. Two classes cannot be joined.")
+    if not new.strip():
+        raise DiffreplayError("The new name is empty.")
+    for other, name in start.classes.items():
+        if other != label and name.casefold().strip() == new.casefold().strip():
+            raise DiffreplayError(f"'{name}' is the name of another class, and two classes cannot be joined.")
     names = start.classes | {label: new}
     with place.held():
         _copy(start.given, manifest, place.model)
@@ -88,7 +93,9 @@ def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
 
 def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps: int = FORGETTING_STEPS) -> Lesson:
     """Write to `out` the model of `folder`, taught not to draw these classes, and with nothing kept about them."""
-    start, manifest, place = _opened(folder, out)
+    start, manifest, place = _opened(folder, out, ["forget", classes, steps])
+    if place.is_finished:
+        return Lesson(place.out.resolve())
     gone = _labels(start, [classes] if isinstance(classes, str) else classes)
     if not (left := {label: name for label, name in start.classes.items() if label not in gone}):
         raise DiffreplayError("No class would be left. Delete the folder.")
@@ -98,7 +105,7 @@ def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps
     train = validate(Train, manifest.config["train"] | {"steps": steps, "max_views": None})
     with place.held():
         _copy(start.given, manifest, place.model, but=[BASE])
-        logger.info("Teaching the model, in %d steps, to draw its other classes in their place", steps)
+        logger.info("Teaching the model, in %d steps, to draw what is left in place of what it forgets", steps)
         model = _unlearned(start, gone, train)
         save_denoiser(place.model / MODEL, model)
         _keep_stored(place.model, left)
@@ -155,11 +162,14 @@ def _unlearned(start: Start, gone: Sequence[int], train: Train) -> Denoiser:
     return model
 
 
-def _opened(folder: str | Path, out: str | Path) -> tuple[Start, Manifest, Workplace]:
+def _opened(folder: str | Path, out: str | Path, edit: Sequence[object]) -> tuple[Start, Manifest, Workplace]:
+    """The place is finished only if this very edit has written it."""
     start, place = Start(Path(folder).expanduser()), Workplace(Path(out).expanduser())
     if not (start.given.is_dir() and (manifest := read_manifest(start.given))):
         raise DiffreplayError(f"{start.given} is no model folder of diffreplay learn: it has no {MANIFEST}.")
-    place.check(start.given)
+    manifest = manifest.model_copy(update={"request": digest([*edit, manifest.sha256[MODEL]])})
+    if not (place.is_finished and (done := read_manifest(place.out)) and done.request == manifest.request):
+        place.check(start.given)
     if place.has_training:
         raise DiffreplayError(f"{place.folder} holds the training of a lesson. Name another folder than {place.out}.")
     return start, manifest, place
@@ -209,6 +219,6 @@ def _keep_moments(path: Path, names: Mapping[int, str]) -> None:
 
 
 def _without(manifest: Manifest, names: Sequence[str]) -> Manifest:
-    """Less the warnings that name these classes, and no longer the result of a lesson's command."""
+    """Less the warnings that name these classes."""
     warnings = tuple(text for text in manifest.warnings if not any(name in text for name in names))
-    return manifest.model_copy(update={"warnings": warnings, "request": None})
+    return manifest.model_copy(update={"warnings": warnings})

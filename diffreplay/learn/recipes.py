@@ -1,10 +1,11 @@
 """A lesson's settings: from the user's config, then the model that it continues, then the pictures."""
 
+import difflib
 import logging
 import os
 import statistics
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from diffreplay.config.learning import Model
 from diffreplay.config.study import Study, load_study
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture
 from diffreplay.data.sources.catalogue import open_source, source_at
-from diffreplay.errors import DiffreplayError
+from diffreplay.errors import DiffreplayError, printable
 from diffreplay.lesson_folder import Manifest, Recipe
 from diffreplay.pipeline.launch import visible_gpus
 from diffreplay.pipeline.start import Start
@@ -85,6 +86,8 @@ def lesson_study(
     data = validate(Data, inherited.get("data", {}) | own["data"] | source_at(pictures))
     source = Source(**data.model_dump(include=set(Source.model_fields)))
     look = look_at(source)
+    if start:
+        _say_which_are_new(open_source(source).classes().values(), start)
     classes, has_colour = look.classes, look.has_colour
     has_gpu = bool(visible_gpus()) and own.get("compute", {}).get("device") not in ("cpu", "mps")
     recipe, reason = _recipe(look, start, earlier, minutes, own, has_gpu)
@@ -125,6 +128,17 @@ def lesson_study(
             )
     changes = {"seeds": study.seeds[:1], "train": train.model_copy(update={"steps": min(train.steps, most)})}
     return Choice(study.model_copy(update=changes), recipe, most)
+
+
+def _say_which_are_new(names: Collection[str], start: Start) -> None:
+    """A mistyped name makes a class of its own, and two classes cannot be joined afterwards."""
+    known = [*start.classes.values()]
+    if more := [name for name in names if name in known]:
+        logger.info("More pictures of known classes: %s", printable(", ".join(more)))
+    for name in (name for name in names if name not in known):
+        nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        hint = f". If you meant the known class '{nearest[0]}', stop now and rename its folder" if nearest else ""
+        logger.info("A new class: %s", printable(f"'{name}'{hint}"))
 
 
 def _recipe(

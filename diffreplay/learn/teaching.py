@@ -42,8 +42,8 @@ _DOING = {
     "train_task": "Training",
     "score_lesson": "Scoring every class",
 }
-# The lesson says these itself, at its end.
-_UNSAID = re.compile(r"\] (Done in|Error:|Warning:)")
+# The lesson says these itself, at its end. A warning about the data stays, as the names of its files follow it.
+_UNSAID = re.compile(r"\] (Done in|Error:)|(?<!check_data)\] Warning:")
 
 logger = logging.getLogger(__name__)
 
