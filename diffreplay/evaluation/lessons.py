@@ -91,7 +91,7 @@ class Rule(NamedTuple):
     least_likeness: float
 
 
-ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.83), Rule(0.08, 0.11)
+ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.83), Rule(0.068, 0.11)
 # Where a class's pictures hardly vary, a change that no one could see is large beside their variance.
 LEAST_MOVE_TO_SLIP, LEAST_DISTANCE_TO_FAIL = 0.005, 0.5
 IMAGES_PER_PASS = 64
