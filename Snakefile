@@ -1,6 +1,6 @@
 # A study teaches one model task after task, once for each strategy and seed. This file is the chain of one task:
 #
-#     train_classifier -> train_task -> ddpo_refine -> end_task -> generate_replay -> evaluate
+#     train_classifier or keep_statistics -> train_task -> ddpo_refine -> end_task -> generate_replay -> evaluate
 #
 # A strategy has just the stages that its parts need. The last of train_task, ddpo_refine and end_task names its
 # checkpoint `model`, and the others `trained` and `refined`. A teacher is a side branch: it is refined from `model`, and
@@ -32,6 +32,24 @@ rule train_classifier:
     shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/train_classifier.py {params.flags} --log {log:q}"
 
 
+rule keep_statistics:
+    """For the reward `distribution`: each class's real mean and covariance in the encoder's features."""
+    input:
+        images=task_images,
+        kept=previous(statistics),
+        encoder=encoder,
+    output:
+        statistics="<results>/{strategy}/seed{seed}/task{task}/statistics.safetensors",
+        record="<results>/{strategy}/seed{seed}/task{task}/statistics.json",
+    log: "<logs>/{strategy}/seed{seed}/task{task}/statistics.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/keep_statistics.py {params.flags} --log {log:q}"
+
+
 rule train_task:
     """Learn the task's real images, and rehearse the replay set that the task before left."""
     input:
@@ -58,10 +76,12 @@ rule train_task:
 
 
 rule ddpo_refine:
-    """Raise the reward by reinforcement learning: of the model that goes on, or of a teacher, which is a copy."""
+    """Run the strategy's refiner, by default DDPO: on the model that goes on, or on a teacher, which is a copy."""
     input:
         start=model_to_refine,
-        classifier=reward_model,
+        classifier=refiners_reward_model,
+        statistics=statistics,
+        encoder=encoder,
     output:
         model="<results>/{strategy}/seed{seed}/task{task}/{name}.safetensors",
         history="<results>/{strategy}/seed{seed}/task{task}/{name}.history.parquet",

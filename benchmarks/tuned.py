@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from benchmarks.workload import CLASSES, Workload
+from benchmarks.workload import Workload
+from diffreplay.config.base import PluginSpec
+from diffreplay.config.methods import REFINERS
 from diffreplay.diffusion.sampling import generate, prepare_for_sampling
 from diffreplay.hardware import select_hardware
-from diffreplay.methods.ddpo import RefineSettings, network_calls, refine
-from diffreplay.methods.rewards.context import RewardContext, load_reward
+from diffreplay.methods.refiner import RefineSettings, refine
 from diffreplay.training.resume import Resumable
 from diffreplay.training.tasks import TaskSettings, TaskTraining
 
@@ -24,7 +25,7 @@ def sampling(work: Workload) -> Callable[[], object]:
 
 
 def ddpo(work: Workload) -> Callable[[], object]:
-    settings = RefineSettings(ddpo=work.study.ddpo, sampler=work.study.sampler)
-    model = work.model().to_device(select_hardware(work.study.compute), network_calls(settings))
-    reward = load_reward(settings.reward, RewardContext(work.classifier(), work.model(), settings.sampler, seed=0))
-    return lambda: refine(model, reward, CLASSES, settings, Resumable())
+    refiner = PluginSpec(use=REFINERS["ddpo"], **dict(work.study.ddpo))
+    settings, classifier = RefineSettings(refiner=refiner, sampler=work.study.sampler), work.classifier()
+    model = work.model().to_device(select_hardware(work.study.compute))
+    return lambda: refine(model, settings, Resumable(), classifier)

@@ -22,6 +22,7 @@ from diffreplay.learn.editing import forget, rename
 from diffreplay.learn.teaching import learn
 from diffreplay.learner import TrainingStep
 from diffreplay.lesson_folder import DRAWS_COPIES
+from diffreplay.methods.refiner import Refinement, Refiner
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.running import Config, run_study
@@ -40,6 +41,8 @@ __all__ = [
     "Method",
     "Model",
     "Objective",
+    "Refinement",
+    "Refiner",
     "ReplayTask",
     "Results",
     "RewardContext",

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from diffreplay.errors import DiffreplayError
 
+REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _INSTEAD = {"fid": "evaluation.inception_weights", "fd_dino": "evaluation.dino_weights"}
 
 
@@ -16,6 +18,19 @@ def download(name: str, folder: Path) -> None:
         raise DiffreplayError(
             f"Cannot download {name}: {error}\n  Without a network, set {setting} to a local copy."
         ) from None
+
+
+def folder_of(network: str, given: str | None) -> Path:
+    """Where its config.json and model.safetensors are: in the user's folder, or else in the hub's cache."""
+    if given:
+        return Path(given).expanduser()
+    from huggingface_hub import hf_hub_download
+
+    try:
+        files = [hf_hub_download(REPOSITORIES[network], name) for name in ("config.json", "model.safetensors")]
+    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
+        raise OSError(error) from error
+    return Path(files[0]).parent
 
 
 def _fetch(name: str, folder: Path) -> None:
@@ -46,4 +61,4 @@ def _fetch(name: str, folder: Path) -> None:
             from huggingface_hub import hf_hub_download
 
             for file in ("config.json", "model.safetensors"):
-                hf_hub_download("facebook/dinov2-small", file, local_dir=folder)
+                hf_hub_download(REPOSITORIES["dinov2"], file, local_dir=folder)

@@ -1,9 +1,11 @@
-"""Raise a diffusion model's reward by DDPO. An interrupted run continues where it stopped."""
+"""Refine a diffusion model by DDPO, backprop or your own refiner. An interrupted run continues where it stopped."""
 
 from collections.abc import Sequence
 
 from diffreplay.data.tables import write_table
-from diffreplay.methods.ddpo import RefineSettings, refine_with_reward
+from diffreplay.errors import DiffreplayError
+from diffreplay.methods.encoder import load_encoder, load_statistics
+from diffreplay.methods.refiner import RefineSettings, refine
 from diffreplay.methods.rewards.model import load_classifier
 from diffreplay.pipeline.stage import Stage
 from diffreplay.training.state import load_denoiser, save_denoiser
@@ -12,14 +14,20 @@ from diffreplay.training.state import load_denoiser, save_denoiser
 def main(argv: Sequence[str] | None = None) -> None:
     stage = Stage(__file__, __doc__, RefineSettings)
     stage.input("start", "checkpoint to refine; it is not changed")
-    stage.input("classifier", "checkpoint of the reward model")
+    stage.input("classifier", "checkpoint of the reward model", "?")
+    stage.input("statistics", "from keep_statistics, for the reward distribution", "?")
+    stage.input("encoder", "from fetch_encoder, with --statistics", "?")
     stage.output("model", "checkpoint of the refined model")
-    stage.output("history", "parquet of each epoch's reward, KL, clip fraction and loss")
+    stage.output("history", "parquet of each round's reward, and what else the refiner records")
     with stage.running(argv) as (files, settings):
-        hardware, model = stage.hardware(), load_denoiser(files.start, settings.trusted)
-        classifier = load_classifier(files.classifier, hardware.device)
-        history = refine_with_reward(model, classifier, settings, hardware, stage.resumable())
-        write_table(files.history, history.table())
+        if settings.reward and not (files.classifier or (files.statistics and files.encoder)):
+            raise DiffreplayError("A reward needs --classifier, or else --statistics and --encoder.")
+        hardware = stage.hardware()
+        model = load_denoiser(files.start, settings.trusted).to_device(hardware)
+        classifier = files.classifier and load_classifier(files.classifier, hardware.device)
+        encoder = files.encoder and load_encoder(files.encoder, hardware.device)
+        statistics = files.statistics and load_statistics(files.statistics, encoder)
+        write_table(files.history, refine(model, settings, stage.resumable(), classifier, encoder, statistics).table())
         save_denoiser(files.model, model)
 
 

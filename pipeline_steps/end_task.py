@@ -6,7 +6,8 @@ from pathlib import Path
 from diffreplay.checkpoints import FISHER, MOMENTS, STATE_KINDS, STORED, save_checkpoint
 from diffreplay.data.image_set import read_images, write_images
 from diffreplay.diffusion.denoiser import Denoiser
-from diffreplay.methods.moments import labels_in, unit_for
+from diffreplay.methods.class_moments import labels_in
+from diffreplay.methods.moments import unit_for
 from diffreplay.methods.rewards.model import load_classifier
 from diffreplay.pipeline.stage import Stage
 from diffreplay.training.hooks import LoadedMethod

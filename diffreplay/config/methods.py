@@ -12,7 +12,10 @@ from diffreplay.plugins import split_reference
 
 # The mean of fewer images is too like one of them.
 FEWEST_TO_SUMMARISE = 5
-REWARDS = {name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety")}
+REFINERS = {"ddpo": "diffreplay.methods.ddpo:PolicyGradient", "backprop": "diffreplay.methods.backprop:Backprop"}
+REWARDS = {
+    name: f"diffreplay.methods.rewards.{name}:reward" for name in ("classifier", "mixed", "variety", "distribution")
+}
 ADAPTERS = {
     "per_task": "diffreplay.methods.adapters:PerTask",
     "merged": "diffreplay.methods.adapters:Merged",
@@ -37,7 +40,7 @@ def built_in_or_own(role: str, built_in: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-RewardName = Annotated[str, built_in_or_own("reward", REWARDS)]
+RewardName = Annotated[str, built_in_or_own("reward", [*REWARDS, "none"])]
 SelectionName = Annotated[str, built_in_or_own("selection", SELECTIONS)]
 
 
@@ -112,6 +115,20 @@ class Ddpo(Settings):
     """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
 
 
+class Backprop(Settings):
+    steps: Count = 40
+    """Optimiser steps after each task."""
+    batch_size: BatchSize = Field(default=40, ge=2)
+    """Images drawn for each step, evenly from all classes."""
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's rate at the first step. It falls to zero."""
+
+
+class Encoder(Settings):
+    weights: str | None = Field(default=None, min_length=1)
+    """A folder with model.safetensors of timm/resnet18.a1_in1k. By default it is downloaded."""
+
+
 class Anchor(Settings):
     kl_weight: PositiveFloat = 0.04
     """Weight of the KL divergence from the unrefined model's steps."""
@@ -131,11 +148,18 @@ class VarietyReward(Settings):
     """Reference images of each class, generated before refinement."""
 
 
+class DistributionReward(Settings):
+    window: BatchSize = Field(default=48, ge=2)
+    """So many of a class's latest samples stand for all that the model draws of it."""
+
+
 class Rewards(Settings):
     mixed: MixedReward = MixedReward()
     """The classifier's probability plus similarity to the unrefined model's images."""
     variety: VarietyReward = VarietyReward()
     """The classifier's probability plus credit for keeping the batch as varied as the unrefined model's images."""
+    distribution: DistributionReward = DistributionReward()
+    """How much an image brings its class's samples towards the statistics of the real images."""
 
 
 class Protocol(Settings):

@@ -83,6 +83,10 @@ _MEASURED = {
     ),
     "fid": _frechet("fid", "Fréchet distance on Inception's features."),
     "fd_dino": _frechet("fd_dino", "Fréchet distance on the features of DINOv2-small."),
+    "fd_encoder": _frechet(
+        "fd_encoder",
+        "Fréchet distance on the features that refinement matches. If it falls and fd does not, they are fooled.",
+    ),
     "accuracy": _share(
         "accuracy",
         3,
@@ -99,7 +103,7 @@ _MEASURED = {
     "reward_accuracy": _share(
         "reward accuracy",
         3,
-        "Accuracy as seen by the reward model, which DDPO learns to please.",
+        "Accuracy as seen by the reward model, which a refiner may learn to please.",
         _by("accuracy", "label", fewest=1, guesser="classifier"),
     ),
     "reward_gap": Metric(

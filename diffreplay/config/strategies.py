@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from diffreplay.config.base import Count, Settings, distinct, merged
-from diffreplay.config.methods import RewardName, built_in_or_own
+from diffreplay.config.methods import REFINERS, RewardName, built_in_or_own
 from diffreplay.config.stream import BASELINES, LearnerName, MemoryName
 from diffreplay.errors import suggest
 
-PENALTIES = ("ewc", "rank1_ewc")
+# Each with its weight among the settings `ewc`.
+PENALTIES = {"ewc": "diagonal_weight", "rank1_ewc": "rank1_weight", "mas": "mas_weight", "l2": "l2_weight"}
 SET_ASIDE = "set_aside"
 RESERVED_NAMES = ("real", "shared", "logs", "tensorboard", "paper", SET_ASIDE)
 OVERRIDABLE = (
@@ -21,6 +22,7 @@ OVERRIDABLE = (
     "ewc",
     "adapters",
     "ddpo",
+    "backprop",
     "anchor",
     "rewards",
     "protocol",
@@ -39,8 +41,12 @@ class Ewc(Settings):
     """Lambda of the penalty ewc."""
     rank1_weight: PositiveFloat = 3.0
     """Lambda of the penalty rank1_ewc."""
+    mas_weight: PositiveFloat = 1.0
+    """Lambda of the penalty mas."""
+    l2_weight: PositiveFloat = 0.001
+    """Lambda of the penalty l2."""
     samples: Count = Field(default=200, ge=2)
-    """Images of each task whose gradients estimate the Fisher information."""
+    """Images of each task whose gradients estimate how much each weight matters."""
 
 
 class Strategy(Settings):
@@ -48,20 +54,22 @@ class Strategy(Settings):
     """A built-in strategy whose parts are taken where none is given here."""
     replay: Literal["none", "stored", "generated", "all"] = "none"
     """What a task learns from besides its own images: none, stored, generated, or all (from scratch)."""
-    replay_loss: Literal["denoise", "distil"] = "denoise"
-    """What replayed images are trained towards: their true noise (denoise) or the previous model's answer (distil)."""
+    replay_loss: Literal["denoise", "distil", "project"] = "denoise"
+    """Replayed images teach their true noise (denoise) or the previous model's answer (distil); project is A-GEM."""
     selection: Literal["all", "filter"] = "all"
     """Which generated images are replayed: all, or those that the reward model is surest of (filter)."""
     correction: Literal["none", "moments"] = "none"
     """moments keeps each class's mean and covariance, which teach coarse structure under heavy noise."""
     refinement: Literal["none", "direct", "teacher"] = "none"
-    """DDPO after each task: none, direct (the refined model goes on) or teacher (it only makes the replay)."""
+    """After each task: none, direct (the refined model goes on) or teacher (it only makes the replay)."""
+    refiner: str = "ddpo"
+    """ddpo, backprop, 'file.py:Class', or a name under the top-level key methods. Any but ddpo implies direct."""
     reward: RewardName = "classifier"
-    """What DDPO raises: classifier, mixed, variety, or 'file.py:function'."""
+    """What it raises: classifier, mixed, variety, distribution (backprop's default), none, or 'file.py:function'."""
     anchored: bool = False
     """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
     penalty: PenaltyName | None = None
-    """A term added to the training loss: ewc, rank1_ewc, or 'file.py:function'."""
+    """A term added to the training loss: ewc, rank1_ewc, mas, l2, or 'file.py:function'."""
     adapter: Literal["none", "per_task", "merged", "c_lora", "whole_model"] = "none"
     """What a task trains in place of the network that it is given: per_task, merged, c_lora or whole_model."""
     methods: Annotated[tuple[str, ...], AfterValidator(distinct)] = ()
@@ -76,19 +84,33 @@ class Strategy(Settings):
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, parts: Any) -> Any:
-        if not isinstance(parts, dict) or parts.get("base") is None:
+        if not isinstance(parts, dict):
             return parts
-        base = str(parts["base"])
-        if base not in BUILT_IN:
-            raise ValueError(f"unknown base '{base}': a base is a built-in strategy. {suggest(base, BUILT_IN)}")
-        return merged(BUILT_IN[base].model_dump(), parts)
+        if (base := parts.get("base")) is not None and str(base) not in BUILT_IN:
+            raise ValueError(f"unknown base '{base}': a base is a built-in strategy. {suggest(str(base), BUILT_IN)}")
+        inherited = {} if base is None else BUILT_IN[str(base)].model_dump()
+        if parts.get("refiner", "ddpo") != "ddpo" and inherited.get("refinement", "none") == "none":
+            inherited["refinement"] = "direct"
+        if parts.get("refiner") == "backprop":
+            inherited["reward"] = "distribution"
+        return merged(inherited, parts)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if self.refinement == "teacher" and self.replay != "generated":
             raise ValueError("a teacher only makes the replay set, so it needs replay: generated")
-        if self.refinement == "none" and (self.reward != "classifier" or self.anchored):
-            raise ValueError("a reward has no effect without refinement: direct or teacher; nor has an anchor")
+        if self.refinement == "none" and (self.refiner, self.reward, self.anchored) != ("ddpo", "classifier", False):
+            raise ValueError(
+                "a reward has no effect without refinement: direct or teacher; nor has an anchor or refiner"
+            )
+        if self.anchored and self.refiner != "ddpo":
+            raise ValueError("only the refiner ddpo can be anchored")
+        if self.reward == "none" and self.refiner in REFINERS:
+            raise ValueError(f"the refiner {self.refiner} needs a reward")
+        if self.replay_loss == "project" and (
+            self.replay not in ("stored", "generated") or self.learner != "diffusion"
+        ):
+            raise ValueError("replay_loss: project needs a diffusion model, with replay: stored or generated")
         if self.selection == "filter" and self.replay != "generated":
             raise ValueError("a filter picks among generated images, so it needs replay: generated")
         if self.replay_loss == "distil" and self.replay not in ("stored", "generated"):
@@ -98,7 +120,7 @@ class Strategy(Settings):
         if self.consolidates and self.replay == "all":
             raise ValueError("replay: all trains from scratch, so there are no weights to consolidate")
         if self.consolidates and self.adapter != "none":
-            raise ValueError("an adapter freezes the weights that EWC would hold; keep one")
+            raise ValueError("an adapter freezes the weights that this penalty would hold; keep one")
         if self.memory and any(getattr(self, part) not in ("none", None, ()) for part in _TASK_PARTS):
             raise ValueError(
                 f"a memory is for streams, which lack the task boundaries that {', '.join(_TASK_PARTS)} need"
@@ -122,7 +144,11 @@ class Strategy(Settings):
 
     @property
     def uses_reward_model(self) -> bool:
-        return self.refinement != "none" or self.selection == "filter"
+        return (self.refinement != "none" and self.reward not in ("distribution", "none")) or self.selection == "filter"
+
+    @property
+    def uses_encoder(self) -> bool:
+        return self.reward == "distribution"
 
     @property
     def has_lora(self) -> bool:
@@ -135,12 +161,8 @@ class Strategy(Settings):
     @property
     def penalty_keys(self) -> tuple[str, ...]:
         """The settings that its penalty reads."""
-        weight = "ewc.diagonal_weight" if self.penalty == "ewc" else "ewc.rank1_weight"
-        return (weight, "ewc.samples") if self.consolidates else ()
-
-    @property
-    def own_penalty(self) -> str | None:
-        return None if self.consolidates else self.penalty
+        weight = PENALTIES.get(str(self.penalty))
+        return (f"ewc.{weight}", *["ewc.samples"][: self.penalty != "l2"]) if weight else ()
 
 
 _MEMORIES: dict[str, MemoryName] = {
@@ -176,6 +198,15 @@ BUILT_IN: dict[str, Strategy] = {
         correction="moments",
         settings={"replay": {"batch_share": 0.4}, "distillation": {"weight": 2.0, "lowest_timestep": 100}},
     ),
+    "matched_replay": Strategy(
+        replay="generated",
+        replay_loss="distil",
+        refiner="backprop",
+        settings={"replay": {"batch_share": 0.4}, "distillation": {"weight": 2.0, "lowest_timestep": 100}},
+    ),
+    "agem": Strategy(replay="stored", replay_loss="project"),
+    "mas": Strategy(penalty="mas"),
+    "l2": Strategy(penalty="l2"),
     **{
         name + suffix: Strategy(memory=memory, learner=learner)
         for name, memory in _MEMORIES.items()

@@ -9,13 +9,26 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from diffreplay.config.base import FolderName, PluginSpec, Seed, Settings, distinct, explained, merged, validate
 from diffreplay.config.data import Data
 from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
-from diffreplay.config.methods import Adapters, Anchor, Ddpo, Distillation, Joint, Protocol, Replay, Rewards
+from diffreplay.config.methods import (
+    REFINERS,
+    Adapters,
+    Anchor,
+    Backprop,
+    Ddpo,
+    Distillation,
+    Encoder,
+    Joint,
+    Protocol,
+    Replay,
+    Rewards,
+)
 from diffreplay.config.metrics import Evaluation
 from diffreplay.config.running import Compute, Execution
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Ewc, Strategy
 from diffreplay.config.stream import Learners, Memory, Stream
 from diffreplay.config.sweeps import LONGEST_NAME, Point, Sweep
 from diffreplay.errors import suggest
+from diffreplay.plugins import split_reference
 
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)]
 
@@ -58,13 +71,17 @@ class Study(Settings):
     distillation: Distillation = Distillation()
     """Matching the previous model on replayed images."""
     ewc: Ewc = Ewc()
-    """Elastic weight consolidation."""
+    """Holding the weights near those of the task before: elastic weight consolidation (EWC) and its relatives."""
     adapters: Adapters = Adapters()
     """Training a small part in place of the whole network."""
     joint: Joint = Joint()
     """The upper bound: all real images so far."""
     ddpo: Ddpo = Ddpo()
     """Refinement by reinforcement learning."""
+    backprop: Backprop = Backprop()
+    """Refinement by a reward's gradient through the sampler."""
+    encoder: Encoder = Encoder()
+    """The fixed network in whose features the reward distribution keeps and matches each class's statistics."""
     anchor: Anchor = Anchor()
     """Holding DDPO near the unrefined model, in strategies that are anchored."""
     rewards: Rewards = Rewards()
@@ -99,6 +116,11 @@ class Study(Settings):
             for method in (each for each in self.custom_strategies[name].methods if each not in self.methods):
                 hint = suggest(method, self.methods) if self.methods else "Define it under the top-level key methods."
                 raise ValueError(f"custom_strategies.{name}.methods: unknown method '{method}'. {hint}")
+            if (refiner := self.custom_strategies[name].refiner) not in (refiners := [*REFINERS, *self.methods]):
+                if ":" not in refiner:
+                    hint = f"{suggest(refiner, refiners)} Your own is 'file.py:Class'"
+                    raise ValueError(f"custom_strategies.{name}.refiner: unknown refiner '{refiner}'. {hint}")
+                split_reference(refiner)
         known = [*BUILT_IN, *self.custom_strategies]
         for key in ("strategies", "seeds_by_strategy"):
             for name in getattr(self, key):
@@ -138,6 +160,11 @@ class Study(Settings):
         for key, sampler in (("sampler", self.sampler), ("replay", self.replay_sampler)):
             if sampler.guidance != 1 and self.train.label_dropout == 0:
                 raise ValueError(f"{key}.guidance: needs train.label_dropout above 0, such as 0.1")
+        if self.judge.network == "resnet18" and self.uses_encoder:
+            raise ValueError(
+                "judge.network: resnet18 is also the encoder whose features a strategy here learns to match, so it "
+                "cannot judge that fairly. Take dinov2 or small"
+            )
         if self.data.shape.size % self.model.side_multiple:
             raise ValueError(
                 f"data.image_size: {self.data.shape.size} is not a multiple of {self.model.side_multiple}, "
@@ -149,6 +176,10 @@ class Study(Settings):
     def replay_sampler(self) -> Sampler:
         guidance = self.replay.guidance
         return self.sampler if guidance is None else self.sampler.model_copy(update={"guidance": guidance})
+
+    @property
+    def uses_encoder(self) -> bool:
+        return any(self.strategy(name).uses_encoder for name in self.strategies)
 
     @property
     def is_stream(self) -> bool:

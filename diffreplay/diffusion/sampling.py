@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from diffreplay.config.learning import NOISE_LEVELS, Sampler
 from diffreplay.data.image_set import ImageSet
@@ -99,7 +101,6 @@ def _guided(model: Denoiser, noisy: Tensor, timesteps: Tensor, labels: Tensor, g
     return without + guidance * (with_class - without)
 
 
-@torch.no_grad()
 def sample(
     model: Denoiser,
     labels: Sequence[int],
@@ -107,10 +108,12 @@ def sample(
     sampler: Sampler,
     rough: Tensor | None = None,
     callback: Callback | None = None,
+    with_gradient: bool = False,
 ) -> Tensor:
     """Images in [-1, 1]. Each has its own seed, so it does not depend on the others in its batch.
 
-    Given `rough` images, it noises them a little and takes only the last steps.
+    Given `rough` images, it noises them a little and takes only the last steps. `with_gradient`, the backward pass
+    works out each step again, so that it holds the network's activations of only one (Clark et al. 2023).
     """
     device = model.hardware.device
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
@@ -124,9 +127,10 @@ def sample(
     if rough is not None:
         steps = [step for step in steps if step.timestep < FINISHING_LEVELS]
         images = math.sqrt(steps[0].alpha_bar) * rough + math.sqrt(1 - steps[0].alpha_bar) * images
+    predict = partial(checkpoint, predict_x0, use_reentrant=False) if with_gradient else torch.no_grad()(predict_x0)
     last: tuple[Tensor, Step] | None = None
     for step in steps:
-        clean = predict_x0(model, images, classes, step, sampler.guidance)
+        clean = predict(model, images, classes, step, sampler.guidance)
         aim = clean = _steered(model, callback, step, classes, images, clean) if callback else clean
         if sampler.order == 2 and last and last[1].length and step.next_alpha_bar < 1:
             # Algorithm 2 of Lu et al. 2022: the clean image's trend, carried to the middle of this step.
@@ -139,7 +143,7 @@ def sample(
 
 def _steered(model: Denoiser, callback: Callback, step: Step, labels: Tensor, noisy: Tensor, clean: Tensor) -> Tensor:
     seen = SamplingStep(step.timestep, step.alpha_bar**0.5, (1 - step.alpha_bar) ** 0.5, labels, noisy, clean)
-    with model.uncompiled():
+    with torch.no_grad(), model.uncompiled():
         answer: object = callback(seen)  # type: ignore[func-returns-value]
     if answer is not None or seen.noisy is not noisy or getattr(seen.clean, "shape", None) != noisy.shape:
         raise ValueError("a sampler's callback returns nothing, and changes only step.clean, whose shape it keeps")

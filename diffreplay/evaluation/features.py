@@ -13,6 +13,7 @@ from diffreplay.data.image_set import ImageSet, rows_of
 from diffreplay.evaluation.judge import load_judge
 from diffreplay.evaluation.pretrained import Embedder, dino_embedder, inception_embedder
 from diffreplay.hardware import Hardware
+from diffreplay.methods.encoder import load_encoder
 from diffreplay.methods.rewards.model import load_classifier
 from diffreplay.pixels import to_signed
 from diffreplay.progress import Progress
@@ -49,6 +50,9 @@ class FeatureExtractor:
         self._judge = load_judge(files.judge, files.pretrained, hardware.device)
         self._classifier = load_classifier(files.classifier, hardware.device)
         self._embedders: dict[str, Embedder] = {}
+        if files.encoder:
+            encoder = load_encoder(files.encoder, hardware.device)
+            self._embedders["fd_encoder"] = lambda pixels: encoder(to_signed(pixels))
         if inception:
             self._embedders["fid"] = inception_embedder(inception, hardware.device)
         if dino:

@@ -16,10 +16,9 @@ from torchmetrics.image.fid import FrechetInceptionDistance
 
 from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Settings
+from diffreplay.downloads import IMAGENET_MEAN, IMAGENET_STD, REPOSITORIES, folder_of
 from diffreplay.errors import DiffreplayError
 
-REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Smaller images are enlarged to the first side, and larger ones reduced to the second.
 SIDES = (112, 224)
 IMAGES_PER_PASS = 32
@@ -69,7 +68,7 @@ class FetchSettings(Settings):
 
 def fetch_judge(path: Path, settings: FetchSettings) -> None:
     try:
-        folder = Path(settings.weights).expanduser() if settings.weights else _downloaded(settings.network)
+        folder = folder_of(settings.network, settings.weights)
         config, weights = json.loads((folder / "config.json").read_bytes()), load_file(folder / "model.safetensors")
         Features(settings.network, config, weights)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -80,16 +79,6 @@ def fetch_judge(path: Path, settings: FetchSettings) -> None:
             "features that need no download, by judge: {network: small}; on photographs they see little but colour."
         ) from None
     save_checkpoint(path, PRETRAINED, weights, {"network": settings.network, "config": config})
-
-
-def _downloaded(network: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        files = [hf_hub_download(REPOSITORIES[network], name) for name in ("config.json", "model.safetensors")]
-    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
-        raise OSError(error) from error
-    return Path(files[0]).parent
 
 
 Embedder = Callable[[Tensor], Tensor]

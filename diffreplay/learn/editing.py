@@ -19,6 +19,7 @@ from diffreplay.checkpoints import (
     MOMENTS,
     STATE_FILES,
     STATE_KINDS,
+    STATISTICS,
     STORED,
     describe_checkpoint,
     load_checkpoint,
@@ -109,7 +110,8 @@ def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps
         model = _unlearned(start, gone, train)
         save_denoiser(place.model / MODEL, model)
         _keep_stored(place.model, left)
-        _keep_moments(place.model / STATE_FILES[MOMENTS], left)
+        for state in (MOMENTS, STATISTICS):
+            _keep_moments(place.model / STATE_FILES[state], STATE_KINDS[state], left)
         standards = {label: each for label, each in load_yardstick(place.model / YARDSTICK).items() if label in left}
         features = FixedFeatures(start.given / FEATURES, place.model / FEATURES, model.shape.channels, model.device)
         samples = generate(model, dict.fromkeys(left, SAMPLES_PER_CLASS), start.sampler, seed=0)
@@ -210,12 +212,12 @@ def _keep_stored(folder: Path, names: Mapping[int, str]) -> None:
             path.unlink()
 
 
-def _keep_moments(path: Path, names: Mapping[int, str]) -> None:
+def _keep_moments(path: Path, kind: str, names: Mapping[int, str]) -> None:
     if path.exists():
-        state, description = load_checkpoint(path, STATE_KINDS[MOMENTS])
+        state, description = load_checkpoint(path, kind)
         kept = {key: tensor for key, tensor in state.items() if int(key.partition(".")[2]) in names}
         labels = [label for label in description["labels"] if label in names]
-        save_checkpoint(path, STATE_KINDS[MOMENTS], kept, description | {"labels": labels})
+        save_checkpoint(path, kind, kept, description | {"labels": labels})
 
 
 def _without(manifest: Manifest, names: Sequence[str]) -> Manifest:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from diffreplay.checkpoints import METHODS_STATE, STORED, describe_checkpoint
+from diffreplay.checkpoints import METHODS_STATE, STATE_FILES, STATISTICS, STORED, describe_checkpoint
 from diffreplay.config.study import Study
 from diffreplay.config.sweeps import Point
 from diffreplay.data.digests import DataDigests
@@ -20,6 +20,7 @@ from diffreplay.pipeline.study import Place, Setup
 
 SAMPLES_PER_CLASS = 64
 _MODEL, _HISTORY, _STATE = "model.safetensors", "history.parquet", "model.state.safetensors"
+_ENCODER = "encoder.safetensors"
 
 
 class LessonJobs:
@@ -33,6 +34,7 @@ class LessonJobs:
             raise DiffreplayError(f"A method of {self.name} needs a reward model of all classes, which no lesson has.")
         self.jobs: list[Job] = []
         """In an order in which they can run."""
+        self._also_kept: list[str] = []
 
         self._add("check_data", {}, {"classes": "classes.parquet"}, split=None)
         splits = {split: f"{split}.parquet" for split in ("train", "validation", "test")}
@@ -45,6 +47,8 @@ class LessonJobs:
         if not earlier and study.judge.is_pretrained(study.data.shape):
             before[FEATURES] = [self._add("fetch_judge", {}, {"pretrained": FEATURES}).output]
         self._model, self._states = self._learn(pictures)
+        # What cannot be downloaded is known before anything trains.
+        self.jobs.sort(key=lambda job: job.stage not in ("check_data", "fetch_encoder"))
         start = [str(at.start.model)] if at.start else []
         inputs = {
             "model": [self._model],
@@ -65,7 +69,8 @@ class LessonJobs:
         yield _MODEL, (model := Path(self._model))
         if base := shared_base(model, describe_model(model)):
             yield BASE, base
-        for path in map(Path, (self.scoring.outputs["yardstick"], self.scoring.outputs["features"], *self._states)):
+        yardstick = self.scoring.outputs["yardstick"], self.scoring.outputs["features"]
+        for path in map(Path, (*yardstick, *self._states, *self._also_kept)):
             if path.name != _STATE or describe_checkpoint(path, METHODS_STATE)["methods"]:
                 yield path.name, path
 
@@ -84,14 +89,28 @@ class LessonJobs:
         given = {"images": pictures, "replay": replay, "start": start, "kept": kept}
         last = trained = self._add("train_task", given, {"model": _MODEL, "history": _HISTORY, "state": _STATE})
         if parts.refinement == "direct":
-            classifier = self._add("train_classifier", {"train": pictures, "replay": replay}, {"model": _MODEL})
-            inputs = {"start": [trained.output], "classifier": [classifier.output]}
+            inputs = {"start": [trained.output], **self._for_the_reward(pictures, replay)}
             last = self._add("ddpo_refine", inputs, {"model": _MODEL, "history": _HISTORY})
         if not at.has_end_task:
             return last.output, [trained.outputs["state"]]
         given = given | {"trained": [last.output], "progress": [trained.outputs["state"]]}
         model, *states = self._add("end_task", given, {"model": _MODEL, "state": _STATE}).outputs.values()
         return model, states
+
+    def _for_the_reward(self, pictures: list[str], replay: list[str]) -> Files:
+        at = self.at
+        if at.parts.uses_reward_model:
+            given = {"train": pictures, "replay": replay}
+            return {"classifier": [self._add("train_classifier", given, {"model": _MODEL}).output]}
+        if not at.parts.uses_encoder:
+            return {}
+        kept = at.inherited([STATISTICS])
+        beside = [str(path) for each in kept if (path := Path(each).with_name(_ENCODER)).exists()]
+        encoder = beside or [self._add("fetch_encoder", {}, {"encoder": _ENCODER}).output]
+        given = {"images": pictures, "kept": kept, "encoder": encoder}
+        statistics = [self._add("keep_statistics", given, {"statistics": STATE_FILES[STATISTICS]}).output]
+        self._also_kept += [*encoder, *statistics]
+        return {"statistics": statistics, "encoder": encoder}
 
     def _add(self, stage: str, inputs: Files, names: dict[str, str], task: int = 1, **changes: Any) -> Job:
         at, folder = self.at.at(task), self._folder / stage

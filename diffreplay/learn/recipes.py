@@ -186,8 +186,8 @@ def _check_strategy(study: Study) -> None:
         "learns from a stream": parts.memory,
         "is no diffusion model": parts.learner != "diffusion",
         "needs every earlier picture": parts.replay == "all",
-        "needs a reward model that knows the earlier classes": parts.refinement == "teacher"
-        or parts.selection == "filter",
+        "refines a teacher between two tasks": parts.refinement == "teacher",
+        "needs a reward model that knows the earlier classes": parts.selection == "filter",
     }
     for reason in (reason for reason, applies in reasons.items() if applies):
         raise DiffreplayError(f"The strategy {name} {reason}, so it cannot teach a lesson. Try {DEFAULT_STRATEGY}.")

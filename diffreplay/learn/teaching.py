@@ -40,6 +40,7 @@ _DOING = {
     "check_data": "Reading the pictures",
     "generate_replay": "Drawing the earlier classes, to rehearse them",
     "train_task": "Training",
+    "ddpo_refine": "Refining",
     "score_lesson": "Scoring every class",
 }
 # The lesson says these itself, at its end. A warning about the data stays, as the names of its files follow it.

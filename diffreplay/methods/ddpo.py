@@ -3,32 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from diffreplay.config.base import PluginSpec
-from diffreplay.config.learning import Sampler
-from diffreplay.config.methods import REWARDS, Ddpo
-from diffreplay.config.running import TaskJob
+from diffreplay.config.base import validate
+from diffreplay.config.methods import Ddpo
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import Step, sampler_steps, step_mean
-from diffreplay.errors import DiffreplayError, warn
-from diffreplay.hardware import Hardware
-from diffreplay.methods.rewards.context import Reward, RewardContext, load_reward
-from diffreplay.methods.rewards.model import RewardClassifier
-from diffreplay.seeds import derive_seed
-from diffreplay.training.resume import History, Resumable
+from diffreplay.errors import DiffreplayError
+from diffreplay.methods.refiner import Refinement, Refiner
+from diffreplay.methods.rewards.context import Reward
 from diffreplay.training.state import frozen_copy
-
-
-class RefineSettings(TaskJob):
-    ddpo: Ddpo = Ddpo()
-    sampler: Sampler = Sampler()
-    kl_weight: NonNegativeFloat = 0
-    reward: PluginSpec = PluginSpec(use=REWARDS["classifier"])
 
 
 class AdvantageTracker:
@@ -93,42 +80,32 @@ class Anchor(NamedTuple):
     weight: float
 
 
-def refine(
-    model: Denoiser,
-    reward: Reward,
-    classes: Sequence[int],
-    settings: RefineSettings,
-    resumable: Resumable,
-    anchor: Anchor | None = None,
-) -> History:
-    """Raise the model's reward on these classes, in place: Algorithm 1 of the thesis."""
-    ddpo, guidance = settings.ddpo, settings.sampler.guidance
-    steps = sampler_steps(model, settings.sampler.steps, ddpo.eta)
-    optimizer = torch.optim.AdamW(_trained(model), ddpo.learning_rate, weight_decay=ddpo.weight_decay, fused=True)
-    tracker = AdvantageTracker(max(classes) + 1, ddpo)
-    columns = ["reward", "reward_std", *UPDATE_METRICS]
-    history = History("epoch", ddpo.epochs, columns, torch.device("cpu"), "Lower ddpo.learning_rate.")
+class PolicyGradient(Refiner):
+    """Algorithm 1 of the thesis."""
 
-    for epoch in resumable.steps(history, model, optimizer, tracker=tracker.recent):
-        torch.manual_seed(derive_seed(settings.seed, "ddpo", settings.number, epoch))
-        labels = _evenly(classes, ddpo.batches_per_epoch * ddpo.batch_size)
-        batches = [roll_out(model, part, steps, guidance, reward) for part in labels.split(ddpo.batch_size)]
-        rewards = torch.cat([batch.rewards for batch in batches])
-        advantages = tracker.advantages(rewards, labels).split(ddpo.batch_size)
-        updates = [
-            update(model, optimizer, batches[index], advantages[index], steps, guidance, ddpo, anchor)
-            for _ in range(ddpo.inner_epochs)
-            for index in torch.randperm(len(batches)).tolist()
-        ]
-        metrics = dict(zip(UPDATE_METRICS, torch.stack(updates).mean(0).cpu(), strict=True))
-        history.record(epoch, reward=rewards.mean(), reward_std=rewards.std(), **metrics)
-        history.require_finite()
-    return history
+    def __init__(self, kl_weight: float = 0, **settings: Any) -> None:
+        self._ddpo, self._kl_weight = validate(Ddpo, settings), kl_weight
 
+    def refine(self, task: Refinement) -> None:
+        ddpo, model, guidance = self._ddpo, task.model, task.sampler.guidance
+        anchor = Anchor(frozen_copy(model), self._kl_weight) if self._kl_weight else None
+        steps = sampler_steps(model, task.sampler.steps, ddpo.eta)
+        model.to_device(model.hardware, ddpo.epochs * ddpo.batches_per_epoch * len(steps) * (1 + ddpo.inner_epochs))
+        optimizer = torch.optim.AdamW(task.parameters, ddpo.learning_rate, weight_decay=ddpo.weight_decay, fused=True)
+        tracker, columns = AdvantageTracker(max(task.classes) + 1, ddpo), ["reward", "reward_std", *UPDATE_METRICS]
 
-def network_calls(settings: RefineSettings) -> int:
-    ddpo = settings.ddpo
-    return ddpo.epochs * ddpo.batches_per_epoch * settings.sampler.steps * (1 + ddpo.inner_epochs)
+        for _ in task.rounds(ddpo.epochs, optimizer, columns, "Lower ddpo.learning_rate.", tracker=tracker.recent):
+            labels = task.labels(ddpo.batches_per_epoch * ddpo.batch_size)
+            batches = [roll_out(model, part, steps, guidance, task.reward) for part in labels.split(ddpo.batch_size)]
+            rewards = torch.cat([batch.rewards for batch in batches])
+            advantages = tracker.advantages(rewards, labels).split(ddpo.batch_size)
+            updates = [
+                update(model, optimizer, batches[index], advantages[index], steps, guidance, ddpo, anchor)
+                for _ in range(ddpo.inner_epochs)
+                for index in torch.randperm(len(batches)).tolist()
+            ]
+            metrics = dict(zip(UPDATE_METRICS, torch.stack(updates).mean(0), strict=True))
+            task.record(reward=rewards.mean(), reward_std=rewards.std(), **metrics)
 
 
 def roll_out(model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: float, reward: Reward) -> Trajectories:
@@ -165,7 +142,7 @@ def update(
         tensor.to(model.hardware.device) for tensor in (batch.labels, batch.states, batch.log_probabilities, advantages)
     )
     # Gradients accumulate in buffers of their own: a CUDA graph reuses the memory of those that it returns.
-    for parameter in _trained(model):
+    for parameter in optimizer.param_groups[0]["params"]:
         parameter.grad = torch.zeros_like(parameter)
     metrics = []
     for index, step in enumerate(steps[:-1]):
@@ -187,29 +164,3 @@ def update(
     gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), ddpo.max_grad_norm)
     optimizer.step()
     return torch.cat([torch.stack(metrics).mean(0), gradient_norm[None]])
-
-
-def _trained(model: Denoiser) -> list[torch.nn.Parameter]:
-    return [weights for weights in model.parameters() if weights.requires_grad]
-
-
-def _evenly(classes: Sequence[int], count: int) -> Tensor:
-    """Labels in which no class appears more than once more often than another."""
-    shuffled = torch.tensor(classes)[torch.randperm(len(classes))]
-    return shuffled[torch.arange(count) % len(classes)]
-
-
-def refine_with_reward(
-    model: Denoiser, classifier: RewardClassifier, settings: RefineSettings, hardware: Hardware, resumable: Resumable
-) -> History:
-    """Covers every class of the model that the reward model knows; it has no images of those from an earlier study."""
-    classes = [label for label, name in model.classes.items() if classifier.classes.get(label) == name]
-    if not classes:
-        raise DiffreplayError("The reward model knows none of this model's classes.")
-    if unknown := [name for label, name in model.classes.items() if label not in classes]:
-        warn(f"DDPO leaves out {', '.join(unknown)}: the reward model has seen no image of them.")
-    seed = derive_seed(settings.seed, "references", settings.number)
-    context = RewardContext(classifier, model.to_device(hardware), settings.sampler, seed)
-    reward = load_reward(settings.reward, context)
-    anchor = Anchor(frozen_copy(model), settings.kl_weight) if settings.kl_weight else None
-    return refine(model.to_device(hardware, network_calls(settings)), reward, classes, settings, resumable, anchor)

@@ -1,21 +1,16 @@
 """Elastic weight consolidation: diagonal (Kirkpatrick et al. 2017) and rank 1 (Wang et al. 2025)."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from diffreplay.config.learning import NOISE_LEVELS
-from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.errors import DiffreplayError
 from diffreplay.learner import TrainingStep
-from diffreplay.pixels import ImagePool
-from diffreplay.seeds import derive_seed
+from diffreplay.methods.weights import flat, require_same_weights, running_mean, sample_gradients
 from diffreplay.training.method import Method, Task
-from diffreplay.training.state import frozen_copy
 
 Fisher = dict[str, Tensor]
 """Either `diagonal` [weights], summed over tasks; or `directions` [tasks, weights] with their `anchors` [tasks]."""
@@ -34,24 +29,19 @@ class Ewc(Method):
         self._fisher = state
 
     def begin_task(self, task: Task) -> None:
-        self._start = _flat(task.model.parameters()).detach()
+        self._start = flat(task.model.parameters()).detach()
 
     def loss(self, step: TrainingStep) -> Tensor | float:
         if not (fisher := self._fisher):
             return 0.0
-        weights = _flat(step.model.parameters())
-        if len(weights) != max(tensor.shape[-1] for tensor in fisher.values()):
-            raise DiffreplayError(
-                "EWC needs the same parameters in every task, but a method has added some. Keep one of the two."
-            )
+        weights = flat(step.model.parameters())
+        require_same_weights("EWC", weights, fisher.values())
         if "diagonal" in fisher:
             return self._weight / 2 * fisher["diagonal"] @ (weights - self._start).square()
         return self._weight / 2 * (fisher["directions"] @ weights - fisher["anchors"]).square().sum()
 
     def end_task(self, task: Task) -> None:
-        # A copy, since every weight needs a gradient here, frozen or not; and in fp32, since small ones are squared.
-        model = frozen_copy(task.model).to_device(replace(task.model.hardware, bf16=False)).requires_grad_(True)
-        gradients = partial(sample_gradients, model, task, self._samples)
+        gradients = partial(sample_gradients, task, self._samples, functional.mse_loss)
         earlier = {name: tensor.cpu() for name, tensor in self._fisher.items()}
         if earlier and self._rank1 == ("diagonal" in earlier):
             raise DiffreplayError("The Fisher terms that were kept are of the other kind of EWC.")
@@ -61,38 +51,15 @@ class Ewc(Method):
         return self._fisher
 
 
-def sample_gradients(model: Denoiser, task: Task, count: int) -> Iterator[Tensor]:
-    """Of the denoising loss, one image at a time; the same ones at every call."""
-    pool = ImagePool(task.images, task.device)
-    for number in range(count):
-        torch.manual_seed(derive_seed(task.seed, "fisher", number))
-        (image, label), timestep = pool.draw(1), torch.randint(NOISE_LEVELS, (1,), device=task.device)
-        noisy, target = model.add_noise(image, timestep, torch.randn_like(image))
-        loss = functional.mse_loss(model(noisy, timestep, label), target)
-        yield _flat(torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)).cpu()
-
-
 def add_diagonal(earlier: Fisher, gradients: Callable[[], Iterable[Tensor]]) -> Fisher:
     """One sum serves all tasks, held at the latest weights (Huszár 2018)."""
-    diagonal = _mean(gradient.square() for gradient in gradients())
+    diagonal = running_mean(gradient.square() for gradient in gradients())
     return {"diagonal": diagonal + earlier["diagonal"] if earlier else diagonal}
 
 
 def add_rank1(earlier: Fisher, gradients: Callable[[], Iterable[Tensor]], model: nn.Module) -> Fisher:
     """With the mean gradient m and c = E[(m.g)^2] / |m|^4, the task's direction is sqrt(c) m."""
-    unit = functional.normalize(_mean(gradients()), dim=0)
-    direction = unit * _mean((unit @ gradient).square() for gradient in gradients()).sqrt()
-    own = {"directions": direction[None], "anchors": (direction @ _flat(model.parameters()).detach().cpu())[None]}
+    unit = functional.normalize(running_mean(gradients()), dim=0)
+    direction = unit * running_mean((unit @ gradient).square() for gradient in gradients()).sqrt()
+    own = {"directions": direction[None], "anchors": (direction @ flat(model.parameters()).detach().cpu())[None]}
     return {name: torch.cat([earlier[name], own[name]]) for name in own} if earlier else own
-
-
-def _flat(tensors: Iterable[Tensor]) -> Tensor:
-    # torch's parameters_to_vector cannot view channels-last kernels.
-    return torch.cat([tensor.flatten() for tensor in tensors])
-
-
-def _mean(tensors: Iterable[Tensor]) -> Tensor:
-    mean = torch.zeros(())
-    for count, tensor in enumerate(tensors, 1):
-        mean = mean + (tensor - mean) / count
-    return mean

@@ -6,40 +6,19 @@ takes the place of the previous model, so that model's errors in layout are not 
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from diffreplay.config.methods import FEWEST_TO_SUMMARISE
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
-from diffreplay.errors import warn
 from diffreplay.learner import TrainingStep
+from diffreplay.methods.class_moments import MOST_COEFFICIENTS, Moments, class_moments, unpacked, with_moments
 from diffreplay.methods.distillation import Distillation
-from diffreplay.pixels import to_signed
 from diffreplay.training.method import Task
 
-IMAGES_PER_BLOCK = 256
-# In half precision, this many means and the upper triangle of their covariance take 15,748 bytes.
-MOST_COEFFICIENTS = 124
 # The share of noise in a 28-pixel image, noise / (signal + noise), over which the Gaussian takes over from the model.
 HANDOVER, TUNED_SIDE = (0.7, 0.8), 28
-
-
-class Moments(NamedTuple):
-    mean: Tensor
-    covariance: Tensor
-    is_diagonal: bool = False
-
-    def diagonal(self) -> "Moments":
-        return Moments(self.mean, self.covariance.diag().diag(), True)
-
-    def joined(self, other: "Moments", share: float) -> "Moments":
-        """`share` of the images are the other's."""
-        between = share * (1 - share) * torch.outer(self.mean - other.mean, self.mean - other.mean)
-        both = Moments(self.mean.lerp(other.mean, share), self.covariance.lerp(other.covariance, share) + between)
-        return both.diagonal() if self.is_diagonal else both
 
 
 class CorrectedDistillation(Distillation):
@@ -51,7 +30,7 @@ class CorrectedDistillation(Distillation):
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
-        self._correction = MomentCorrection(unpacked(self._packed, task.images.shape.size), task.model)
+        self._correction = MomentCorrection(unpacked(self._packed, unit_for(task.images.shape.size)), task.model)
 
     def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
         assert self._correction
@@ -92,56 +71,10 @@ class LowFrequencies:
         return self._waves.T @ coefficients.unflatten(1, self._shape) @ self._waves
 
 
-def class_moments(images: ImageSet) -> dict[int, Moments]:
-    """A class with no more images than coefficients gets variances alone: its covariance would span its images."""
-    frequencies, moments = LowFrequencies(*images.pixels.shape[1:3]), {}
-    for label in images.names:
-        blocks = torch.from_numpy(images.take(images.indices_of(label)).pixels).split(IMAGES_PER_BLOCK)
-        coefficients = torch.cat([frequencies.of(to_signed(block)) for block in blocks])
-        if len(coefficients) >= FEWEST_TO_SUMMARISE:
-            whole = Moments(coefficients.mean(0), coefficients.T.cov())
-            moments[label] = whole if len(coefficients) > MOST_COEFFICIENTS else whole.diagonal()
-    return moments
-
-
 def with_task(packed: Mapping[str, Tensor], images: ImageSet, earlier: Mapping[int, int | None]) -> dict[str, Tensor]:
     """The state once a task of these images has ended. `earlier` counts the images behind the moments in `packed`."""
-    moments, unit, state = class_moments(images), unit_for(images.shape.size), dict(packed)
-    kept = unpacked(packed, images.shape.size)
-    for label, share in images.shares_beside(earlier).items():
-        if label in kept and label in moments:
-            moments[label] = kept[label].joined(moments[label], share)
-    if tiny := [name for label, name in images.names.items() if label not in moments]:
-        warn(f"No moments are kept of {', '.join(tiny)}: that needs {FEWEST_TO_SUMMARISE} training images.")
-    if any(each.is_diagonal for each in moments.values()):
-        warn(
-            f"Classes of up to {MOST_COEFFICIENTS} training images keep a mean and variances in place of a covariance, "
-            "which do less against forgetting."
-        )
-    for label, (mean, covariance, is_diagonal) in moments.items():
-        rows, columns = _kept_entries(len(mean), is_diagonal)
-        state[f"mean.{label}"] = (mean / unit).half()
-        state[f"covariance.{label}"] = (covariance[rows, columns] / unit**2).half()
-    return state
-
-
-def unpacked(packed: Mapping[str, Tensor], side: int) -> dict[int, Moments]:
-    unit, moments = unit_for(side), {}
-    for label in labels_in(packed):
-        mean, entries = packed[f"mean.{label}"].float() * unit, packed[f"covariance.{label}"].float() * unit**2
-        covariance, is_diagonal = torch.zeros(len(mean), len(mean)), len(entries) == len(mean)
-        rows, columns = _kept_entries(len(mean), is_diagonal)
-        covariance[rows, columns] = covariance[columns, rows] = entries
-        moments[label] = Moments(mean, covariance, is_diagonal)
-    return moments
-
-
-def _kept_entries(size: int, is_diagonal: bool) -> Tensor:
-    return torch.arange(size).expand(2, -1) if is_diagonal else torch.triu_indices(size, size)
-
-
-def labels_in(packed: Mapping[str, Tensor]) -> list[int]:
-    return sorted(int(name.removeprefix("mean.")) for name in packed if name.startswith("mean."))
+    moments = class_moments(images, LowFrequencies(*images.pixels.shape[1:3]).of)
+    return with_moments(packed, moments, images.shares_beside(earlier), unit_for(images.shape.size))
 
 
 def unit_for(side: int) -> float:

@@ -30,8 +30,11 @@ def check_setup(setup: Setup) -> None:
 def warnings_of(at: Place, point: Point) -> Iterator[str]:
     """The parts of a strategy that cannot act as they are meant to."""
     parts, study, later = at.parts, at.study, at.at(2)
-    swept = {key.split(".")[1] for key in point.changes if key.startswith("methods.")}
-    yield from (f"It does not use the method '{name}' that is swept." for name in sorted(swept - {*parts.methods}))
+    unused = {key.split(".")[1] for key in point.changes if key.startswith("methods.")} - {
+        *parts.methods,
+        parts.refiner,
+    }
+    yield from (f"It does not use the method '{name}' that is swept." for name in sorted(unused))
     # A sweep's values win over a strategy's own.
     yield from () if point.changes else _overruled(at.setup.study, point.strategy)
     if parts.adapter in ("per_task", "whole_model") and parts.replay in ("stored", "generated"):

@@ -50,6 +50,9 @@ def network_evaluations(stage: str, at: Place, settings: Mapping[str, Any]) -> i
         case "train_stream":
             images = int(settings["steps_per_batch"] * settings["batch_size"] * USUAL_BATCHES / settings["points"])
             return 3 * images if at.parts.learner == "diffusion" else images // 2
+        case "ddpo_refine" if at.parts.refiner == "backprop":
+            # Each step of the sampler is worked out twice, and the encoder costs about as much as two more.
+            return study.backprop.steps * study.backprop.batch_size * 4 * (study.sampler.evaluations + 2)
         case "ddpo_refine":
             ddpo = study.ddpo
             states = ddpo.epochs * ddpo.batches_per_epoch * ddpo.batch_size * study.sampler.steps

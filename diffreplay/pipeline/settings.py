@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from diffreplay import PACKAGE
 from diffreplay.checkpoints import FISHER, STATE_FILES
 from diffreplay.config.learning import Model
-from diffreplay.config.methods import REWARDS
+from diffreplay.config.methods import REFINERS, REWARDS
 from diffreplay.config.metrics import BUILT_IN_MEASURES, Measure, downstream
 from diffreplay.config.stream import CLASSIFIERS, LEARNER_LOADER
 from diffreplay.fingerprint import digest
@@ -37,6 +37,8 @@ def data_digest(stage: str, at: Place) -> str:
             return digest(digests.of_task(task, study.data.limits.max_file_bytes) for task in tasks)
         case "fetch_judge":
             return digests.of_weights(study.judge.weights)
+        case "fetch_encoder":
+            return digests.of_weights(study.encoder.weights)
         case "fetch_model":
             return digests.of_weights(study.model.pretrained)
         case "evaluate_real" if "fd_dino" in study.evaluation.extra_metrics:
@@ -80,6 +82,11 @@ def fetch_judge(at: Place) -> Slice:
 
 
 @_slice
+def fetch_encoder(at: Place) -> Slice:
+    return dict(at.study.encoder)
+
+
+@_slice
 def fetch_model(at: Place) -> Slice:
     model = at.study.model
     return {"model": Model(pretrained=model.pretrained, max_classes=model.max_classes), "shape": at.study.data.shape}
@@ -115,18 +122,28 @@ def try_plugins(at: Place) -> Slice:
     hooks = {name: sorted(at.outline(use).hooks) for name, use in methods.items()}
     own: Slice = _training(at.at(1), methods) | {"seed": 0, "compute": dict(at.study.compute) | {"compile": "never"}}
     own["train"] |= {"steps": TRIAL_STEPS}
-    own["methods"] |= {FISHER: dict(methods[FISHER]) | {"samples": TRIAL_STEPS}} if FISHER in methods else {}
+    own["methods"] |= {key: dict(methods[key]) | {"samples": TRIAL_STEPS} for key in {FISHER, "(mas)"} & {*methods}}
     return own | {"replay": at.parts.replay, "planned_hooks": hooks, "replay_sampler": at.study.replay_sampler}
 
 
 @_slice
+def keep_statistics(at: Place) -> Slice:
+    return {"task": at.task, "compute": at.study.compute}
+
+
+@_slice
 def ddpo_refine(at: Place) -> Slice:
-    study, reward = at.study, at.parts.reward
+    study, name, reward = at.study, at.parts.refiner, at.parts.reward
+    if name in REFINERS:
+        refiner = {"use": REFINERS[name], **dict(getattr(study, name))}
+        refiner |= {"kl_weight": study.anchor.kl_weight} if at.parts.anchored else {}
+    else:
+        refiner = study.methods[name].model_dump() if name in study.methods else {"use": name}
+    rewarded = {"use": REWARDS.get(reward, reward), **study.rewards.model_dump().get(reward, {})}
     return _of_task(at) | {
-        "ddpo": study.ddpo,
+        "refiner": refiner,
+        "reward": None if reward == "none" else rewarded,
         "sampler": study.sampler,
-        "kl_weight": study.anchor.kl_weight if at.parts.anchored else 0,
-        "reward": {"use": REWARDS.get(reward, reward), **study.rewards.model_dump().get(reward, {})},
     }
 
 

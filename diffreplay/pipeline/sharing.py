@@ -58,7 +58,7 @@ def _shared_name(rule: str, at: Place, inputs: Files) -> str | None:
             return "classifier"
         case "train_task":
             return "model_with_replay" if inputs["replay"] else "model"
-        case "ddpo_refine" if at.parts.reward in REWARDS:
+        case "ddpo_refine" if at.parts.refiner == "ddpo" and at.parts.reward in REWARDS:
             kind = "anchored" if at.parts.anchored else "refined"
             return f"{Path(inputs['start'][0]).stem}_{kind}_{at.parts.reward}"
         case "generate_replay":

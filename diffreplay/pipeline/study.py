@@ -195,7 +195,13 @@ def methods_of(study: Study, parts: Strategy, has_network: bool) -> Methods:
         methods[MOMENTS] = {"use": "diffreplay.methods.moments:CorrectedDistillation", **dict(study.distillation)}
     elif parts.replay_loss == "distil":
         methods["(distillation)"] = {"use": "diffreplay.methods.distillation:Distillation", **dict(study.distillation)}
-    if parts.consolidates:
+    elif parts.replay_loss == "project":
+        methods["(agem)"] = {"use": "diffreplay.methods.agem:AGem"}
+    if parts.penalty == "l2":
+        methods["(l2)"] = {"use": "diffreplay.methods.l2:L2", "weight": ewc.l2_weight}
+    elif parts.penalty == "mas":
+        methods["(mas)"] = {"use": "diffreplay.methods.mas:Mas", "weight": ewc.mas_weight, "samples": ewc.samples}
+    elif parts.consolidates:
         rank1 = parts.penalty == "rank1_ewc"
         weight = ewc.rank1_weight if rank1 else ewc.diagonal_weight
         methods[FISHER] = {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from diffreplay.config.base import flattened
 from diffreplay.config.data import OWN_FILES
+from diffreplay.config.methods import REFINERS
 from diffreplay.config.strategies import Strategy
 from diffreplay.config.stream import BASELINES, CLASSIFIERS, hyperparameter_keys
 from diffreplay.config.study import Study
@@ -17,8 +18,8 @@ _REPLAY = {
     "all": "Learns from scratch on all real images so far: the upper bound",
 }
 _REFINEMENT = {
-    "direct": "DDPO refines the model after each task",
-    "teacher": "a copy refined by DDPO generates them",
+    "direct": "{} refines the model after each task",
+    "teacher": "a copy refined by {} generates them",
 }
 _ADAPTERS = {
     "per_task": "each task has an adapter of its own on a frozen network",
@@ -129,8 +130,12 @@ def _clauses(parts: Strategy) -> Iterator[str]:
     yield _REPLAY[parts.replay]
     if parts.learner == "mergan":
         yield "it is a conditional Wasserstein GAN"
+    refiner = {"ddpo": "DDPO", "backprop": "back-propagation"}.get(parts.refiner, parts.refiner)
+    refines = _REFINEMENT.get(parts.refinement, "").format(refiner)
     clauses = {
-        _REFINEMENT.get(parts.refinement, "") + f" (reward: {parts.reward})": parts.refinement != "none",
+        "they only keep each update from raising their loss": parts.replay_loss == "project",
+        f"{refines} (reward: {parts.reward})": parts.refinement != "none",
+        "for that it keeps each class's real mean and covariance in fixed features": parts.uses_encoder,
         "a KL term holds DDPO near the unrefined model": parts.anchored,
         "only those that the reward model is surest of are kept": parts.selection == "filter",
         "on them it matches the previous model's answers": parts.replay_loss == "distil",
@@ -155,7 +160,7 @@ def _used(parts: Strategy, study: Study) -> Iterator[str]:
         **dict.fromkeys(parts.penalty_keys, True),
         **dict.fromkeys(("adapters.rank", "adapters.learning_rate"), parts.has_lora),
         "adapters.c_lora_weight": parts.adapter == "c_lora",
-        "ddpo": parts.refinement != "none",
+        parts.refiner if parts.refiner in REFINERS else f"methods.{parts.refiner}": parts.refinement != "none",
         f"rewards.{parts.reward}": parts.refinement != "none",
         "anchor": parts.anchored,
         **{f"methods.{name}": True for name in parts.methods},

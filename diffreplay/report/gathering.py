@@ -140,6 +140,9 @@ def _carried(jobs: list[Record], model: str, lineage: Lineage) -> Iterator[int]:
     drawing = [job for job in makers if job.get("stage") == "generate_replay"]
     readers = [last, *drawing, lineage.makers[model]]
     kept = {path for job in readers for path in job["inputs"].get("kept", ())}
+    for job in [job for job in jobs if job["stage"] == "keep_statistics"][-1:]:
+        is_earlier = job["settings"]["task"] < last["settings"]["task"]
+        kept.update([job["outputs"]["statistics"]] if is_earlier else job["inputs"]["kept"])
     classifiers = [path for job in jobs for path in job["inputs"].get("classifier", [])]
     for path in map(Path, kept.union(() if drawing else last["inputs"]["replay"], classifiers[-1:])):
         yield pixel_bytes(path) if path.suffix == ".parquet" else tensor_bytes(path)

@@ -62,7 +62,7 @@ def collapsed_rewards(ddpo: pd.DataFrame) -> Iterator[str]:
         if start["reward"] - end > limit:
             falls[name].append(f"from {start['reward']:.2f} to {end:.2f} at task {task} of seed {seed}")
     for name, found in falls.items():
-        yield f"{name}: DDPO's reward ends well below its start: {'; '.join(found)}. Lower ddpo.learning_rate."
+        yield f"{name}: the reward ends well below its start: {'; '.join(found)}. Lower the refiner's learning rate."
 
 
 def unequal_terms(scores: Scores) -> Iterator[str]:

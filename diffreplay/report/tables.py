@@ -12,7 +12,7 @@ from diffreplay.report.scores import CONFIDENCE, Difference, Scores, paired, row
 
 PURPOSES = {
     "training": ("train_task", "train_gan", "train_stream"),
-    "DDPO": ("ddpo_refine",),
+    "refinement": ("keep_statistics", "ddpo_refine"),
     "replay": ("generate_replay",),
     "memory": ("study_memory", "fill_memory"),
     "ending tasks": ("end_task",),

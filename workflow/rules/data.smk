@@ -66,6 +66,19 @@ rule fetch_judge:
     shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_judge.py {params.flags} --log {log:q}"
 
 
+rule fetch_encoder:
+    """The pretrained network in whose features the reward `distribution` works. It stays local too."""
+    output:
+        encoder="<results>/{shared}/encoder.safetensors",
+        record="<results>/{shared}/encoder.json",
+    log: "<logs>/{shared}/encoder.log"
+    params: flags=study.flags
+    localrule: True
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_encoder.py {params.flags} --log {log:q}"
+
+
 rule train_judge:
     """The network that scores images. It is never a reward."""
     input:

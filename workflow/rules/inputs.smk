@@ -2,7 +2,7 @@
 #
 # Each function is given `at`, a job's place: its strategy, seed and task. at.file(rule, output) is the file that the
 # rule's job at that place writes. at.parts are the strategy's parts, from diffreplay/config/strategies.py or the
-# config. Those of the thesis's strategies are:
+# config. Those of the thesis's strategies, and of ours, are:
 #
 #     strategy            replay      refinement
 #     finetune            none        none
@@ -11,6 +11,7 @@
 #     cl_rl               generated   direct
 #     cl_rl_ts            generated   teacher
 #     joint               all         none
+#     matched_replay      generated   direct, by the refiner backprop and the reward distribution
 #
 # Other parts, such as distillation, EWC and adapters, are methods, as a user's are: classes with hooks. Storing images
 # is one too. A strategy has the stage end_task if one of its methods has that hook.
@@ -22,7 +23,7 @@
 
 from pathlib import Path
 
-from diffreplay.checkpoints import STORED
+from diffreplay.checkpoints import STATISTICS, STORED
 from diffreplay.config.stream import CLASSIFIERS
 from diffreplay.data.sources.catalogue import DOWNLOADS, downloads_of
 from diffreplay.pipeline.settings import TRIAL_TASKS
@@ -97,7 +98,19 @@ def output_of(rule, output):
     return study.input(lambda at: at.file(rule, output))
 
 
-# --- The reward model ---
+# --- What a reward consults: the class statistics, or the reward model ---
+
+
+@study.input
+def encoder(at):
+    return at.for_all.file("fetch_encoder", "encoder") if at.parts.uses_encoder else []
+
+
+@study.input
+def statistics(at):
+    if not at.parts.uses_encoder:
+        return []
+    return at.file("keep_statistics", "statistics") if at.task else at.inherited([STATISTICS])
 
 
 @study.input
@@ -108,6 +121,11 @@ def shared_reward_model(at):
 @study.task_input
 def reward_model(at):
     return at.file("train_classifier", "model") if at.has_own_reward_model else shared_reward_model(at)
+
+
+@study.input
+def refiners_reward_model(at):
+    return [] if at.parts.reward in ("distribution", "none") else reward_model(at)
 
 
 def reward_model_for(rule):
@@ -176,6 +194,8 @@ def weights_of(metric, setting):
 JUDGES = {
     "judge": study.input(lambda at: at.for_all.file("train_judge", "model")),
     "pretrained": pretrained_judge,
+    # No judge. Beside the judge's distance, its own shows whether a refiner has fooled it.
+    "encoder": study.input(lambda at: at.for_all.file("fetch_encoder", "encoder") if at.study.uses_encoder else []),
     "inception": weights_of("fid", "inception_weights"),
     "dino": weights_of("fd_dino", "dino_weights"),
 }
@@ -237,4 +257,5 @@ def results(at):
             wanted += task.file("evaluate_stream", "scores") + task.for_seed.file("evaluate_stream", "scores")
         elif task.is_last or at.parts.replay != "all" or config.joint.every_task:
             wanted += task.file("evaluate", "scores") if task.is_last or config.evaluation.every_task else model(task)
+            wanted += statistics(task)
     return wanted

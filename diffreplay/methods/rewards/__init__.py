@@ -1,1 +1,1 @@
-"""What DDPO raises: one module for each reward, beside the reward model that they consult."""
+"""What a refiner raises: one module for each reward, beside the reward model that they consult."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from diffreplay.config.base import PluginSpec
 from diffreplay.config.learning import Sampler
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate
+from diffreplay.methods.class_moments import Moments
 from diffreplay.methods.rewards.model import RewardClassifier
 from diffreplay.pixels import to_signed
 from diffreplay.plugins import Plugin
@@ -21,16 +22,34 @@ Reward = Callable[[Tensor, Tensor], Tensor]
 class RewardContext:
     """All that a reward may consult. It holds neither real images nor the judge."""
 
-    def __init__(self, classifier: RewardClassifier, unrefined: Denoiser, sampler: Sampler, seed: int) -> None:
+    def __init__(
+        self,
+        classifier: RewardClassifier | None,
+        unrefined: Denoiser,
+        sampler: Sampler,
+        seed: int,
+        encoder: nn.Module | None = None,
+        statistics: Mapping[int, Moments] | None = None,
+    ) -> None:
         self.class_names: Mapping[int, str] = dict(unrefined.classes)
         """The name of each label."""
-        self._classifier, self._sampler, self._seed = classifier, sampler, seed
+        self.statistics = statistics or {}
+        """The mean and covariance of the `features` of each label's real images."""
+        self.state: dict[str, Tensor] = {}
+        """What a reward keeps from one call to the next. It outlasts a kill."""
+        self._classifier, self._encoder, self._sampler, self._seed = classifier, encoder, sampler, seed
         self._unrefined = frozen_copy(unrefined)
         self._samples: dict[tuple[int, int], Tensor] = {}
 
     def class_probabilities(self, images: Tensor) -> Tensor:
         """The reward model's probability of each label: [batch, labels]."""
+        assert self._classifier
         return self._classifier(images).softmax(1)
+
+    def features(self, images: Tensor) -> Tensor:
+        if self._encoder is None:
+            raise AttributeError("only the reward distribution is given the encoder")
+        return self._encoder(images)
 
     def unrefined_samples(self, label: int, count: int) -> Tensor:
         """Images of one class from the model as it was before refinement; the same ones at every call."""

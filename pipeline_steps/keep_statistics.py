@@ -1,0 +1,23 @@
+"""Add the mean and covariance of a task's classes, in the encoder's features, to those that are kept."""
+
+from collections.abc import Sequence
+
+from diffreplay.config.running import TaskJob
+from diffreplay.data.image_set import read_images
+from diffreplay.methods.encoder import keep_statistics, load_encoder
+from diffreplay.pipeline.stage import Stage
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    stage = Stage(__file__, __doc__, TaskJob)
+    stage.input("images", "image parquet files of the task", "+")
+    stage.input("kept", "the statistics of the tasks before", "?")
+    stage.input("encoder", "from fetch_encoder")
+    stage.output("statistics", "those of all classes so far")
+    with stage.running(argv) as (files, _):
+        encoder = load_encoder(files.encoder, stage.hardware().device)
+        keep_statistics(files.statistics, read_images(*files.images), files.kept, encoder)
+
+
+if __name__ == "__main__":
+    main()
