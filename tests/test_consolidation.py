@@ -18,15 +18,14 @@ from diffreplay.diffusion.objectives import OBJECTIVES
 from diffreplay.hardware import Hardware
 from diffreplay.learner import TrainingStep
 from diffreplay.methods import distillation
+from diffreplay.methods.class_moments import Moments, class_moments, unpacked
 from diffreplay.methods.ewc import Ewc, add_diagonal, add_rank1
 from diffreplay.methods.moments import (
     CorrectedDistillation,
     GaussianDenoiser,
     LowFrequencies,
     MomentCorrection,
-    Moments,
-    class_moments,
-    unpacked,
+    unit_for,
     with_task,
 )
 from diffreplay.training.hooks import LoadedMethod
@@ -158,16 +157,16 @@ def test_a_summary_takes_under_16_kb_and_that_of_a_small_class_spans_no_image(ch
     shades = np.random.default_rng(0).integers(256, size=(253, channels, 4, 4), dtype=np.uint8)
     pixels = shades.repeat(side // 4, 2).repeat(side // 4, 3)
     images = ImageSet(pixels, np.repeat([0, 1, 2], [125, 124, 4]), {0: "enough", 1: "few", 2: "tiny"})
-    moments, state = class_moments(images), with_task({}, images, {})
+    moments, state = class_moments(images, LowFrequencies(channels, side).of), with_task({}, images, {})
     assert sum(tensor.nbytes for tensor in state.values()) < 16_000
     assert "No moments are kept of tiny:" in caplog.text and "keep a mean and variances" in caplog.text
     assert state["covariance.1"].shape == state["mean.1"].shape
-    torch.testing.assert_close(unpacked(state, side), moments, rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(unpacked(state, unit_for(side)), moments, rtol=1e-3, atol=1e-3)
 
 
 def test_more_images_of_a_class_give_the_moments_of_all_its_images():
     first = with_task({}, digits([3], 300), {})
-    joined = unpacked(with_task(first, digits([3], 150, skip=300), {3: 300}), 28)[3]
+    joined = unpacked(with_task(first, digits([3], 150, skip=300), {3: 300}), unit_for(28))[3]
     coefficients = scipy.fft.dctn(digits([3], 450).pixels / 127.5 - 1, axes=(2, 3), norm="ortho")[..., :11, :11]
     coefficients = coefficients.reshape(450, -1)
     np.testing.assert_allclose(joined.mean, coefficients.mean(0), atol=0.02)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from toys import TINY, digits, tiny_model
+from toys import TINY, digits, refined, tiny_model
 
 from diffreplay.config.base import PluginSpec
 from diffreplay.config.learning import Sampler
@@ -13,11 +13,9 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.methods.ddpo import (
     AdvantageTracker,
-    Anchor,
-    RefineSettings,
+    PolicyGradient,
     importance_sampling_loss,
     log_probability,
-    refine,
     roll_out,
     score_function_loss,
     step_divergence,
@@ -26,8 +24,6 @@ from diffreplay.methods.ddpo import (
 from diffreplay.methods.rewards.context import RewardContext, load_reward
 from diffreplay.methods.rewards.model import RewardClassifier
 from diffreplay.pixels import to_signed
-from diffreplay.training.resume import Resumable
-from diffreplay.training.state import frozen_copy
 
 ESTIMATORS = ["importance_sampling", "score_function"]
 
@@ -104,8 +100,8 @@ def test_ddpo_raises_the_reward(estimator):
         return sample(model, [0, 1] * 16, range(32), sampler).mean().item()
 
     before = on_fresh_samples()
-    ddpo = Ddpo(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
-    refine(model, brightness, [0, 1], RefineSettings(ddpo=ddpo, sampler=sampler), Resumable())
+    ddpo = PolicyGradient(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
+    refined(model, ddpo, brightness)
     assert on_fresh_samples() > before + 0.05
 
 
@@ -115,11 +111,10 @@ def test_the_anchor_is_the_kl_divergence_and_holds_the_policy_back():
     torch.testing.assert_close(step_divergence(mean, reference, 0.3), expected.mean())
 
     def drift(weight):
-        model, ddpo = tiny_model(), Ddpo(epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
-        settings, anchor = RefineSettings(ddpo=ddpo, sampler=Sampler(steps=4)), Anchor(frozen_copy(model), weight)
-        return refine(model, brightness, [0, 1], settings, Resumable(), anchor).row(7)["anchor_kl"]
+        ddpo = PolicyGradient(weight, epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
+        return refined(tiny_model(), ddpo, brightness).row(7)["anchor_kl"]
 
-    assert drift(10) < 0.3 * drift(0)
+    assert drift(10) < 0.3 * drift(1e-9)
 
 
 def test_the_variety_reward_ranks_a_varied_batch_above_copies_of_one_perfect_image():

@@ -9,7 +9,7 @@ import torch
 from pretend_cuda import CUDA, pretend_cuda
 from project import Project, script
 from torch import nn
-from toys import TINY, tiny_model, write_class
+from toys import TINY, encoder_weights, tiny_model, write_class
 
 from diffreplay import api
 from diffreplay.config.learning import Model
@@ -27,6 +27,7 @@ LEAST = {
 ON_TASKS = {
     "strategies": [name for name, parts in BUILT_IN.items() if not parts.memory],
     "ddpo": {"epochs": 1, "batches_per_epoch": 1, "batch_size": 4},
+    "backprop": {"steps": 1, "batch_size": 4},
     "ewc": {"samples": 2},
     "learners": {"critic_steps": 1},
 }
@@ -64,10 +65,11 @@ def stages_on_the_card(folder):
 
 
 def test_every_strategy_on_tasks_keeps_to_the_card(tmp_path):
+    weights = encoder_weights(tmp_path / "weights")
     with pretend_cuda():
-        study(tmp_path, **ON_TASKS).run()
+        study(tmp_path, **ON_TASKS, encoder={"weights": weights}).run()
     stages = {"train_judge", "train_classifier", "train_task", "train_gan", "ddpo_refine", "end_task", "evaluate"}
-    assert stages | {"generate_replay"} <= stages_on_the_card(tmp_path / "results")
+    assert stages | {"generate_replay", "keep_statistics"} <= stages_on_the_card(tmp_path / "results")
 
 
 def test_every_strategy_on_a_stream_keeps_to_the_card(tmp_path):

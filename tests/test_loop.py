@@ -3,15 +3,18 @@ import resource
 import signal
 
 import pytest
-from toys import TINY, digits, same_weights, tiny_model, train_task
+import torch
+from toys import TINY, digits, refined, same_weights, tiny_model, train_task
 
 from diffreplay.checkpoints import describe_checkpoint
 from diffreplay.config.learning import Sampler, Train
-from diffreplay.config.methods import Ddpo
+from diffreplay.config.methods import REFINERS, REWARDS
 from diffreplay.data.image_set import write_images
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
-from diffreplay.methods.ddpo import RefineSettings, refine
+from diffreplay.methods.class_moments import Moments
+from diffreplay.methods.ddpo import PolicyGradient
+from diffreplay.methods.refiner import RefineSettings, refine
 from diffreplay.training.resume import KIND, Resumable
 from diffreplay.training.state import save_denoiser
 from diffreplay.training.tasks import TaskSettings
@@ -24,10 +27,16 @@ def training(loop, bf16=False, **changes):
 
 def ddpo(loop, bf16=False):
     model = tiny_model().to_device(Hardware(bf16=bf16))
-    settings = RefineSettings(
-        ddpo=Ddpo(epochs=6, inner_epochs=2, batch_size=4, min_reward_std=1e-6), sampler=Sampler(steps=2)
-    )
-    return model, refine(model, lambda images, _: images.mean((1, 2, 3)), [0, 1], settings, loop)
+    refiner = PolicyGradient(epochs=6, inner_epochs=2, batch_size=4, min_reward_std=1e-6)
+    return model, refined(model, refiner, lambda images, _: images.mean((1, 2, 3)), steps=2, resumable=loop)
+
+
+def backprop(loop, bf16=False):
+    """Its reward has a state."""
+    model, real = tiny_model().to_device(Hardware(bf16=bf16)), Moments(torch.zeros(28), torch.eye(28))
+    refiner, reward = {"use": REFINERS["backprop"], "steps": 6, "batch_size": 4}, {"use": REWARDS["distribution"]}
+    settings = RefineSettings(refiner=refiner, reward=reward | {"window": 6}, sampler=Sampler(steps=2))
+    return model, refine(model, settings, loop, None, lambda images: images.mean((1, 2)), {0: real, 1: real})
 
 
 def terminate(job, state_file, key="", **options):
@@ -42,7 +51,7 @@ def terminate(job, state_file, key="", **options):
 
 
 @pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("job", [training, ddpo])
+@pytest.mark.parametrize("job", [training, ddpo, backprop])
 def test_sigterm_saves_and_the_rest_gives_the_same_bits(tmp_path, job, bf16):
     terminate(job, tmp_path / "state", bf16=bf16)
     repeated = []

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -121,8 +122,18 @@ class Network(Model):
     base: Base | None = None
 
 
+def _even_stride(steps: int) -> int:
+    if NOISE_LEVELS % steps:
+        nearest = min((n for n in range(2, 1001) if NOISE_LEVELS % n == 0), key=lambda n: abs(n - steps))
+        raise ValueError(f"must divide {NOISE_LEVELS}; the nearest that does is {nearest}")
+    return steps
+
+
+SamplerSteps = Annotated[int, Field(ge=2, le=NOISE_LEVELS), AfterValidator(_even_stride)]
+
+
 class Sampler(Settings):
-    steps: int = Field(default=8, ge=2, le=NOISE_LEVELS)
+    steps: SamplerSteps = 8
     """Denoising steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
     eta: float = Field(default=1.0, ge=0, le=1)
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
@@ -135,14 +146,6 @@ class Sampler(Settings):
     def evaluations(self) -> int:
         """Of the network, for one image."""
         return self.steps * (1 if self.guidance == 1 else 2)
-
-    @field_validator("steps")
-    @classmethod
-    def _even_stride(cls, steps: int) -> int:
-        if NOISE_LEVELS % steps:
-            nearest = min((n for n in range(2, 1001) if NOISE_LEVELS % n == 0), key=lambda n: abs(n - steps))
-            raise ValueError(f"must divide {NOISE_LEVELS}; the nearest that does is {nearest}")
-        return steps
 
 
 class Train(Settings):

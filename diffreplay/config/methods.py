@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import BatchSize, Count, PerClass, Settings, Share
-from diffreplay.config.learning import NOISE_LEVELS
+from diffreplay.config.learning import NOISE_LEVELS, SamplerSteps
 from diffreplay.errors import suggest
 from diffreplay.plugins import split_reference
 
@@ -116,12 +116,14 @@ class Ddpo(Settings):
 
 
 class Backprop(Settings):
-    steps: Count = 40
+    steps: Count = 20
     """Optimiser steps after each task."""
     batch_size: BatchSize = Field(default=40, ge=2)
     """Images drawn for each step, evenly from all classes."""
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: PositiveFloat = 7e-4
     """Adam's rate at the first step. It falls to zero."""
+    sampler_steps: SamplerSteps = 5
+    """In place of sampler.steps, if that is more. Raise it for a model that draws badly in so few."""
 
 
 class Encoder(Settings):
@@ -149,7 +151,7 @@ class VarietyReward(Settings):
 
 
 class DistributionReward(Settings):
-    window: BatchSize = Field(default=48, ge=2)
+    window: BatchSize = Field(default=12, ge=2)
     """So many of a class's latest samples stand for all that the model draws of it."""
 
 

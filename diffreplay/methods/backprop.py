@@ -19,7 +19,7 @@ class Backprop(Refiner):
         optimizer = torch.optim.Adam(task.parameters, settings.learning_rate, (0.5, 0.99), fused=True)
         for step in task.rounds(settings.steps, optimizer, metrics, "Lower backprop.learning_rate."):
             labels = task.labels(settings.batch_size)
-            rewards = task.reward(task.sample(labels), labels.to(task.model.device))
+            rewards = task.reward(task.sample(labels, settings.sampler_steps), labels.to(task.model.device))
             if not rewards.requires_grad:
                 raise DiffreplayError("The reward has no gradient, which backprop needs. Use refiner: ddpo for it.")
             optimizer.zero_grad()

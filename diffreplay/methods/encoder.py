@@ -25,12 +25,14 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.methods.class_moments import MOST_COEFFICIENTS, Moments, class_moments, unpacked, with_moments
 
 SIDE, GRID, CHANNELS = 48, 3, 128
+# With this weight, the coarse pixels of a class vary about as much as the network's features do.
+PIXELS, PIXEL_WEIGHT = 8, 16
 # More would change the statistics by less than a refiner can match them.
 MOST_IMAGES = 1000
 
 
 class Encoder(nn.Module):
-    """ResNet-18 up to its second stage, pooled to a grid. A fixed random projection makes a covariance small."""
+    """The second stage of ResNet-18 and the coarse pixels, in so few random directions that a covariance is small."""
 
     projection: Tensor
     digest = ""
@@ -43,7 +45,9 @@ class Encoder(nn.Module):
         self.layers = nn.Sequential()
         for name, layer in list(resnet18().named_children())[:6]:
             self.layers.add_module(name, layer)
-        directions = np.random.default_rng(0).standard_normal((CHANNELS * GRID**2, MOST_COEFFICIENTS), np.float32)
+        directions = np.random.default_rng(0).standard_normal(
+            (CHANNELS * GRID**2 + 3 * PIXELS**2, MOST_COEFFICIENTS), np.float32
+        )
         self.register_buffer("projection", torch.from_numpy(directions) / MOST_COEFFICIENTS**0.5)
         self.eval().requires_grad_(False)
 
@@ -52,7 +56,10 @@ class Encoder(nn.Module):
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[:, :, None, None]
         resized = functional.interpolate((images + 1) / 2, (SIDE, SIDE), mode="bilinear", antialias=True)
         maps = self.layers((resized - mean) / std)
-        return functional.avg_pool2d(maps, maps.shape[-1] // GRID).flatten(1) @ self.projection
+        pooled = functional.avg_pool2d(maps, maps.shape[-1] // GRID).flatten(1)
+        # The network all but ignores brightness, which would then drift as it pleased.
+        coarse = functional.avg_pool2d(resized, SIDE // PIXELS).expand(-1, 3, -1, -1).flatten(1)
+        return torch.cat([pooled, PIXEL_WEIGHT * coarse], 1) @ self.projection
 
 
 def fetch_encoder(path: Path, weights: str | None) -> None:

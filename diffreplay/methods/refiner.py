@@ -72,10 +72,12 @@ class Refinement:
         shuffled = torch.tensor(self.classes)[torch.randperm(len(self.classes))]
         return shuffled[torch.arange(count) % len(self.classes)]
 
-    def sample(self, labels: Tensor) -> Tensor:
+    def sample(self, labels: Tensor, most_steps: int | None = None) -> Tensor:
         """Images in [-1, 1] by the study's sampler, with their gradient through all its steps."""
         seeds = torch.randint(2**31, labels.shape).tolist()
-        return sample(self.model, labels.tolist(), seeds, self.sampler, with_gradient=True)
+        steps = min(self.sampler.steps, most_steps or self.sampler.steps)
+        sampler = Sampler.model_validate(dict(self.sampler) | {"steps": steps})
+        return sample(self.model, labels.tolist(), seeds, sampler, with_gradient=True)
 
 
 class Refiner:

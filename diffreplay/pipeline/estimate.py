@@ -52,7 +52,9 @@ def network_evaluations(stage: str, at: Place, settings: Mapping[str, Any]) -> i
             return 3 * images if at.parts.learner == "diffusion" else images // 2
         case "ddpo_refine" if at.parts.refiner == "backprop":
             # Each step of the sampler is worked out twice, and the encoder costs about as much as two more.
-            return study.backprop.steps * study.backprop.batch_size * 4 * (study.sampler.evaluations + 2)
+            backprop, sampler = study.backprop, study.sampler
+            evaluations = sampler.evaluations * min(backprop.sampler_steps, sampler.steps) // sampler.steps
+            return backprop.steps * backprop.batch_size * 4 * (evaluations + 2)
         case "ddpo_refine":
             ddpo = study.ddpo
             states = ddpo.epochs * ddpo.batches_per_epoch * ddpo.batch_size * study.sampler.steps

@@ -1,4 +1,8 @@
-"""A reward for the set of a class's samples: how much each image lowers their distance from the real statistics."""
+"""A reward for the set of a class's samples: how much each image lowers their distance from the real statistics.
+
+The distance is Fréchet's, to second order around the real Gaussian. Unlike the exact one it has an unbiased estimate.
+From a few dozen samples, the exact one is lowest for samples that vary too little.
+"""
 
 import torch
 from torch import Tensor
@@ -6,41 +10,37 @@ from torch import Tensor
 from diffreplay.methods.class_moments import Moments
 from diffreplay.methods.rewards.context import RewardContext
 
-# Of the largest eigenvalue. Smaller ones are rounding, in directions in which so few samples have no spread.
-LEAST_EIGENVALUE = 1e-10
+# Of the mean variance. It is added to each, or the directions in which real images hardly vary would rule.
+RIDGE = 1.0
 
 
 def reward(images: Tensor, labels: Tensor, context: RewardContext, window: int) -> Tensor:
-    """The class's Fréchet distance, negated, over its latest `window` samples; with each image's part in it."""
-    # In float64 on the CPU, since Apple's GPUs have none.
-    features, labels = context.features(images).cpu().double(), labels.cpu()
+    """Each image is compared with its class's latest `window` samples. The mean is that class's distance, negated."""
+    features, labels = context.features(images).cpu(), labels.cpu()
     rewards = features.new_empty(len(features))
     for label in labels.unique().tolist():
         own, real, key = features[labels == label], context.statistics[label], f"features.{label}"
-        earlier = context.state.get(key)
-        if earlier is None:
-            earlier = context.features(context.unrefined_samples(label, window))
-        latest = torch.cat([earlier.cpu().double(), own.detach()])[-max(window, len(own)) :]
-        context.state[key] = latest.float()
+        if key not in context.state:
+            context.state[key] = context.features(context.unrefined_samples(label, window)).cpu()
+        latest = context.state[key] = torch.cat([own.detach(), context.state[key]])[: max(window, len(own))]
         # In units of the class's own variance, so that a varied class does not outweigh a plain one.
-        rewards[labels == label] = -influence(own, latest, real) / real.covariance.trace().clamp(min=1e-6)
-    return rewards.float().to(images.device)
+        spread = real.covariance.trace().clamp(min=1e-6)
+        rewards[labels == label] = -shares_of_distance(own, latest, real, RIDGE * spread / len(real.mean)) / spread
+    return rewards.to(images.device)
 
 
-def influence(features: Tensor, samples: Tensor, real: Moments) -> Tensor:
-    """The squared Fréchet distance from `samples` to `real`, plus its slope as weight moves to each of `features`.
+def shares_of_distance(features: Tensor, samples: Tensor, real: Moments, ridge: Tensor | float) -> Tensor:
+    """For each of `features`, which are the first of `samples`, an estimate of the distance from it and the others.
 
-    So the mean over `samples` is that distance. The gradient in a feature vector is twice its way back from where the
-    optimal transport between the two Gaussians takes it. That serves DDPO and back-propagation alike.
+    Along the real axes, with variances v, mean m and second moments M about the real mean, the distance is
+    |m|^2 + sum((M - diag v)^2 / (v_i + v_j)) / 2. Each square is here one image's term times the others' mean.
     """
-    mean, covariance = samples.mean(0), samples.T.cov(correction=0).view(samples.shape[1], -1)
-    covariance, target = covariance.diag().diag() if real.is_diagonal else covariance, real.covariance.double()
-    variances, axes = torch.linalg.eigh(target)
-    root = axes * variances.clamp(min=0).sqrt()
-    values, directions = torch.linalg.eigh(root.T @ covariance @ root)
-    is_spanned = values > LEAST_EIGENVALUE * values[-1].clamp(min=0)
-    # The transport's matrix is half @ half.T, and the trace of its product with the covariance is `shared`.
-    half, shared = root @ directions[:, is_spanned] * values[is_spanned] ** -0.25, values[is_spanned].sqrt().sum()
-    gap, centred = mean - real.mean, features - mean
-    own = 2 * centred @ gap + centred.square().sum(1) - (centred @ half).square().sum(1)
-    return own + gap.square().sum() + target.trace() - shared
+    variances, axes = torch.linalg.eigh(real.covariance)
+    weights = 1 / (variances[:, None] + variances + 2 * ridge)
+    if real.is_diagonal:
+        weights = weights.diag().diag()
+    own, every = (features - real.mean) @ axes, (samples - real.mean) @ axes
+    own_excess = own[:, :, None] * own[:, None] - variances.diag()
+    others_mean = (every.sum(0) - own.detach()) / (len(every) - 1)
+    others_excess = (every.T @ every - len(every) * variances.diag() - own_excess.detach()) / (len(every) - 1)
+    return (own * others_mean).sum(1) + (weights * own_excess * others_excess).sum((1, 2)) / 2
