@@ -177,13 +177,17 @@ distillation:
   # Replayed images are noised to at least this level, of 1000. Below it, only real images teach.
   lowest_timestep: 0
 
-# Elastic weight consolidation.
+# Holding the weights near those of the task before: elastic weight consolidation (EWC) and its relatives.
 ewc:
   # Lambda of the penalty ewc.
   diagonal_weight: 1.0
   # Lambda of the penalty rank1_ewc.
   rank1_weight: 3.0
-  # Images of each task whose gradients estimate the Fisher information.
+  # Lambda of the penalty mas.
+  mas_weight: 1.0
+  # Lambda of the penalty l2.
+  l2_weight: 0.001
+  # Images of each task whose gradients estimate how much each weight matters.
   samples: 200
 
 # Training a small part in place of the whole network.
@@ -231,6 +235,22 @@ ddpo:
   # Rewards are divided by at least this, so that noise in a saturated reward is not magnified.
   min_reward_std: 0.01
 
+# Refinement by a reward's gradient through the sampler.
+backprop:
+  # Optimiser steps after each task.
+  steps: 20
+  # Images drawn for each step, evenly from all classes.
+  batch_size: 40
+  # Adam's rate at the first step. It falls to zero.
+  learning_rate: 0.0007
+  # In place of sampler.steps, if that is more. Raise it for a model that draws badly in so few.
+  sampler_steps: 5
+
+# The fixed network in whose features the reward distribution keeps and matches each class's statistics.
+encoder:
+  # A folder with model.safetensors of timm/resnet18.a1_in1k. By default it is downloaded.
+  weights: null
+
 # Holding DDPO near the unrefined model, in strategies that are anchored.
 anchor:
   # Weight of the KL divergence from the unrefined model's steps.
@@ -250,6 +270,10 @@ rewards:
     weight: 2.0
     # Reference images of each class, generated before refinement.
     references_per_class: 32
+  # How much an image brings its class's samples towards the statistics of the real images.
+  distribution:
+    # So many of a class's latest samples stand for all that the model draws of it.
+    window: 12
 
 # The reward model: the thesis's MLP.
 classifier:
@@ -401,7 +425,7 @@ evaluation:
   draw: 0
   # Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out.
   downstream_steps: 200
-  # Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU.
+  # Any of fid (Inception) and fd_dino (DINOv2-small), which are slow without a GPU, and fd_encoder.
   extra_metrics: []
   # Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md.
   custom_metrics: {}

@@ -14,6 +14,7 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.training.state import save_denoiser
 
 LEARNING = ("train_task", "train_gan", "end_task", "ddpo_refine", "generate_replay")
+BEFORE_REFINING = ("train_classifier", "keep_statistics")
 BUILT_IN = [name for name, parts in strategies.BUILT_IN.items() if not parts.memory]
 
 
@@ -37,14 +38,16 @@ def inputs(job):
 @pytest.mark.parametrize("strategy", BUILT_IN)
 def test_a_strategy_is_given_no_real_image_that_it_may_not_have(everything, strategy):
     planned = jobs_in(everything, strategy)
-    learning = {name: job for name, job in planned.items() if job.stage in (*LEARNING, "train_classifier")}
+    learning = {name: job for name, job in planned.items() if job.stage in (*LEARNING, *BEFORE_REFINING)}
     del learning["shared/classifier"]
     made_by_learning = {path.removeprefix("results/default/") for job in learning.values() for path in job.written}
+    assert not planned.get("shared/encoder") or not inputs(planned["shared/encoder"])
+    made_by_learning.add("shared/encoder.safetensors")
     for name, job in learning.items():
         task = int(re.search(r"task(\d)", name)[1])
         real = {f"shared/data/task{k}/train.parquet" for k in range(1 if strategy == "joint" else task, task + 1)}
         assert inputs(job) - made_by_learning == (set() if job.stage in ("ddpo_refine", "generate_replay") else real)
-    assert any("stored" in job.outputs for job in learning.values()) == (strategy == "experience_replay")
+    assert any("stored" in job.outputs for job in learning.values()) == (strategy in ("experience_replay", "agem"))
     for classifier in ("shared/classifier", "shared/judge"):
         assert all(path.endswith("/train.parquet") for path in inputs(planned[classifier]))
 
@@ -79,8 +82,8 @@ def test_task_one_is_shared_until_a_strategy_differs():
         f"shared/seed0/task1/model{suffix}"
         for suffix in ("", "_refined_classifier", "_refined_mixed", "_anchored_classifier")
     ]
-    assert first == [*shared, "eager/seed0/task1/teacher"]
-    assert planned["eager/seed0/task1/teacher"].settings["ddpo"]["epochs"] == 99
+    assert first == [*shared, "matched_replay/seed0/task1/model", "eager/seed0/task1/teacher"]
+    assert planned["eager/seed0/task1/teacher"].settings["refiner"]["epochs"] == 99
 
 
 @pytest.mark.parametrize("strategy", BUILT_IN)

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 
+import pandas as pd
 import pytest
 from project import ROOT, Project
 from safetensors.numpy import load_file
@@ -47,7 +48,7 @@ def weights(study, strategy):
 
 def test_each_refiner_changes_the_model_and_has_its_rounds_in_the_results(study):
     assert len({weights(study, name) for name in ("finetune", "pleasing", "mine")}) == 3
-    rounds = api.Results(study.result("")).table("ddpo").dropna(subset="reward").groupby("strategy").size()
+    rounds = pd.read_parquet(study.result("ddpo.parquet")).dropna(subset="reward").groupby("strategy").size()
     assert rounds.to_dict() == {"matched_replay": 4, "taught": 2, "pleasing": 4, "mine": 6}
 
 
@@ -55,7 +56,7 @@ def test_statistics_are_counted_and_no_reward_model_is_trained_for_them(study):
     last = study.metrics().query("after_task == 2 and task.isna()").set_index(["metric", "strategy"])["value"]
     # Of each of the first task's classes: 124 means and 124 * 125 / 2 covariances in two bytes, and a count in eight.
     assert last["memory_bytes"][["matched_replay", "taught"]].tolist() == [2 * (2 * (124 + 7750) + 8)] * 2
-    assert last["fd_encoder"]["real"] < last["fd_encoder"]["finetune"]
+    assert set(last["fd_encoder"].index) == {"matched_replay", "taught"} and (last["fd_encoder"] > 0).all()
     record = json.loads(study.result("matched_replay/seed0/task2/model.json").read_bytes())
     assert {name for name, files in record["inputs"].items() if files} == {"start", "statistics", "encoder"}
 

@@ -219,8 +219,8 @@ class Evaluation(Settings):
     """Another number scores other samples of the same models. Sweep it to see how much of a score is chance."""
     downstream_steps: NonNegativeInt = Field(default=DOWNSTREAM_STEPS, le=10_000_000)
     """Optimiser steps of the classifier behind downstream_accuracy. 0 leaves that metric out."""
-    extra_metrics: Annotated[tuple[Literal["fid", "fd_dino"], ...], AfterValidator(distinct)] = ()
-    """Any of fid (Inception) and fd_dino (DINOv2-small). Both are slow without a GPU."""
+    extra_metrics: Annotated[tuple[Literal["fid", "fd_dino", "fd_encoder"], ...], AfterValidator(distinct)] = ()
+    """Any of fid (Inception) and fd_dino (DINOv2-small), which are slow without a GPU, and fd_encoder."""
     custom_metrics: dict[str, CustomMetric] = {}
     """Your own, such as {ink: {use: 'mine.py:ink', better: lower}}. See docs/extending.md."""
     inception_weights: str | None = None

@@ -160,7 +160,7 @@ class Study(Settings):
         for key, sampler in (("sampler", self.sampler), ("replay", self.replay_sampler)):
             if sampler.guidance != 1 and self.train.label_dropout == 0:
                 raise ValueError(f"{key}.guidance: needs train.label_dropout above 0, such as 0.1")
-        if self.judge.network == "resnet18" and self.uses_encoder:
+        if self.judge.network == "resnet18" and any(self.strategy(name).uses_encoder for name in self.strategies):
             raise ValueError(
                 "judge.network: resnet18 is also the encoder whose features a strategy here learns to match, so it "
                 "cannot judge that fairly. Take dinov2 or small"
@@ -176,10 +176,6 @@ class Study(Settings):
     def replay_sampler(self) -> Sampler:
         guidance = self.replay.guidance
         return self.sampler if guidance is None else self.sampler.model_copy(update={"guidance": guidance})
-
-    @property
-    def uses_encoder(self) -> bool:
-        return any(self.strategy(name).uses_encoder for name in self.strategies)
 
     @property
     def is_stream(self) -> bool:

@@ -59,6 +59,16 @@ class FeatureExtractor:
             self._embedders["fd_dino"] = dino_embedder(dino, hardware.device)
 
     @torch.no_grad()
+    def completed(self, seen: ImageFeatures) -> ImageFeatures:
+        """With the features that only this strategy is scored in, and that the shared references therefore lack."""
+        batches = torch.from_numpy(seen.pixels).split(self.hardware.batch_size(seen.pixels.shape[-1]))
+        lacking = {name: embed for name, embed in self._embedders.items() if name not in seen.columns}
+        device = self.hardware.device
+        return seen.with_columns(
+            **{name: torch.cat([embed(each.to(device)).cpu() for each in batches]) for name, embed in lacking.items()}
+        )
+
+    @torch.no_grad()
     def extract(self, images: ImageSet) -> ImageFeatures:
         parts: dict[str, list[Tensor]] = defaultdict(list)
         progress, done = Progress("scoring image", len(images)), 0

@@ -1,7 +1,7 @@
 """Scoring images against the held-out real ones: on each class, on each task so far, and on all of them pooled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,6 +73,7 @@ def score_sets(
 ) -> list[Score]:
     """`sets` maps a prefix for the metrics' names to images. `train` holds one file for each task so far."""
     counts = reference.counts_until(len(train))
+    reference = replace(reference, features=extractor.completed(reference.features.of_classes(list(counts))))
     chosen = [images.first(counts) for images in sets.values()]
     nearest = distances_to_training(ImageSet.join(chosen), train, extractor.hardware.device).amin(0)
     return [

@@ -27,6 +27,7 @@ from diffreplay.methods.class_moments import MOST_COEFFICIENTS, Moments, class_m
 SIDE, GRID, CHANNELS = 48, 3, 128
 # With this weight, the coarse pixels of a class vary about as much as the network's features do.
 PIXELS, PIXEL_WEIGHT = 8, 16
+FEATURES = CHANNELS * GRID**2 + 3 * PIXELS**2
 # More would change the statistics by less than a refiner can match them.
 MOST_IMAGES = 1000
 
@@ -45,9 +46,7 @@ class Encoder(nn.Module):
         self.layers = nn.Sequential()
         for name, layer in list(resnet18().named_children())[:6]:
             self.layers.add_module(name, layer)
-        directions = np.random.default_rng(0).standard_normal(
-            (CHANNELS * GRID**2 + 3 * PIXELS**2, MOST_COEFFICIENTS), np.float32
-        )
+        directions = np.random.default_rng(0).standard_normal((FEATURES, MOST_COEFFICIENTS), np.float32)
         self.register_buffer("projection", torch.from_numpy(directions) / MOST_COEFFICIENTS**0.5)
         self.eval().requires_grad_(False)
 

@@ -110,6 +110,6 @@ def _check_extras(study: Study) -> None:
         "fid": ("inception_weights", evaluation.inception_weights),
         "fd_dino": ("dino_weights", evaluation.dino_weights),
     }
-    for setting, path in (weights[metric] for metric in evaluation.extra_metrics):
+    for setting, path in (weights[metric] for metric in evaluation.extra_metrics if metric in weights):
         if path is not None and not Path(path).expanduser().exists():
             raise DiffreplayError(f"evaluation.{setting}: {path} does not exist.")

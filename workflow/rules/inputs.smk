@@ -183,6 +183,13 @@ def pretrained_judge(at):
     return at.for_all.file("fetch_judge", "pretrained") if at.study.judge.is_pretrained(at.study.data.shape) else []
 
 
+@study.input
+def scored_encoder(at):
+    """It is no judge. Beside the judge's distance, its own shows whether a refiner has fooled it."""
+    is_asked_for = "fd_encoder" in at.study.evaluation.extra_metrics
+    return at.for_all.file("fetch_encoder", "encoder") if is_asked_for or (at.strategy and encoder(at)) else []
+
+
 def weights_of(metric, setting):
     def choose(at):
         path = Path(getattr(at.study.evaluation, setting) or DOWNLOADS / metric).expanduser()
@@ -194,8 +201,7 @@ def weights_of(metric, setting):
 JUDGES = {
     "judge": study.input(lambda at: at.for_all.file("train_judge", "model")),
     "pretrained": pretrained_judge,
-    # No judge. Beside the judge's distance, its own shows whether a refiner has fooled it.
-    "encoder": study.input(lambda at: at.for_all.file("fetch_encoder", "encoder") if at.study.uses_encoder else []),
+    "encoder": scored_encoder,
     "inception": weights_of("fid", "inception_weights"),
     "dino": weights_of("fd_dino", "dino_weights"),
 }
