@@ -447,7 +447,7 @@ compute:
 
 # These change no result, and rerun nothing.
 execution:
-  # How often training and DDPO save the state that they resume from.
+  # How often training and refinement save the state that they resume from.
   save_every_seconds: 30.0
   # How often a running stage, and the study, say how far they are.
   progress_every_seconds: 20.0

@@ -54,10 +54,16 @@ def imported_files(*entry_points: Path) -> set[Path]:
         path = pending.pop()
         if path not in found and not (path.is_relative_to(PACKAGE) and path.relative_to(PACKAGE).parts[0] in _INERT):
             found.add(path)
-            pending += [
-                file for node in _imports(parsed(path)) for each in node.names for file in run_by(node, each, path)
-            ]
+            pending += (_own_imports if path.is_relative_to(PACKAGE) else _imported)(parsed(path), path)
     return found
+
+
+def _imported(tree: ast.Module, path: Path) -> list[Path]:
+    return [file for node in _imports(tree) for each in node.names for file in run_by(node, each, path)]
+
+
+# Unlike a user's folder, the package gains no file while it runs.
+_own_imports = cache(_imported)
 
 
 def syntax_digest(path: Path) -> str:

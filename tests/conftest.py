@@ -22,6 +22,13 @@ def one_warm_server():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def brief_timing():
+    """Every lesson times its network, for a second."""
+    with mock.patch("diffreplay.learn.timing.TIMED_SECONDS", 0.05):
+        yield
+
+
 @pytest.fixture
 def own_warm_server(monkeypatch):
     monkeypatch.delenv(SOCKET_VARIABLE, raising=False)

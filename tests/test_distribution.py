@@ -42,7 +42,7 @@ def test_the_distance_and_its_gradient_are_frechets_near_the_real_gaussian(shift
     mean, covariance = REAL.mean + shift, REAL.covariance + change * torch.tensor([[1.0, -0.5], [-0.5, 0.7]])
     points = exactly(mean, covariance).requires_grad_()
     shares = shares_of_distance(points, points.detach(), REAL, ridge=0)
-    assert shares.mean().item() == pytest.approx(frechet(mean, covariance), rel=0.12)
+    assert shares.mean().item() == pytest.approx(float(frechet(mean, covariance)), rel=0.12)
 
     root = scipy.linalg.sqrtm(covariance.numpy())
     middle = scipy.linalg.sqrtm(root @ REAL.covariance.numpy() @ root)

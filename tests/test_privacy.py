@@ -65,9 +65,11 @@ def test_a_model_that_copies_is_written_only_when_allowed_and_says_so_ever_after
     assert "No real picture is stored" not in (in_tmp / "o/README.md").read_text()
     assert [len(pictures_in(in_tmp / name / "report.html")) for name in "mno"] == [0, 16, 16]
 
-    study = Project(in_tmp / "study", strategies=["finetune"], start_from=str(in_tmp / "o"), model={"widths": [16, 32]})
-    study.run(data={"tasks": [["5", "6"]]})
-    rows = pd.read_parquet(study.result("examples.parquet")).query("strategy == 'finetune'")["classes"]
+    study = Project(
+        in_tmp / "study", strategies=["generative_replay"], start_from=str(in_tmp / "o"), model={"widths": [16, 32]}
+    )
+    study.run(data={"tasks": [["5"], ["6"]]})
+    rows = pd.read_parquet(study.result("examples.parquet")).query("strategy != 'real'")["classes"]
     assert {name for names in rows for name in names} == {"one", "5", "6"}
 
     capsys.readouterr()

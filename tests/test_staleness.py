@@ -112,6 +112,8 @@ def test_the_training_code_or_settings(study):
     expected = (
         of_rules(study, "train_task", "ddpo_refine", "end_task", "generate_replay", "evaluate", "try_plugins") | SUMMARY
     )
+    # After task 1, a reward model learns from the replay set too.
+    expected |= {job for job in of_rules(study, "train_classifier") if not job.startswith("shared/")}
     assert study.planned(train={"steps": 16, "batch_size": 10}).keys() == expected  # the two values swapped
     with study.edited("diffreplay/training/loop.py"):
         assert study.planned().keys() == expected
@@ -132,8 +134,7 @@ def test_a_data_file(study, change, tmp_path):
         shutil.rmtree(folder)
         shutil.copytree(tmp_path / "kept", folder)
     assert [job for job, rule in planned.items() if rule == "prepare_data"] == ["shared/data/task3/train"]
-    # The reward model sees every task, so strategies that refine with it follow from task 1 on.
-    expected = {f"{name}/seed0/task3" for name in STRATEGIES} | {f"{name}/seed0/task2" for name in STRATEGIES[1:4]}
+    expected = {f"{name}/seed0/task3" for name in STRATEGIES}
     assert {job.rpartition("/")[0] for job, rule in planned.items() if rule == "train_task"} == expected
 
 
@@ -175,5 +176,5 @@ def test_a_new_task_trains_only_itself_and_a_new_study_can_carry_on(study):
     start = "results/smoke/calm/seed0/task3/model.safetensors"
     grown.run(run="next", start_from=start, strategies=["cl_rl"], data={"tasks": [["0 first"]]})
     assert set(pd.read_parquet(grown.result("shared/seed0/task0/replay.parquet", "next"))["label"]) == set(range(5))
-    (model,) = grown.result("shared/seed0/task1", "next").glob("*refined*.safetensors")
+    model = grown.result("cl_rl/seed0/task1", "next")
     assert api.load(model).classes == dict(enumerate([*CLASSES, "0 first"]))

@@ -125,7 +125,7 @@ def test_the_run_records_its_config_provenance_costs_and_ddpo(smoke):
     costs = pd.read_parquet(smoke.result("costs.parquet"))
     assert (costs[["seconds", "peak_memory_mb"]] > 0).all().all()
     stages = costs.query("strategy == 'cl_rl_ts'")["stage"].value_counts().to_dict()
-    assert stages == {"train_task": 3, "evaluate": 3, "ddpo_refine": 2, "generate_replay": 2}
+    assert stages == {"train_task": 3, "evaluate": 3, "ddpo_refine": 2, "generate_replay": 2, "train_classifier": 3}
     ddpo = pd.read_parquet(smoke.result("ddpo.parquet"))
     assert ddpo.groupby("strategy").size().to_dict() == {
         "cl_rl": 6,

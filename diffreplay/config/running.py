@@ -42,7 +42,7 @@ class Compute(Settings):
 
 class Execution(Settings):
     save_every_seconds: NonNegativeFloat = 30
-    """How often training and DDPO save the state that they resume from."""
+    """How often training and refinement save the state that they resume from."""
     progress_every_seconds: PositiveFloat = 20
     """How often a running stage, and the study, say how far they are."""
     preview_every_seconds: NonNegativeFloat = 60
