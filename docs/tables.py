@@ -29,6 +29,10 @@ HEADLINE = (
     *("generative_replay", "cl_rl_ts", "finetune"),
 )
 REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl", "cl_rl_mixed")
+REFINEMENT_PAIRS = [
+    *(("refined_replay", name) for name in ("generative_replay", "longer_replay")),
+    *(("matched_replay", name) for name in ("joint", "longer_joint", "refined_joint")),
+]
 BASELINES = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned", "generative_replay")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
 QUALITY = (*DISTANCES, "accuracy", "precision", "recall")
@@ -87,6 +91,29 @@ def against_rivals() -> Table:
             table = differences(scores_of(run), [("faithful_replay", baseline)])
             (rows[f"{title}: {baseline}"],) = table.rows.values()
     return table._replace(rows=rows)
+
+
+def refinement(run: str) -> Table:
+    table = ranking(run, ("fd", "old_fd", "accuracy", "recall", "fd_encoder", *COST))
+    second = by_strategy(table.rows, {"fd": Column(_by_second_judge(run), 0)})
+    return table.with_column("fd by DINOv2", {name: cell.text for name, (cell,) in second.rows.items()})
+
+
+def refinement_gains() -> Table:
+    rows = {}
+    for run, title in DATA_SETS.items():
+        table = differences(scores_of(f"refinement_{run}"), REFINEMENT_PAIRS)
+        for pair, (name, cells) in zip(REFINEMENT_PAIRS, table.rows.items(), strict=True):
+            lead = paired(_by_second_judge(f"refinement_{run}"), *pair)
+            second = f"{lead.mean:.0f} ({lead.low:.0f} to {lead.high:.0f})" if lead.seeds else "—"
+            rows[f"{title}: {name}"] = [*cells[:-1], Cell(second)]
+    return Table("", [*table.columns[:-1], "Δ fd by DINOv2"], rows)
+
+
+def _by_second_judge(run: str) -> pd.Series:
+    distances = scores_of(run).final("fd").reset_index()
+    points = distances[distances["strategy"].str.contains("dinov2") & distances["strategy"].str.contains("samples")]
+    return points.assign(strategy=points["strategy"].str.partition("@")[0]).set_index(["strategy", "seed"])["value"]
 
 
 def on_top() -> Table:
@@ -208,6 +235,8 @@ TABLES: dict[str, Callable[[], Table]] = {
     "ten tasks": partial(ranking, "ten_tasks"),
     "cifar10": partial(ranking, "cifar10_cpu", (*DISTANCES, "kd", "accuracy", "downstream_accuracy", "recall", *COST)),
     "gains": gains,
+    **{f"refinement {run}": partial(refinement, f"refinement_{run}") for run in DATA_SETS},
+    "refinement gains": refinement_gains,
     "thesis": beside_thesis,
     "against rivals": against_rivals,
     "on top": on_top,

@@ -16,6 +16,7 @@ STUDIES = {
         run: ("presets/mnist", "studies/tuned", f"studies/{run}")
         for run in ("mnist", "ten_tasks", "finer_sampler", "longer_training")
     },
+    **{f"refinement_{data}": (f"presets/{data}", "studies/refinement") for data in ("mnist", "fashion_mnist")},
     "family_search": ("presets/mnist", "studies/family_search"),
     "cifar10_cpu": ("presets/photos", "studies/cifar10_cpu"),
     "stream_classifiers": ("presets/stream", "studies/stream_classifiers"),
@@ -38,7 +39,7 @@ def test_the_documented_command_has_the_settings_of_the_committed_results(run):
     assert f"--configfile {' '.join(files)}" in "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for file in files:
         config = merged(config, yaml.safe_load((ROOT / file).read_bytes()))
-    stored = Run(tables.REFERENCE / run).study
+    stored, config["run"] = Run(tables.REFERENCE / run).study, run
     if not any(stored.strategy(name).uses_reward_model for name in stored.strategies):
         config["protocol"] = dict(stored.protocol)
     assert (

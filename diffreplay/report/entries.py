@@ -19,7 +19,7 @@ _REPLAY = {
 }
 _REFINEMENT = {
     "direct": "{} refines the model after each task",
-    "teacher": "a copy refined by {} generates them",
+    "teacher": "a copy refined by {} generates the replay set",
 }
 _ADAPTERS = {
     "per_task": "each task has an adapter of its own on a frozen network",
@@ -134,12 +134,12 @@ def _clauses(parts: Strategy) -> Iterator[str]:
     refines = _REFINEMENT.get(parts.refinement, "").format(refiner)
     clauses = {
         "they only keep each update from raising their loss": parts.replay_loss == "project",
-        f"{refines} (reward: {parts.reward})": parts.refinement != "none",
-        "for that it keeps each class's real mean and covariance in fixed features": parts.uses_encoder,
-        "a KL term holds DDPO near the unrefined model": parts.anchored,
         "only those that the reward model is surest of are kept": parts.selection == "filter",
         "on them it matches the previous model's answers": parts.replay_loss == "distil",
         "each class's real moments correct those": parts.correction == "moments",
+        f"{refines} (reward: {parts.reward})": parts.refinement != "none",
+        "for that it keeps each class's real mean and covariance in fixed features": parts.uses_encoder,
+        "a KL term holds DDPO near the unrefined model": parts.anchored,
         _ADAPTERS.get(parts.adapter, ""): parts.adapter != "none",
         f"the loss has the penalty {parts.penalty}": parts.penalty,
         f"with your own {', '.join(parts.methods)}": parts.methods,

@@ -10,6 +10,7 @@ strategies:
 - refined_replay
 - matched_replay
 - joint
+- longer_joint
 custom_strategies:
   refined_replay:
     base: generative_replay
