@@ -11,6 +11,7 @@ strategies:
 - matched_replay
 - joint
 - longer_joint
+- refined_joint
 custom_strategies:
   refined_replay:
     base: generative_replay
