@@ -20,6 +20,7 @@ rule train_classifier:
     input:
         train=classifier_images,
         replay=classifier_replay,
+        autoencoder=autoencoder,
     output:
         model="<results>/{scope}/classifier.safetensors",
         record="<results>/{scope}/classifier.json",
@@ -37,6 +38,7 @@ rule keep_statistics:
     input:
         images=task_images,
         kept=previous(statistics),
+        autoencoder=autoencoder,
         encoder=encoder,
     output:
         statistics="<results>/{strategy}/seed{seed}/task{task}/statistics.safetensors",
@@ -58,6 +60,7 @@ rule train_task:
         start=previous(model),
         kept=states_for("train_task", previous(method_states)),
         classifier=reward_model_for("train_task"),
+        autoencoder=autoencoder,
     output:
         model="<results>/{strategy}/seed{seed}/task{task}/{name}.safetensors",
         history="<results>/{strategy}/seed{seed}/task{task}/{name}.history.parquet",
@@ -109,6 +112,7 @@ rule end_task:
         start=previous(model),
         kept=states_for("end_task", previous(method_states)),
         classifier=reward_model_for("end_task"),
+        autoencoder=autoencoder,
     output:
         model="<results>/{strategy}/seed{seed}/task{task}/model.safetensors",
         state="<results>/{strategy}/seed{seed}/task{task}/model.state.safetensors",

@@ -47,7 +47,7 @@ data:
   learn_masks: false
   # Go on without the files that cannot be decoded. The terminal names them all.
   skip_unreadable: false
-  # How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background.
+  # For a picture of another shape: crop keeps its centre; pad keeps all of it, and the padding is not learned.
   fit: crop
   # What shows through transparency, and pads: white, black, grey or '#rrggbb'.
   background: white
@@ -61,7 +61,7 @@ data:
   tasks: null
   # One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces all settings above.
   sequence: null
-  # Side in pixels, 28 to 256. By default 28 for the MNIST family and 32 for the rest.
+  # In pixels: a side, or such as {width: 96, height: 128}. By default 28 for the MNIST family, else 32.
   image_size: null
   # 1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest.
   channels: null
@@ -86,6 +86,8 @@ data:
 model:
   # Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/photographs.md.
   pretrained: null
+  # Learn in the latents of a diffusers AutoencoderKL: a folder, or a hub id such as stabilityai/sd-vae-ft-mse.
+  autoencoder: null
   # velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow).
   prediction: flow
   # Channels at each level, at most 2,048. Each level after the first halves the image's side.
@@ -144,7 +146,7 @@ train:
   noise_levels: logit_normal
   # Mirror half of the images left to right. The network is told which, so its samples are not mirrored.
   flip: false
-  # Move each image by up to this many pixels each way, reflecting its edges.
+  # Move each image by up to this many pixels, or latents, each way, reflecting its edges.
   shift: 0
   # A small class is drawn less often, so that a task shows each of its images about this often at most.
   max_views: null

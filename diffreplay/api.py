@@ -121,13 +121,15 @@ class Model:
                 raise DiffreplayError(f"This model draws an image in one pass, so it takes no {' or '.join(unused)}.")
             return model.generate(counts, request.seed)
         sampler = validate(Sampler, dict(model.sampler) | given, "The request")
+        if finish and model.settings.autoencoder:
+            raise DiffreplayError("This model's autoencoder draws the fine detail, so it takes no finish.")
         finisher = (
             pretrained_denoiser(Network(pretrained=str(finish)), model.shape).to_device(model.hardware)
             if finish
             else None
         )
         with cudnn.flags(enabled=cudnn.enabled, deterministic=True, allow_tf32=False):
-            return generate(model, counts, sampler, request.seed, finisher)
+            return model.codec.decoded(generate(model, counts, sampler, request.seed, finisher))
 
 
 def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32", trust_code: bool = False) -> Model:

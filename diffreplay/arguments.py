@@ -17,6 +17,7 @@ SNAKEMAKE_OPTIONS = """All other options go to Snakemake, and `snakemake --help`
   --force               replace a study of other data that has the same run
   --forcerun RULE       do a stage again, and what follows from it"""
 _FORCE = "replace a file that this command did not write"
+_SIZE = "of a new model's pictures, such as 96x128; default: the shape that most of them have"
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
@@ -53,8 +54,11 @@ def command_parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--from", dest="start", type=Path, metavar="FOLDER", help="the model to go on from; not changed"
     )
-    command.add_argument("--strategy", metavar="NAME", help="default: that of --from, or else faithful_replay")
+    command.add_argument(
+        "--strategy", metavar="NAME", help="default: that of --from, or else one that stores no picture"
+    )
     command.add_argument("--minutes", type=float, metavar="N", help="about how long the lesson may take")
+    command.add_argument("--size", metavar="WIDTHxHEIGHT", help=_SIZE)
     command.add_argument("--configfile", dest="config", metavar="FILE", help="settings, as for a study", **_SEVERAL)
     command.add_argument("--threads", type=int, metavar="N", help="default: OMP_NUM_THREADS, or the cores, up to 8")
     command.add_argument("--allow-copies", action="store_true", help="write a model that draws near copies of pictures")
@@ -77,6 +81,7 @@ def command_parser() -> argparse.ArgumentParser:
         "--configfile", dest="config", metavar="FILE", help="laid over config.yaml, as for a run", **_SEVERAL
     )
     command.add_argument("--out", type=Path, default=Path("check.png"), help="the contact sheet; default: %(default)s")
+    command.add_argument("--size", metavar="WIDTHxHEIGHT", help="in place of data.image_size")
     command.add_argument("--lesson", action="store_true", help="as `diffreplay learn` reads it, holding none out")
     command.add_argument("--from", dest="start", type=Path, metavar="FOLDER", help="the model of such a lesson")
     command.add_argument("--force", action="store_true", help=_FORCE)

@@ -15,10 +15,10 @@ from diffreplay.learn.jobs import LessonJobs
 from diffreplay.learn.recipes import lesson_study
 from diffreplay.learn.teaching import start_at
 from diffreplay.lesson_folder import read_manifest
-from diffreplay.pipeline.running import read_config
+from diffreplay.pipeline.running import Config, read_config
 
 
-def survey_lesson(pictures: Path, files: Sequence[str], start: Path | None = None) -> Survey:
+def survey_lesson(pictures: Path, files: Sequence[Config], start: Path | None = None) -> Survey:
     began = start_at(start)
     earlier = read_manifest(began.model.parent) if began else None
     study = lesson_study(pictures.expanduser(), began, earlier, None, read_config(files)).study
@@ -27,7 +27,7 @@ def survey_lesson(pictures: Path, files: Sequence[str], start: Path | None = Non
     return check_data(CheckSettings.model_validate(check.settings))
 
 
-def survey_data(pictures: Path | None, files: Sequence[str]) -> Survey:
+def survey_data(pictures: Path | None, files: Sequence[Config]) -> Survey:
     config = read_config([*(each for each in ["config.yaml"] if Path(each).exists()), *files])
     if pictures:
         whole = dict.fromkeys(("tasks", "class_order", "sequence"))

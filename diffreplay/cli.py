@@ -76,10 +76,11 @@ def check(arguments: argparse.Namespace) -> None:
     if arguments.start and not arguments.lesson:
         raise DiffreplayError("--from is for a lesson, so it needs --lesson. A study has start_from.")
     require_replaceable("check", [arguments.out], arguments.force)
+    config = [*arguments.config, *([{"data": {"image_size": arguments.size}}] if arguments.size else [])]
     if arguments.lesson:
-        survey = survey_lesson(arguments.pictures, arguments.config, arguments.start)
+        survey = survey_lesson(arguments.pictures, config, arguments.start)
     else:
-        survey = survey_data(arguments.pictures, arguments.config)
+        survey = survey_data(arguments.pictures, config)
     print(survey, *(f"Warning: {printable(str(text))}" for text in survey.warnings), sep="\n")
     save_picture(arguments.out, contact_sheet(survey.examples))
     note_outputs("check", [arguments.out])
@@ -113,7 +114,7 @@ def learn(arguments: argparse.Namespace) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    names = ("start", "strategy", "minutes", "config", "threads", "allow_copies", "force")
+    names = ("start", "strategy", "minutes", "size", "config", "threads", "allow_copies", "force")
     try:
         lesson = learn(arguments.pictures, arguments.out, **{name: getattr(arguments, name) for name in names})
     except KeyboardInterrupt:

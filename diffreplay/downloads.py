@@ -1,11 +1,13 @@
 """Fetching published data sets and weights."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from diffreplay.errors import DiffreplayError
 
 REPOSITORIES = {"dinov2": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+DIFFUSERS_WEIGHTS = "diffusion_pytorch_model.safetensors"
 _INSTEAD = {"fid": "evaluation.inception_weights", "fd_dino": "evaluation.dino_weights"}
 
 
@@ -31,6 +33,24 @@ def folder_of(network: str, given: str | None) -> Path:
     except Exception as error:  # its HTTP client has errors of its own for an unreachable host
         raise OSError(error) from error
     return Path(files[0]).parent
+
+
+def folder_and_revision(name: str, network_folder: Callable[[Path], Path]) -> tuple[Path, str | None]:
+    """Of a diffusers model: a folder, or a hub id. `network_folder` finds the wanted part, or says what is wrong."""
+    from huggingface_hub import snapshot_download
+
+    if (folder := Path(name).expanduser()).exists():
+        return folder, None
+    repository, _, revision = name.partition("@")
+    try:
+        # The configs come first, so that gigabytes of another kind of model are not fetched only to be refused.
+        folder = Path(snapshot_download(repository, revision=revision or None, allow_patterns="*.json"))
+        weights = str((network_folder(folder) / DIFFUSERS_WEIGHTS).relative_to(folder))
+        snapshot_download(repository, revision=folder.name, allow_patterns=weights)
+    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
+        hint = "" if folder.exists() else "it is no folder, and the Hugging Face hub says: "
+        raise OSError(f"{hint}{error}") from error
+    return folder, folder.name
 
 
 def _fetch(name: str, folder: Path) -> None:

@@ -22,7 +22,7 @@ def _later() -> Tensor:
 
 @dataclass
 class TrainingStep:
-    """One step, filled in as it goes. Images are [batch, channels, side, side], the other tensors [batch]."""
+    """One step, filled in as it goes. Images are [batch, channels, height, width], the other tensors [batch]."""
 
     model: "Learner"
     """A diffusion model is called as model(noisy, timesteps, labels)."""
@@ -32,6 +32,8 @@ class TrainingStep:
     """Clean, in [-1, 1]."""
     labels: Tensor
     is_replay: Tensor
+    is_picture: Tensor | None = None
+    """[batch, 1, height, width], false on padding. None if there is none."""
     timesteps: Tensor = field(default_factory=_later)
     noisy: Tensor = field(default_factory=_later)
     prediction: Tensor = field(default_factory=_later)

@@ -17,9 +17,11 @@ FORMAT_VERSION = 1
 MANIFEST = "lesson.json"
 YARDSTICK, FEATURES, SCORES = "yardstick.safetensors", "features.safetensors", "scores.parquet"
 FEW_PICTURES, MOST_COPIES = 100, 0.05
+# Samples of each class.
+SHOWN = 8
 DRAWS_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
 
-Recipe = Literal["default", "photos", "pretrained"]
+Recipe = Literal["default", "photos", "latents", "pretrained"]
 
 
 class Manifest(Settings):

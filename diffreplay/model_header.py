@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint
+from diffreplay.checkpoints import AUTOENCODER, DIFFUSION_MODEL, describe_checkpoint
 from diffreplay.config.base import PluginSpec, Settings, validate
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESSES, Network, Sampler
@@ -13,7 +13,7 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.fingerprint import file_digest
 from diffreplay.migration import migrated_header
 
-BASE = "base.safetensors"
+BASE, AUTOENCODER_FILE = "base.safetensors", "autoencoder.safetensors"
 
 
 class _Extension(Settings):
@@ -26,6 +26,11 @@ class _Extension(Settings):
 class _SharedBase(Settings):
     path: str
     sha256: str
+
+
+class _Autoencoder(_SharedBase):
+    shape: ImageShape
+    revision: str | None = None
 
 
 class _Header(Settings):
@@ -45,6 +50,7 @@ class _Header(Settings):
     frozen: tuple[str, ...] = ()
     frozen_by: tuple[str, ...] = ()
     shared_base: _SharedBase | None = None
+    autoencoder: _Autoencoder | None = None
     code: dict[str, str] | None = None
     sha256: str | None = None
 
@@ -78,3 +84,20 @@ def shared_base(path: Path, description: Mapping[str, Any]) -> Path | None:
         f"{path} holds only what was added to {was.resolve()}, which is missing or has changed. "
         f"Put a copy of that file beside it, as {BASE}."
     )
+
+
+def autoencoder_file(path: Path, description: Mapping[str, Any]) -> Path | None:
+    """That of a model which learns in latents: beside it, or where it was."""
+    if not (own := description.get("autoencoder")):
+        return None
+    for candidate in (path.with_name(AUTOENCODER_FILE), was := path.resolve().parent / own["path"]):
+        if candidate.is_file() and describe_checkpoint(candidate, AUTOENCODER)["sha256"] == own["sha256"]:
+            return candidate
+    raise DiffreplayError(
+        f"{path} draws the latents of {was.resolve()}, which is missing or has changed. "
+        f"Put a copy of that file beside it, as {AUTOENCODER_FILE}."
+    )
+
+
+def picture_shape(description: Mapping[str, Any]) -> ImageShape:
+    return ImageShape(**description.get("autoencoder", description)["shape"])

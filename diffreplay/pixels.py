@@ -40,13 +40,25 @@ class ImagePool:
         self._classes, self._counts = labels.unique(return_counts=True)
         self._starts = self._counts.cumsum(0) - self._counts
         self._odds = torch.tensor([odds[label] for label in self._classes.tolist()], device=device) if odds else None
+        self._frames = None if images.frames is None else torch.from_numpy(images.frames).to(device)
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         """Images in [-1, 1] and their labels, with replacement, from torch's global random stream."""
+        return self.draw_with_masks(count)[:2]
+
+    def draw_with_masks(self, count: int) -> tuple[Tensor, Tensor, Tensor | None]:
+        """And, if the set has padded images, which pixels are wholly picture: [count, 1, height, width]."""
         device = self._classes.device
         if self._odds is None:
             classes = torch.randint(len(self._classes), (count,), device=device)
         else:
             classes = self._odds.multinomial(count, replacement=True)
         positions = self._starts[classes] + torch.randint(2**31 - 1, (count,), device=device) % self._counts[classes]
-        return self._pixels[self._by_class[positions]], self._classes[classes]
+        images, labels = self._pixels[rows := self._by_class[positions]], self._classes[classes]
+        if self._frames is None:
+            return images, labels, None
+        down, across = (
+            (torch.arange(side, device=device) - (side - 1) / 2).abs() < (side * shares[:, None] - 0.999) / 2
+            for side, shares in zip(images.shape[2:], self._frames[rows].T, strict=True)
+        )
+        return images, labels, down[:, None, :, None] & across[:, None, None]

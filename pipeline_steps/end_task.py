@@ -5,6 +5,7 @@ from pathlib import Path
 
 from diffreplay.checkpoints import FISHER, MOMENTS, STATE_KINDS, STORED, save_checkpoint
 from diffreplay.data.image_set import read_images, write_images
+from diffreplay.diffusion.autoencoder import codec_of
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.methods.class_moments import labels_in
 from diffreplay.methods.moments import unit_for
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.input("start", "checkpoint that the task started from", "?")
     stage.input("kept", "what the settings' methods kept of the tasks before", "*")
     stage.input("classifier", "checkpoint of the reward model, for a method that uses it", "?")
+    stage.input("autoencoder", "from fetch_autoencoder, if the images are its latents", "?")
     stage.output("model", "checkpoint of the model that goes on")
     stage.output(
         "state", "what the methods keep, but for those that are given a file below", beside=".state.safetensors"
@@ -36,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         classifier = files.classifier and load_classifier(files.classifier, hardware.device)
         start, methods = load_start(settings, files.start, files.kept, hardware.device)
         images, replay = read_images(*files.images), files.replay and read_images(files.replay)
-        training = TaskTraining(images, replay, start, settings, hardware, methods, classifier)
+        codec = codec_of(files.autoencoder, settings.shape, hardware)
+        training = TaskTraining(images, replay, start, settings, hardware, methods, classifier, codec)
         training.resume(files.trained, [files.progress] if files.progress else [])
         training.end()
         apart = {FISHER: files.fisher, MOMENTS: files.moments, STORED: files.stored}
@@ -52,7 +55,7 @@ def _save_apart(path: Path, method: LoadedMethod, model: Denoiser) -> None:
         write_images(path, *store_in(state, model.classes))
     else:
         # The moments are kept in a unit of their own, which another tool needs to read them.
-        description = {"labels": labels_in(state), "unit": unit_for(model.shape.size)} if method.name == MOMENTS else {}
+        description = {"labels": labels_in(state), "unit": unit_for(model.shape.side)} if method.name == MOMENTS else {}
         save_checkpoint(path, STATE_KINDS[method.name], state, description)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from diffreplay.data.image_set import read_images, write_images
 from diffreplay.data.tables import write_table
+from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.evaluation.features import FeatureExtractor
 from diffreplay.evaluation.generators import EvaluateSettings, draw_with, load_any
 from diffreplay.evaluation.metrics import Metrics
@@ -25,11 +26,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.input("dino", "folder of DINOv2-small, if fd_dino is wanted", "?")
     stage.output("samples", "image parquet of what was scored")
     stage.output("scores", "parquet")
+    stage.output("replayed", "image parquet of the replay set's latents that were decoded and scored", optional=True)
     with stage.running(argv) as (files, settings):
         hardware, reference = stage.hardware(), Reference.load(files.reference)
         model, counts = load_any(files.model, settings.trusted), reference.counts_until(len(files.train))
         samples = draw_with(model, hardware, counts, settings.sampler, settings.noise)
-        sets = {"": samples} | ({"replay_": read_images(files.replay)} if files.replay else {})
+        sets = {"": samples}
+        if files.replay and isinstance(model, Denoiser):
+            sets["replay_"] = model.codec.decoded(read_images(files.replay).first(counts))
+        if files.replayed:
+            write_images(files.replayed, sets["replay_"])
         scores = score_sets(sets, FeatureExtractor(files, hardware), Metrics(settings.measures), reference, files.train)
         write_images(files.samples, samples)
         write_table(files.scores, scores_table(scores, settings.strategy, settings.seed))

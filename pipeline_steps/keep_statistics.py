@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from diffreplay.config.running import TaskJob
 from diffreplay.data.image_set import read_images
+from diffreplay.diffusion.autoencoder import codec_of
 from diffreplay.methods.encoder import keep_statistics, load_encoder
 from diffreplay.pipeline.stage import Stage
 
@@ -13,10 +14,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.input("images", "image parquet files of the task", "+")
     stage.input("kept", "the statistics of the tasks before", "?")
     stage.input("encoder", "from fetch_encoder")
+    stage.input("autoencoder", "from fetch_autoencoder, if the images are its latents", "?")
     stage.output("statistics", "those of all classes so far")
-    with stage.running(argv) as (files, _):
-        encoder = load_encoder(files.encoder, stage.hardware().device)
-        keep_statistics(files.statistics, read_images(*files.images), files.kept, encoder)
+    with stage.running(argv) as (files, settings):
+        hardware = stage.hardware()
+        images = codec_of(files.autoencoder, settings.shape, hardware).sketched(read_images(*files.images))
+        keep_statistics(files.statistics, images, files.kept, load_encoder(files.encoder, hardware.device))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from diffreplay.config.base import Reference, Settings
 from diffreplay.config.learning import Sampler
 from diffreplay.data.image_set import ImageSet, read_images, write_images
 from diffreplay.data.tables import write_table
+from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.diffusion.sampling import generate
 from diffreplay.evaluation.lessons import (
     FixedFeatures,
@@ -42,17 +43,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     with stage.running(argv) as (files, settings):
         hardware, pictures = stage.hardware(), read_images(files.images)
 
-        def samples_of(checkpoint: Path) -> ImageSet:
+        def samples_of(checkpoint: Path) -> tuple[ImageSet, Codec]:
             """The same noise in every lesson, so that what differs between two is the model."""
             model = load_denoiser(checkpoint, settings.trusted).to_device(hardware)
-            return generate(model, dict.fromkeys(model.classes, settings.samples), settings.sampler, seed=0)
+            counts = dict.fromkeys(model.classes, settings.samples)
+            return generate(model, counts, settings.sampler, seed=0), model.codec
 
-        features = FixedFeatures(files.pretrained, files.features, pictures.shape.channels, hardware.device)
+        samples, codec = samples_of(files.model)
+        features = FixedFeatures(files.pretrained, files.features, pictures.shape, codec)
         if files.kept:
             standards = load_yardstick(files.kept)
         else:
-            standards = inherited_standards(samples_of(files.start), features) if files.start else {}
-        scores, shown = score_lesson(settings.lesson, samples_of(files.model), pictures, standards, features)
+            standards = inherited_standards(samples_of(files.start)[0], features) if files.start else {}
+        scores, shown = score_lesson(settings.lesson, samples, pictures.without_padding(), standards, features)
         save_yardstick(files.yardstick, standards)
         write_images(files.shown, shown)
         write_table(files.scores, scores)

@@ -3,26 +3,32 @@
 from collections.abc import Sequence
 
 from diffreplay.config.base import Settings
+from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Classifier
 from diffreplay.data.image_set import read_images
+from diffreplay.diffusion.autoencoder import codec_of
 from diffreplay.methods.rewards.model import save_classifier, train_classifier, with_replay
 from diffreplay.pipeline.stage import Stage
 
 
 class ClassifierSettings(Settings):
     classifier: Classifier = Classifier()
+    shape: ImageShape | None = None
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     stage = Stage(__file__, __doc__, ClassifierSettings)
     stage.input("train", "image parquet files", "+")
     stage.input("replay", "image parquet of earlier classes, repeated to weigh as much", "?")
+    stage.input("autoencoder", "from fetch_autoencoder, if the images are its latents", "?")
     stage.output("model", "checkpoint")
     with stage.running(argv) as (files, settings):
-        device, images = stage.hardware().device, read_images(*files.train)
+        hardware = stage.hardware()
+        codec = codec_of(files.autoencoder, settings.shape, hardware)
+        images = codec.sketched(read_images(*files.train))
         if files.replay:
-            images = with_replay(images, read_images(files.replay))
-        save_classifier(files.model, train_classifier(images, settings.classifier, device, stage.resumable()))
+            images = with_replay(images, codec.sketched(read_images(files.replay)))
+        save_classifier(files.model, train_classifier(images, settings.classifier, hardware.device, stage.resumable()))
 
 
 if __name__ == "__main__":

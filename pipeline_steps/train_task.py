@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from diffreplay.data.image_set import read_images
 from diffreplay.data.tables import write_table
+from diffreplay.diffusion.autoencoder import codec_of
 from diffreplay.methods.rewards.model import load_classifier
 from diffreplay.pipeline.stage import Stage
 from diffreplay.training.state import load_start, save_denoiser, save_states
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.input("start", "checkpoint to continue from; by default a new model", "?")
     stage.input("kept", "what the settings' methods kept of the tasks before", "*", aliases=["--fisher", "--moments"])
     stage.input("classifier", "checkpoint of the reward model, for a method that uses it", "?")
+    stage.input("autoencoder", "from fetch_autoencoder, if the images are its latents", "?")
     stage.output("model", "checkpoint")
     stage.output("history", "parquet of each step's loss")
     stage.output("state", "the methods' state after the last step", beside=".state.safetensors")
@@ -25,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         classifier = files.classifier and load_classifier(files.classifier, hardware.device)
         start, methods = load_start(settings, files.start, files.kept, hardware.device)
         images, replay = read_images(*files.images), files.replay and read_images(files.replay)
-        training = TaskTraining(images, replay, start, settings, hardware, methods, classifier)
+        codec = codec_of(files.autoencoder, settings.shape, hardware)
+        training = TaskTraining(images, replay, start, settings, hardware, methods, classifier, codec)
         write_table(files.history, training.train(stage.resumable()).table())
         save_states(files.state, methods)
         save_denoiser(files.model, training.model)

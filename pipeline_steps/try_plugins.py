@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from diffreplay.data.image_set import read_images
+from diffreplay.diffusion.autoencoder import codec_of
 from diffreplay.files import write_text
 from diffreplay.methods.trial import TrialSettings, try_tasks
 from diffreplay.pipeline.stage import Stage
@@ -13,9 +14,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.input("images", "one image parquet for each task to try", "+")
     stage.input("start", "checkpoint to continue from; by default a new model", "?")
     stage.input("kept", "the methods' state that goes with it", "*")
+    stage.input("autoencoder", "from fetch_autoencoder, if the images are its latents", "?")
     stage.output("passed", "the methods that were tried")
     with stage.running(argv) as (files, settings):
-        try_tasks([read_images(path) for path in files.images], files.start, files.kept, settings, stage.hardware())
+        hardware, tasks = stage.hardware(), [read_images(path) for path in files.images]
+        codec = codec_of(files.autoencoder, settings.shape, hardware)
+        try_tasks(tasks, files.start, files.kept, settings, hardware, codec)
         write_text(files.passed, "".join(f"{method.use}\n" for method in settings.methods.values()))
 
 

@@ -29,6 +29,13 @@ def brief_timing():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lessons_without_an_encoder():
+    """The default strategy needs a download. test_latents.py and test_refiners.py give it weights of their own."""
+    with mock.patch.dict("diffreplay.learn.recipes.DEFAULT_STRATEGIES", default="faithful_replay"):
+        yield
+
+
 @pytest.fixture
 def own_warm_server(monkeypatch):
     monkeypatch.delenv(SOCKET_VARIABLE, raising=False)

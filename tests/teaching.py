@@ -43,7 +43,9 @@ def command(line, *more):
 
 def started(line, **options):
     main = "from diffreplay.cli import main; main()"
-    return subprocess.Popen([sys.executable, "-c", main, *line.split()], start_new_session=True, **options)
+    # As conftest.py has it in this process.
+    usual = ["--strategy", "faithful_replay"] * (line.startswith("learn") and "--strategy" not in line)
+    return subprocess.Popen([sys.executable, "-c", main, *line.split(), *usual], start_new_session=True, **options)
 
 
 def latest(lesson, metric):

@@ -60,6 +60,32 @@ def encoder_weights(folder, seed=0):
     return str(folder)
 
 
+def autoencoder_weights(folder):
+    """A folder as the hub's, with random weights. One latent stands for 4 x 4 pixels."""
+    from diffusers import AutoencoderKL
+
+    torch.manual_seed(0)
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 3, "up_block_types": ["UpDecoderBlock2D"] * 3}
+    network = AutoencoderKL(**blocks, block_out_channels=[4, 4, 4], norm_num_groups=2, mid_block_add_attention=False)
+    network.save_pretrained(folder)
+    return str(folder)
+
+
+def write_photographs(folder, colours, count, size=(32, 48)):
+    """A class for each colour: a bar of it, on a background as grainy as a photograph's."""
+    random = np.random.default_rng(0)
+    for name, colour in colours.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = random.integers(90, 160, (size[1], size[0], 3), dtype=np.uint8)
+            left = random.integers(size[0] // 2)
+            pixels[size[1] // 4 :, left : left + size[0] // 2] = colour + random.integers(30, size=3)
+            Image.fromarray(pixels + random.integers(20, size=pixels.shape, dtype=np.uint8)).save(
+                folder / name / f"{number}.png"
+            )
+    return folder
+
+
 def refined(model, refiner, reward, steps=4, resumable=None):
     """Returns the history."""
     refiner.refine(task := Refinement(model, [0, 1], reward, Sampler(steps=steps), resumable=resumable or Resumable()))

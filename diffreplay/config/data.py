@@ -1,5 +1,6 @@
 """Where the images come from, and how they become tasks."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -34,6 +35,7 @@ SourceName = Literal[
     "hub",
 ]
 OWN_FILES = ("folder", "parquet", "npz", "hub")
+SHORTEST_SIDE, LEAST_LONG_SIDE, LONGEST_IN_PIXELS, LONGEST_IN_LATENTS = 16, 28, 256, 1024
 
 
 class Source(Settings):
@@ -58,7 +60,7 @@ class Source(Settings):
     skip_unreadable: bool = False
     """Go on without the files that cannot be decoded. The terminal names them all."""
     fit: Literal["crop", "pad"] = "crop"
-    """How a picture becomes square: crop keeps its centre; pad keeps all of it, on the background."""
+    """For a picture of another shape: crop keeps its centre; pad keeps all of it, and the padding is not learned."""
     background: str = Field(default="white", pattern=r"^(white|black|gr[ae]y|#[0-9a-fA-F]{6})$")
     """What shows through transparency, and pads: white, black, grey or '#rrggbb'."""
     white_level: PositiveFloat | None = None
@@ -112,13 +114,56 @@ class Limits(Settings):
     """A data set is refused if its resized pixels take more bytes. By default only the disk limits it."""
 
 
+class Rectangle(Settings):
+    width: int = Field(gt=0, le=4096)
+    height: int = Field(gt=0, le=4096)
+
+
+def _side_or_rectangle(value: object, _: object) -> int | Rectangle | None:
+    """A square is always its side, so that there is one way to write each size."""
+    if value is None:
+        return None
+    if isinstance(value, str) and (typed := re.fullmatch(r"\s*(\d+)\s*(?:[x*\u00d7]\s*(\d+)\s*)?", value.lower())):
+        value = {"width": typed[1], "height": typed[2] or typed[1]}
+    if not isinstance(value, int | float | dict | Rectangle) or isinstance(value, bool):
+        raise ValueError("must be a side such as 64, or both sides, as in 96x128 or {width: 96, height: 128}")
+    size = Rectangle.model_validate({"width": value, "height": value} if isinstance(value, int | float) else value)
+    return size.width if size.width == size.height else size
+
+
 class ImageShape(Settings):
-    channels: int = Field(default=1, gt=0, le=4)
-    size: int = Field(default=28, gt=0, le=4096)
+    channels: int = Field(default=1, gt=0, le=64)
+    size: Annotated[int | Rectangle, WrapValidator(_side_or_rectangle)] = 28
+
+    @classmethod
+    def of(cls, channels: int, height: int, width: int) -> Self:
+        return cls(channels=channels, size=Rectangle(width=width, height=height))
+
+    @property
+    def height(self) -> int:
+        return self.size if isinstance(self.size, int) else self.size.height
+
+    @property
+    def width(self) -> int:
+        return self.size if isinstance(self.size, int) else self.size.width
+
+    @property
+    def side(self) -> int:
+        """Of a square that has about as many pixels."""
+        return round((self.height * self.width) ** 0.5)
+
+    @property
+    def sides(self) -> int | tuple[int, int]:
+        """As torch's layers take a size."""
+        return self.size if isinstance(self.size, int) else (self.height, self.width)
 
     @property
     def dimensions(self) -> tuple[int, int, int]:
-        return self.channels, self.size, self.size
+        return self.channels, self.height, self.width
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.width} x {self.height}"
 
 
 class ImageClass(Settings):
@@ -145,8 +190,8 @@ class Data(Source):
     """The classes of each task, such as [[cat, dog], [fox]]. Replaces the two settings above."""
     sequence: tuple[Domain, ...] | None = Field(default=None, min_length=1)
     """One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces all settings above."""
-    image_size: int | None = Field(default=None, ge=28, le=256)
-    """Side in pixels, 28 to 256. By default 28 for the MNIST family and 32 for the rest."""
+    image_size: Annotated[int | Rectangle | None, WrapValidator(_side_or_rectangle)] = None
+    """In pixels: a side, or such as {width: 96, height: 128}. By default 28 for the MNIST family, else 32."""
     channels: Annotated[Literal[1, 3], BeforeValidator(lambda n: int(n) if isinstance(n, str) else n)] | None = None
     """1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest."""
     split: Split = Split()

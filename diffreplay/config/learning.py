@@ -18,6 +18,8 @@ from diffreplay.config.base import BatchSize, Count, PluginSpec, Settings
 from diffreplay.config.data import ImageShape
 
 NOISE_LEVELS = 1000
+# Latents are stored as bytes that span so many standard deviations each way.
+LATENT_RANGE = 4
 HEAD_SIZE, USUAL_CLASS_MAPS = 32, 4
 Prediction = Literal["velocity", "noise", "flow", "clean"]
 # The built-in objectives, in the words of diffusers' schedulers where it has them.
@@ -47,6 +49,8 @@ class Transformer(Settings):
 class Model(Settings):
     pretrained: str | None = Field(default=None, min_length=1)
     """Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/photographs.md."""
+    autoencoder: str | None = Field(default=None, min_length=1)
+    """Learn in the latents of a diffusers AutoencoderKL: a folder, or a hub id such as stabilityai/sd-vae-ft-mse."""
     prediction: Prediction = "flow"
     """velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow)."""
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(default=(32,), min_length=1)
@@ -78,6 +82,8 @@ class Model(Settings):
             raise ValueError("objective takes the place of prediction; keep one")
         if self.pretrained and (self.transformer or self.backbone or self.objective):
             raise ValueError("a pretrained model brings its own network and objective; keep one")
+        if self.pretrained and self.autoencoder:
+            raise ValueError("a pretrained model draws pixels, so it goes with no autoencoder; keep one")
         if self.transformer and (self.backbone or self.class_channels):
             raise ValueError("transformer goes with neither backbone nor class_channels; keep one")
         if self.class_maps and (self.class_channels or self.transformer or self.backbone):
@@ -96,12 +102,6 @@ class Model(Settings):
         if self.class_maps is not None:
             return self.class_maps
         return USUAL_CLASS_MAPS if len(self.widths) == 1 and not self.class_channels else 0
-
-    @property
-    def side_multiple(self) -> int:
-        if self.backbone or self.pretrained:
-            return 1
-        return self.patch_size * (1 if self.transformer else 2 ** (len(self.widths) - 1))
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -170,7 +170,7 @@ class Train(Settings):
     flip: bool = False
     """Mirror half of the images left to right. The network is told which, so its samples are not mirrored."""
     shift: int = Field(default=0, ge=0, le=16)
-    """Move each image by up to this many pixels each way, reflecting its edges."""
+    """Move each image by up to this many pixels, or latents, each way, reflecting its edges."""
     max_views: PositiveInt | None = None
     """A small class is drawn less often, so that a task shows each of its images about this often at most."""
     average: float = Field(default=0.0, ge=0, lt=1)

@@ -11,6 +11,7 @@ from pydantic import (
 )
 
 from diffreplay.config.base import Reference, Seed, Settings
+from diffreplay.config.data import ImageShape
 
 
 class TaskJob(Settings):
@@ -20,6 +21,8 @@ class TaskJob(Settings):
     task: NonNegativeInt = 1
     earlier_tasks: NonNegativeInt = 0
     """How many the model had learned before this study."""
+    shape: ImageShape | None = None
+    """Of the pictures, for a job that is given an autoencoder."""
     trusted: tuple[Reference, ...] = ()
     """The code that a checkpoint may name. The config names it too, so the user has asked for it."""
 

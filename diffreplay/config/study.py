@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from diffreplay.config.base import FolderName, PluginSpec, Seed, Settings, distinct, explained, merged, validate
-from diffreplay.config.data import Data
+from diffreplay.config.data import LEAST_LONG_SIDE, LONGEST_IN_LATENTS, LONGEST_IN_PIXELS, SHORTEST_SIDE, Data
 from diffreplay.config.learning import Classifier, Judge, Model, Sampler, Train
 from diffreplay.config.methods import (
     REFINERS,
@@ -151,6 +151,8 @@ class Study(Settings):
         if self.is_stream and (self.start_from or self.model.pretrained):
             key = "start_from" if self.start_from else "model.pretrained"
             raise ValueError(f"{key}: a stream always starts with a new model")
+        if self.is_stream and self.model.autoencoder:
+            raise ValueError("model.autoencoder: a stream is learned in pixels")
         for name in (name for name in self.strategies if self.strategy(name).learner == "mergan" and self.start_from):
             raise ValueError(f"start_from: {name} is a GAN, and cannot go on from a checkpoint")
         return self
@@ -165,10 +167,13 @@ class Study(Settings):
                 "judge.network: resnet18 is also the encoder whose features a strategy here learns to match, so it "
                 "cannot judge that fairly. Take dinov2 or small"
             )
-        if self.data.shape.size % self.model.side_multiple:
+        shape, longest = self.data.shape, LONGEST_IN_LATENTS if self.model.autoencoder else LONGEST_IN_PIXELS
+        short, long = sorted(shape.dimensions[1:])
+        if not (short >= SHORTEST_SIDE and LEAST_LONG_SIDE <= long <= longest):
+            more = f", or {LONGEST_IN_LATENTS} with model.autoencoder" * (not self.model.autoencoder)
             raise ValueError(
-                f"data.image_size: {self.data.shape.size} is not a multiple of {self.model.side_multiple}, "
-                "which model.patch_size and the number of model.widths require"
+                f"data.image_size: is {shape.in_words}. Its long side must be from {LEAST_LONG_SIDE} to {longest}"
+                f"{more}, and its short side at least {SHORTEST_SIDE}"
             )
         return self
 

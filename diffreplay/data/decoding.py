@@ -28,6 +28,7 @@ Image.MAX_IMAGE_PIXELS = None
 # Each conversion copies a picture, so one of more pixels is converted and shrunk in strips of a tenth of this.
 MOST_PIXELS_AT_ONCE = 25_000_000
 WHITE_IN_16_BITS = 65535
+PLAIN_TOLERANCE = 8
 
 
 def open_picture(entry: Entry) -> Image.Image:
@@ -38,10 +39,15 @@ def open_picture(entry: Entry) -> Image.Image:
 
 
 def decode(entry: Entry, shape: ImageShape, source: Source = Source()) -> Pixels:  # noqa: B008 (it is frozen)
-    """Upright, on the background where transparent, made square and resized."""
+    """Upright, on the background where transparent, and cut or padded to the shape."""
+    return decode_with_frame(entry, shape, source)[0]
+
+
+def decode_with_frame(entry: Entry, shape: ImageShape, source: Source) -> tuple[Pixels, tuple[float, float]]:
+    """And the shares of its height and width that are no padding."""
     array = np.atleast_3d(entry.content).transpose(2, 0, 1) if isinstance(entry.content, np.ndarray) else None
     if array is not None and array.shape == shape.dimensions:
-        return array
+        return array, (1, 1)
     try:
         with open_picture(entry) as encoded:
             _check_pages(encoded)
@@ -52,12 +58,20 @@ def decode(entry: Entry, shape: ImageShape, source: Source = Source()) -> Pixels
     except MemoryError:
         # Not one of DECODING_ERRORS: what is skipped must not depend on the memory that happens to be free.
         raise DiffreplayError(f"{entry.where}: there is too little memory to decode it. Make it smaller.") from None
-    if source.fit == "pad":
-        # Not ImageOps.pad alone, which would scale a thin strip to no pixels at all.
-        size = [max(1, round(shape.size * side / max(picture.size))) for side in picture.size]
-        small = picture.resize((size[0], size[1]), Image.Resampling.LANCZOS)
-        return from_picture(ImageOps.pad(small, (shape.size, shape.size), color=source.background))
-    return from_picture(ImageOps.fit(picture, (shape.size, shape.size), Image.Resampling.LANCZOS))
+    size = shape.width, shape.height
+    if source.fit == "crop":
+        return from_picture(ImageOps.fit(picture, size, Image.Resampling.LANCZOS)), (1, 1)
+    # Not ImageOps.pad alone, which would scale a thin strip to no pixels at all.
+    scale = min(shape.width / picture.width, shape.height / picture.height)
+    width, height = (max(1, round(scale * side)) for side in picture.size)
+    small = picture.resize((width, height), Image.Resampling.LANCZOS)
+    pixels, own = from_picture(ImageOps.pad(small, size, color=source.background)), from_picture(small)
+    edges = own[:, [0, -1]] if height < shape.height else own[:, :, [0, -1]]
+    colour = from_picture(Image.new(small.mode, (1, 1), source.background))
+    # Around a product on that very background, the padding is just more of the picture.
+    if np.abs(edges.astype(int) - colour).mean() <= PLAIN_TOLERANCE:
+        return pixels, (1, 1)
+    return pixels, (height / shape.height, width / shape.width)
 
 
 def peak_of_16_bits(entry: Entry, white_level: float | None) -> int | None:
@@ -93,7 +107,7 @@ def _check_pages(picture: Image.Image) -> None:
 def _shrunk(picture: Image.Image, shape: ImageShape, source: Source) -> Image.Image:
     """Converted, and so much larger than wanted that the resizing which follows decides how it looks."""
     picture.load()
-    (width, height), factor = picture.size, max(1, min(picture.size) // (8 * shape.size))
+    (width, height), factor = picture.size, max(1, min(picture.size) // (8 * max(shape.width, shape.height)))
     rows = factor * max(1, MOST_PIXELS_AT_ONCE // 10 // (width * factor))
     small = Image.new("L" if shape.channels == 1 else "RGB", (math.ceil(width / factor), math.ceil(height / factor)))
     for top in range(0, height, rows):

@@ -4,7 +4,7 @@ import io
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,26 +56,39 @@ def rows_of(pixels: Pixels, rows: Indices) -> Pixels:
 
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+_FRAME = ("frame_height", "frame_width")
 _ROWS_PER_READ = 128
 
 
 @dataclass(frozen=True)
 class ImageSet:
     pixels: Pixels
-    """[images, channels, side, side]"""
+    """[images, channels, height, width]. An autoencoder's latents are bytes too, with its number of channels."""
     labels: Indices
     names: Mapping[int, str]
     """The name of each label, in the order in which the classes arrived."""
+    frames: NDArray[np.float32] | None = field(default=None, kw_only=True)
+    """[images, 2], if any image is padded: the shares of its height and width, about the centre, that are picture."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
     def shape(self) -> ImageShape:
-        return ImageShape(channels=self.pixels.shape[1], size=self.pixels.shape[2])
+        return ImageShape.of(*self.pixels.shape[1:])
 
     def take(self, indices: Indices) -> "ImageSet":
-        return ImageSet(rows_of(self.pixels, indices), self.labels[indices], self.names)
+        frames = None if self.frames is None else self.frames[indices]
+        return ImageSet(rows_of(self.pixels, indices), self.labels[indices], self.names, frames=frames)
+
+    def without_padding(self) -> "ImageSet":
+        """Each padded picture is enlarged until it fills the image. For statistics and scores, which take no mask."""
+        if self.frames is None:
+            return self
+        pixels = collected(
+            _zoomed(each, frame.min())[None] for each, frame in zip(self.pixels, self.frames, strict=True)
+        )
+        return replace(self, pixels=pixels, frames=None)
 
     def indices_of(self, label: int) -> Indices:
         return np.flatnonzero(self.labels == label)
@@ -95,7 +108,21 @@ class ImageSet:
             collected(block for each in sets for block in in_blocks(each.pixels)),
             np.concatenate([each.labels for each in sets]),
             {label: name for each in sets for label, name in each.names.items()},
+            frames=_joined_frames([(len(each), each.frames) for each in sets]),
         )
+
+
+def _joined_frames(parts: Sequence[tuple[int, NDArray[np.float32] | None]]) -> NDArray[np.float32] | None:
+    if all(frames is None for _, frames in parts):
+        return None
+    return np.concatenate([np.ones((count, 2), np.float32) if frames is None else frames for count, frames in parts])
+
+
+def _zoomed(pixels: Pixels, share: float) -> Pixels:
+    (height, width), margin = pixels.shape[1:], (1 - float(share)) / 2
+    box = margin * width, margin * height, (1 - margin) * width, (1 - margin) * height
+    planes = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR, box) for plane in pixels)
+    return np.concatenate([*map(from_picture, planes)])
 
 
 def to_picture(pixels: Pixels) -> Image.Image:
@@ -124,23 +151,33 @@ def write_images(path: Path, images: ImageSet, drawn_from: int | None = None) ->
         "is_store": json.dumps(drawn_from is not None),
         "pixel_bytes": str(images.pixels.nbytes),
     }
-    schema = pa.schema({"image": _IMAGE, "label": pa.from_numpy_dtype(images.labels.dtype)}, metadata)
+    columns = {"label": images.labels}
+    if images.frames is not None:
+        columns |= dict(zip(_FRAME, images.frames.T, strict=True))
+    # PNG has no mode for latents, so their planes lie one below the other, in grey.
+    if is_stacked := (channels := images.pixels.shape[1]) not in (1, 3):
+        metadata["planes"] = str(channels)
+    schema = pa.schema({"image": _IMAGE} | {k: pa.from_numpy_dtype(v.dtype) for k, v in columns.items()}, metadata)
 
     def parts(done: int = 0) -> Iterator[pa.Table]:
         for block in in_blocks(images.pixels):
-            encoded = [{"bytes": png_bytes(pixels)} for pixels in block]
-            yield pa.table([encoded, images.labels[done : (done := done + len(block))]], schema=schema)
+            encoded = [{"bytes": png_bytes(np.vstack(each)[None] if is_stacked else each)} for each in block]
+            rows = slice(done, done := done + len(block))
+            yield pa.table([encoded, *(column[rows] for column in columns.values())], schema=schema)
 
     write_tables(path, schema, parts())
 
 
 def read_images(*paths: Path) -> ImageSet:
     """The images of these files, one after another."""
-    pixels, labels = collected(block for path in paths for block in _decoded(path)), []
+    pixels, labels, frames = collected(block for path in paths for block in _decoded(path)), [], []
     for path in paths:
         with reading_table(path) as file:
-            labels.append(file.read(["label"])[0].to_numpy())
-    return ImageSet(pixels, np.concatenate(labels), {k: v for path in paths for k, v in read_class_names(path).items()})
+            label, *frame = (each.to_numpy() for each in file.read(["label", *_FRAME]).columns)
+        labels.append(label)
+        frames.append((len(label), np.stack(frame, 1) if frame else None))
+    names = {label: name for path in paths for label, name in read_class_names(path).items()}
+    return ImageSet(pixels, np.concatenate(labels), names, frames=_joined_frames(frames))
 
 
 def read_class_names(path: Path) -> dict[int, str]:
@@ -161,6 +198,8 @@ def pixel_bytes(path: Path) -> int:
 
 def _decoded(path: Path) -> Iterator[Pixels]:
     with reading_table(path) as file:
+        planes = int((file.schema_arrow.metadata or {}).get(b"planes", 0))
         for batch in file.iter_batches(_ROWS_PER_READ, columns=["image"], use_threads=False):
             encoded = batch[0].field("bytes").to_pylist()
-            yield np.stack([from_picture(Image.open(io.BytesIO(png), formats=["PNG"])) for png in encoded])
+            block = np.stack([from_picture(Image.open(io.BytesIO(png), formats=["PNG"])) for png in encoded])
+            yield block.reshape(len(block), planes or block.shape[1], -1, block.shape[3])

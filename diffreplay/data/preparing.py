@@ -7,7 +7,7 @@ import numpy as np
 
 from diffreplay.config.base import Settings
 from diffreplay.config.data import ImageShape, Split
-from diffreplay.data.decoding import DECODING_ERRORS, decode, why_unreadable
+from diffreplay.data.decoding import DECODING_ERRORS, decode_with_frame, why_unreadable
 from diffreplay.data.image_set import ImageSet, Indices, Pixels, collected
 from diffreplay.data.sources.base import SPLITS, SplitName
 from diffreplay.data.sources.catalogue import open_source
@@ -56,11 +56,12 @@ def prepare_task(settings: PrepareSettings) -> Iterator[tuple[SplitName, ImageSe
     task = settings.task
     labels_by_key = {key: each.label for key, each in zip(task.keys, task.classes, strict=True)}
     labels, given, identities = list[int](), list[SplitName](), list[bytes]()
+    frames = list[tuple[float, float]]()
 
     def decoded() -> Iterator[Pixels]:
         for entry in open_source(task.source).entries(task.keys):
             try:
-                pixels = decode(entry, settings.shape, task.source)
+                pixels, frame = decode_with_frame(entry, settings.shape, task.source)
             except DECODING_ERRORS as error:
                 # check_data has named it.
                 if task.source.skip_unreadable:
@@ -69,9 +70,12 @@ def prepare_task(settings: PrepareSettings) -> Iterator[tuple[SplitName, ImageSe
             labels.append(labels_by_key[entry.key])
             given.append(entry.split)
             identities.append(identity(pixels))
+            frames.append(frame)
             yield pixels[None]
 
-    images = ImageSet(collected(decoded()), np.array(labels), {each.label: each.name for each in task.classes})
+    pixels, names = collected(decoded()), {each.label: each.name for each in task.classes}
+    shares = np.array(frames, np.float32)
+    images = ImageSet(pixels, np.array(labels), names, frames=shares if (shares < 1).any() else None)
     parts: dict[SplitName, list[Indices]] = {split: [] for split in SPLITS}
     for own in map(images.indices_of, images.names):
         for split, places in split_class([given[i] for i in own], [identities[i] for i in own], settings.split).items():

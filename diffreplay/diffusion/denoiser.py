@@ -11,11 +11,15 @@ from torch.nn import functional
 from diffreplay.config.base import PluginSpec
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import NOISE_LEVELS, Model, Sampler, Train
-from diffreplay.diffusion.objectives import OBJECTIVES, Objective
+from diffreplay.diffusion.autoencoder import Codec
+from diffreplay.diffusion.objectives import OBJECTIVES, Objective, OnLatents
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.learner import Learner, TrainingStep
 from diffreplay.plugins import Plugin
+
+# Not 0, or the model would draw noise at a place that no picture of the class reaches.
+PADDING_WEIGHT = 0.003
 
 Expert = Callable[["Denoiser", Tensor, Tensor, Tensor], Tensor]
 """Answers as `Denoiser.predict` does, by an adapter or a network that only some classes use."""
@@ -39,7 +43,12 @@ class Denoiser(Learner):
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(shape)
         self.settings = settings
+        self.canvas = shape.height, shape.width
+        """The size that the network itself takes, which may be a little larger."""
         self.objective = _own_objective(settings.objective) if settings.objective else OBJECTIVES[settings.prediction]()
+        self.objective = OnLatents(self.objective) if settings.autoencoder else self.objective
+        self.codec = Codec()
+        """Between its own images, which have `shape`, and pictures."""
         self.alpha_bar = self.objective.signal_shares().float()
         self.recipe = Train()
         self.sampler = Sampler()
@@ -81,7 +90,7 @@ class Denoiser(Learner):
 
     def to_device(self, hardware: Hardware, calls: int = 0) -> Self:
         super().to_device(hardware)
-        on_cuda = hardware.device.type == "cuda"
+        on_cuda, self.codec.hardware = hardware.device.type == "cuda", hardware
         for each in (each for each in self.modules() if isinstance(each, Denoiser)):
             each.alpha_bar = each.alpha_bar.to(hardware.device)
             # On a CPU, channels-last slows GroupNorm by more than it speeds the convolutions.
@@ -95,12 +104,14 @@ class Denoiser(Learner):
         return self
 
     def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, *, classes: Tensor | None = None) -> Tensor:
-        """[batch, channels, side, side], [batch] and [batch] give [batch, channels, side, side] in fp32.
+        """[batch, channels, height, width], [batch] and [batch] give a tensor like the first, in fp32.
 
         Where a label is withheld, `classes` still picks the expert.
         """
         if self.is_compiled and noisy.is_cuda:
             torch.compiler.cudagraph_mark_step_begin()
+        if self.settings.autoencoder:
+            noisy = noisy / OnLatents.size(*self.scales(timesteps.where(timesteps >= 0, -1 - timesteps)))
         with torch.autocast(noisy.device.type, torch.bfloat16, enabled=self.hardware.bf16):
             if self.experts:
                 owners = labels if classes is None else labels.where(labels != self.no_class, classes)
@@ -132,7 +143,11 @@ class Denoiser(Learner):
 
     def sample_timesteps(self, step: TrainingStep) -> None:
         count, step.classes = len(step.labels), step.labels
-        step.images, is_mirrored = augmented(step.images, self.recipe)
+        if step.is_picture is None:
+            step.images, is_mirrored = augmented(step.images, self.recipe)
+        else:
+            both, is_mirrored = augmented(torch.cat([step.images, step.is_picture], 1), self.recipe)
+            step.images, step.is_picture = both[:, :-1], both[:, -1:].bool()
         is_withheld = torch.rand(count, device=self.device) < self.recipe.label_dropout
         if self.recipe.flip and self.reads_mirroring:
             step.is_mirrored = is_mirrored
@@ -149,7 +164,10 @@ class Denoiser(Learner):
         step.prediction = self(
             step.noisy, step.conditions, step.labels, classes=step.classes if len(step.classes) else None
         )
-        return (step.weights * (step.prediction - step.target).square().flatten(1).mean(1)).mean()
+        errors = (step.prediction - step.target).square()
+        if step.is_picture is not None:
+            errors = errors.where(step.is_picture, PADDING_WEIGHT * errors)
+        return (step.weights * errors.flatten(1).mean(1)).mean()
 
 
 def _noise_levels(kind: str, count: int, device: torch.device) -> Tensor:
@@ -182,14 +200,14 @@ def _own_objective(use: PluginSpec) -> Objective:
 
 def augmented(images: Tensor, recipe: Train) -> tuple[Tensor, Tensor]:
     """And which are mirrored. Told that, a network gains their variety and draws none mirrored (Karras et al. 2022)."""
-    count, side, device = len(images), images.shape[-1], images.device
+    (count, _, height, width), device = images.shape, images.device
     is_mirrored = torch.zeros(count, dtype=torch.bool, device=device)
     if recipe.flip:
         is_mirrored = torch.rand(count, device=device) < 0.5
         images = torch.where(is_mirrored[:, None, None, None], images.flip(3), images)
-    if shift := recipe.shift:
-        # [count, channels, places down, places across, side, side]
-        windows = functional.pad(images, [shift] * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
+    if shift := min(recipe.shift, height - 1, width - 1):
+        # [count, channels, places down, places across, height, width]
+        windows = functional.pad(images, [shift] * 4, mode="reflect").unfold(2, height, 1).unfold(3, width, 1)
         down, across = torch.randint(2 * shift + 1, (2, count), device=device)
         images = windows[torch.arange(count, device=device), :, down, across]
     return images, is_mirrored

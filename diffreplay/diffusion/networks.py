@@ -1,5 +1,6 @@
 """The networks that a diffusion learner can have: diffusers' U-Net or transformer, or a user's own."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -22,6 +23,20 @@ def new_denoiser(settings: Model, shape: ImageShape) -> Denoiser:
     return (TransformerDenoiser if settings.transformer else UNetDenoiser)(settings, shape)
 
 
+def _rounded_up(height: int, width: int, multiple: int) -> tuple[int, int]:
+    return math.ceil(height / multiple) * multiple, math.ceil(width / multiple) * multiple
+
+
+def _on_canvas(images: Tensor, canvas: tuple[int, int]) -> Tensor:
+    """With zeros below and to the right, up to a size that the network takes. No loss sees its answer there."""
+    below, right = canvas[0] - images.shape[2], canvas[1] - images.shape[3]
+    return functional.pad(images, (0, right, 0, below)) if below or right else images
+
+
+def _like(images: Tensor, answer: Tensor) -> Tensor:
+    return answer[:, : images.shape[1], : images.shape[2], : images.shape[3]]
+
+
 class UNetDenoiser(Denoiser):
     """Works on patches. The class joins the timestep, or the image as more channels; as maps, it does both."""
 
@@ -31,7 +46,9 @@ class UNetDenoiser(Denoiser):
         super().__init__(settings, shape)
         embeddings = settings.max_classes + 1
         self.class_channels = nn.Embedding(embeddings, settings.class_channels) if settings.class_channels else None
-        maps = settings.maps * (shape.size // settings.patch_size) ** 2
+        self.canvas = _rounded_up(shape.height, shape.width, settings.patch_size * 2 ** (len(settings.widths) - 1))
+        self._grid = ImageShape.of(1, *(side // settings.patch_size for side in self.canvas))
+        maps = settings.maps * math.prod(self._grid.dimensions)
         self.class_maps = nn.Embedding(embeddings, maps) if maps else None
         if self.class_maps is not None:
             nn.init.zeros_(self.class_maps.weight)
@@ -43,7 +60,7 @@ class UNetDenoiser(Denoiser):
         attention = [level < settings.attention_levels for level in reversed(range(len(settings.widths)))]
         return UNet2DModel(
             **({"mid_block_type": None, "resnet_time_scale_shift": "scale_shift"} if settings.maps else {}),
-            sample_size=shape.size // settings.patch_size,
+            sample_size=self._grid.sides,
             in_channels=channels + settings.class_channels + settings.maps,
             out_channels=channels,
             block_out_channels=settings.widths,
@@ -63,7 +80,7 @@ class UNetDenoiser(Denoiser):
         yield from (self.unet.conv_in, self.unet.conv_out)
 
     def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
-        patches = functional.pixel_unshuffle(noisy, self.settings.patch_size)
+        patches = functional.pixel_unshuffle(_on_canvas(noisy, self.canvas), self.settings.patch_size)
         if self.class_channels is not None:
             planes = self.class_channels(labels)[:, :, None, None].expand(-1, -1, *patches.shape[2:])
             patches = torch.cat([patches, planes], dim=1)
@@ -73,7 +90,7 @@ class UNetDenoiser(Denoiser):
             patches = torch.cat([patches, maps.where(timesteps.view(-1, 1, 1, 1) >= 0, maps.flip(3))], dim=1)
         answer = self.unet(patches.contiguous(), timesteps, labels if self.class_channels is None else None).sample
         # Further channels are a learned variance, which no sampler here uses.
-        return functional.pixel_shuffle(answer, self.settings.patch_size)[:, : self.shape.channels]
+        return _like(noisy, functional.pixel_shuffle(answer, self.settings.patch_size))
 
 
 class PretrainedDenoiser(UNetDenoiser):
@@ -110,12 +127,14 @@ class TransformerDenoiser(Denoiser):
 
         super().__init__(settings, shape)
         assert settings.transformer
+        # diffusers' DiT takes only squares.
+        self.canvas = _rounded_up(side := max(shape.height, shape.width), side, settings.patch_size)
         self.transformer = DiTTransformer2DModel(
             num_attention_heads=settings.transformer.width // HEAD_SIZE,
             attention_head_dim=HEAD_SIZE,
             num_layers=settings.transformer.layers,
             in_channels=shape.channels,
-            sample_size=shape.size,
+            sample_size=self.canvas[0],
             patch_size=settings.patch_size,
             num_embeds_ada_norm=settings.max_classes,
         )
@@ -136,7 +155,9 @@ class TransformerDenoiser(Denoiser):
         yield from (self.transformer.pos_embed, self.transformer.proj_out_2)
 
     def predict(self, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
-        return self.transformer(noisy, timesteps.expand(len(noisy)), labels).sample
+        return _like(
+            noisy, self.transformer(_on_canvas(noisy, self.canvas), timesteps.expand(len(noisy)), labels).sample
+        )
 
 
 class OwnDenoiser(Denoiser):
@@ -145,7 +166,7 @@ class OwnDenoiser(Denoiser):
         assert settings.backbone
         self._plugin = Plugin("backbone", settings.backbone.use, settings.backbone.options)
         labels = settings.max_classes + 1
-        self.backbone = self._plugin.instance(nn.Module, channels=shape.channels, side=shape.size, labels=labels)
+        self.backbone = self._plugin.instance(nn.Module, channels=shape.channels, side=shape.sides, labels=labels)
 
     @property
     def network(self) -> nn.Module:

@@ -6,7 +6,7 @@ import torch
 from diffusers import DDIMScheduler
 from torch import Tensor
 
-from diffreplay.config.learning import NOISE_LEVELS, PROCESS, PROCESSES, Prediction
+from diffreplay.config.learning import LATENT_RANGE, NOISE_LEVELS, PROCESS, PROCESSES, Prediction
 
 Scale = TypeVar("Scale", float, Tensor)
 
@@ -64,6 +64,30 @@ class CleanPrediction(Objective):
 
     def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
         return prediction
+
+
+class OnLatents(Objective):
+    """Latents in [-1, 1] vary far less than noise. This is the given objective for those of unit variance."""
+
+    def __init__(self, inner: Objective) -> None:
+        self.inner = inner
+
+    def signal_shares(self) -> Tensor:
+        shares = self.inner.signal_shares().double()
+        return (LATENT_RANGE**2 * shares / (LATENT_RANGE**2 * shares + 1 - shares)).clamp(max=1 - 1e-7)
+
+    def target(self, clean: Tensor, noise: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        size = self.size(signal, spread)
+        return self.inner.target(LATENT_RANGE * clean, noise, signal / LATENT_RANGE / size, spread / size)
+
+    def clean(self, noisy: Tensor, prediction: Tensor, signal: Scale, spread: Scale) -> Tensor:
+        size = self.size(signal, spread)
+        return self.inner.clean(noisy / size, prediction, signal / LATENT_RANGE / size, spread / size) / LATENT_RANGE
+
+    @staticmethod
+    def size(signal: Scale, spread: Scale) -> Scale:
+        """The standard deviation of a noisy image."""
+        return ((signal / LATENT_RANGE) ** 2 + spread**2) ** 0.5
 
 
 OBJECTIVES: dict[Prediction, type[Objective]] = {

@@ -1,9 +1,11 @@
 """Taking over a published diffusers U-Net: its weights, its schedule, and what it predicts."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from diffusers import UNet2DModel
 from safetensors import SafetensorError
@@ -12,40 +14,23 @@ from torch import Tensor, nn
 from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESSES, Base, Model, Network
 from diffreplay.diffusion.networks import PretrainedDenoiser
+from diffreplay.downloads import DIFFUSERS_WEIGHTS, folder_and_revision
 from diffreplay.errors import DiffreplayError, warn
 
 _SCHEDULE_KEYS = ("num_train_timesteps", "beta_start", "beta_end", "beta_schedule", "trained_betas")
 _PREDICTIONS = {process["prediction_type"]: name for name, process in PROCESSES.items()}
-_WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
 def pretrained_denoiser(settings: Model, shape: ImageShape) -> PretrainedDenoiser:
     """It knows no class yet, and answers as the published network does."""
     try:
-        return _wrapped(*folder_and_revision(str(settings.pretrained)), settings, shape)
+        return _wrapped(*folder_and_revision(str(settings.pretrained), network_folder), settings, shape)
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise DiffreplayError(f"Cannot use the pretrained model {settings.pretrained}: {cause}") from None
 
 
-def folder_and_revision(name: str) -> tuple[Path, str | None]:
-    from huggingface_hub import snapshot_download
-
-    if (folder := Path(name).expanduser()).exists():
-        return folder, None
-    repository, _, revision = name.partition("@")
-    try:
-        # The configs come first, so that gigabytes of another kind of model are not fetched only to be refused.
-        folder = Path(snapshot_download(repository, revision=revision or None, allow_patterns="*.json"))
-        weights = str((_network_folder(folder) / _WEIGHTS).relative_to(folder))
-        snapshot_download(repository, revision=folder.name, allow_patterns=weights)
-    except Exception as error:  # its HTTP client has errors of its own for an unreachable host
-        hint = "" if folder.exists() else "it is no folder, and the Hugging Face hub says: "
-        raise OSError(f"{hint}{error}") from error
-    return folder, folder.name
-
-
-def _network_folder(folder: Path) -> Path:
+def network_folder(folder: Path) -> Path:
     index, inner = _json(folder / "model_index.json"), folder / "unet" if (folder / "unet").is_dir() else folder
     config = _json(inner / "config.json")
     parts = [name for name, value in index.items() if isinstance(value, list) and name[0] != "_" and all(value)]
@@ -59,9 +44,9 @@ def _network_folder(folder: Path) -> Path:
 
 
 def _wrapped(folder: Path, revision: str | None, settings: Model, shape: ImageShape) -> PretrainedDenoiser:
-    inner, exported = _network_folder(folder), _json(folder / "model_index.json").get("details", {})
-    if not (inner / _WEIGHTS).is_file():
-        raise ValueError(f"it has no {_WEIGHTS}. A .bin file is a pickle, which is never loaded.")
+    inner, exported = network_folder(folder), _json(folder / "model_index.json").get("details", {})
+    if not (inner / DIFFUSERS_WEIGHTS).is_file():
+        raise ValueError(f"it has no {DIFFUSERS_WEIGHTS}. A .bin file is a pickle, which is never loaded.")
     if exported.get("parts"):
         raise ValueError("it has a part for each task. Give start_from the checkpoint that it came from.")
     unet, loading = UNet2DModel.from_pretrained(inner, use_safetensors=True, output_loading_info=True)
@@ -69,7 +54,7 @@ def _wrapped(folder: Path, revision: str | None, settings: Model, shape: ImageSh
         raise ValueError(f"its weights lack {min(loading['missing_keys'])}.")
     patch_size, planes = exported.get("patch_size", 1), exported.get("class_channels")
     class_channels, maps = len(planes[0]) if planes else 0, exported.get("class_maps") or {}
-    class_maps = max(map(len, maps.values())) // unet.config.sample_size**2 if maps else 0
+    class_maps = max(map(len, maps.values())) // int(np.broadcast_to(unet.config.sample_size, 2).prod()) if maps else 0
     _check_shape(unet, shape, patch_size, class_channels + class_maps)
 
     process = _process(folder)
@@ -111,10 +96,10 @@ def _check_shape(unet: UNet2DModel, shape: ImageShape, patch_size: int, class_pl
         raise ValueError("it is a score network, which takes a noise scale in place of a timestep.")
     if (channels := (config.in_channels - class_planes) // patch_size**2) != shape.channels:
         raise ValueError(f"it draws images of {channels} channels, and data.channels is {shape.channels}.")
-    if shape.size % (multiple := patch_size * 2 ** (len(config.block_out_channels) - 1)):
-        raise ValueError(f"data.image_size must be a multiple of {multiple} for it, and is {shape.size}.")
+    if math.gcd(shape.height, shape.width) % (multiple := patch_size * 2 ** (len(config.block_out_channels) - 1)):
+        raise ValueError(f"data.image_size must be a multiple of {multiple} for it, and is {shape.in_words}.")
     if isinstance(config.sample_size, int) and (side := config.sample_size * patch_size) != shape.size:
-        warn(f"The pretrained model was trained at {side} pixels, and data.image_size is {shape.size}.")
+        warn(f"The pretrained model was trained at {side} pixels, and data.image_size is {shape.in_words}.")
 
 
 @torch.no_grad()

@@ -161,7 +161,7 @@ def generate(
     """`counts[label]` images of each class. Asking for more adds images and leaves the first ones as they were."""
     labels, seeds = labels_and_seeds(counts, seed, model.shape)
     pixels = np.empty((len(labels), *model.shape.dimensions), np.uint8)
-    batch_size, progress = model.hardware.batch_size(model.shape.size), Progress("image", len(labels))
+    batch_size, progress = model.hardware.batch_size(model.shape.side), Progress("image", len(labels))
     for batch in _batches([model.experts.get(label) for label in labels], batch_size):
         images = sample(model, labels[batch], seeds[batch], sampler, callback=callback)
         if finisher:
@@ -183,5 +183,5 @@ def _batches(experts: Sequence[object], size: int) -> Iterator[slice]:
 
 
 def prepare_for_sampling(model: Denoiser, hardware: Hardware, counts: Mapping[int, int], sampler: Sampler) -> None:
-    batches = math.ceil(sum(counts.values()) / hardware.batch_size(model.shape.size))
+    batches = math.ceil(sum(counts.values()) / hardware.batch_size(model.shape.side))
     model.to_device(hardware, calls=batches * sampler.steps)

@@ -13,7 +13,7 @@ from diffreplay.evaluation.metrics import nearest_pixel_distance
 
 # A sample is a near copy if it is this many times nearer to a picture than the pictures usually are to each other.
 COPY_RATIO = 2.5
-# A copy is found if it is shifted by up to this many pixels each way.
+# A copy is found if it is shifted by up to this many pixels or latents each way, and by an eighth of its side at most.
 SHIFT = 3
 PICTURES_FOR_THE_USUAL, USUAL_FOR_ONE_PICTURE = 32, 0.25
 
@@ -22,7 +22,8 @@ def near_copies(samples: Pixels, pictures: Pixels) -> np.ndarray:
     """Pictures that are shifts of one another would hide a copy among the shifted, so it is also sought in place."""
     places = dict(sorted((identity(pixels), place) for place, pixels in enumerate(pictures)))
     distinct, drawn = torch.from_numpy(rows_of(pictures, np.array(list(places.values())))), torch.from_numpy(samples)
-    return (_are_near(drawn, distinct, 0, [False]) | _are_near(drawn, distinct, SHIFT, [False, True])).numpy()
+    shift = min(SHIFT, min(samples.shape[2:]) // 8)
+    return (_are_near(drawn, distinct, 0, [False]) | _are_near(drawn, distinct, shift, [False, True])).numpy()
 
 
 def _are_near(samples: Tensor, pictures: Tensor, shift: int, mirrorings: Sequence[bool]) -> Tensor:

@@ -61,7 +61,7 @@ class FeatureExtractor:
     @torch.no_grad()
     def completed(self, seen: ImageFeatures) -> ImageFeatures:
         """With the features that only this strategy is scored in, and that the shared references therefore lack."""
-        batches = torch.from_numpy(seen.pixels).split(self.hardware.batch_size(seen.pixels.shape[-1]))
+        batches = torch.from_numpy(seen.pixels).split(self.hardware.batch_size(seen.shape.side))
         lacking = {name: embed for name, embed in self._embedders.items() if name not in seen.columns}
         device = self.hardware.device
         return seen.with_columns(
@@ -71,8 +71,8 @@ class FeatureExtractor:
     @torch.no_grad()
     def extract(self, images: ImageSet) -> ImageFeatures:
         parts: dict[str, list[Tensor]] = defaultdict(list)
-        progress, done = Progress("scoring image", len(images)), 0
-        for batch in torch.from_numpy(images.pixels).split(self.hardware.batch_size(images.pixels.shape[-1])):
+        images, progress, done = images.without_padding(), Progress("scoring image", len(images)), 0
+        for batch in torch.from_numpy(images.pixels).split(self.hardware.batch_size(images.shape.side)):
             pixels = batch.to(self.hardware.device)
             features = self._judge.features(to_signed(pixels))
             seen = {

@@ -26,6 +26,7 @@ class EvaluateSettings(TaskJob):
     learner: LearnerName = "diffusion"
     sampler: Sampler = Sampler()
     draw: NonNegativeInt = 0
+    decodes_replay: bool = False
     measures: dict[str, Measure] = BUILT_IN_MEASURES
 
     @property
@@ -43,6 +44,6 @@ def draw_with(learner: Learner, hardware: Hardware, counts: Mapping[int, int], s
     """Only a diffusion model has a use for the sampler."""
     if isinstance(learner, Denoiser):
         prepare_for_sampling(learner, hardware, counts, sampler)
-        return generate(learner, counts, sampler, seed)
+        return learner.codec.decoded(generate(learner, counts, sampler, seed))
     assert isinstance(learner, LatentGenerator)
     return learner.to_device(hardware).generate(counts, seed)

@@ -1,8 +1,9 @@
 """The judge: the network that scores images, and its training. No strategy can reach it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -25,7 +26,7 @@ class Judge(nn.Module):
     features: nn.Module
     head: nn.Linear
     network = "small"
-    dimensions: dict[str, int]
+    dimensions: Mapping[str, object]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
@@ -36,15 +37,17 @@ class Judge(nn.Module):
 
 
 class SmallJudge(Judge):
-    def __init__(self, channels: int, side: int, outputs: int) -> None:
+    def __init__(self, channels: int, side: int | Sequence[int], outputs: int) -> None:
         super().__init__()
         self.dimensions = {"channels": channels, "side": side, "outputs": outputs}
         layers: list[nn.Module] = []
-        width = 16
-        while side > 4:
+        width, sides = 16, np.broadcast_to(side, 2)
+        while sides.min() > 4:
             layers += [nn.Conv2d(channels, width, 3, padding=1), nn.BatchNorm2d(width), nn.MaxPool2d(2), nn.ReLU()]
-            channels, width, side = width, min(2 * width, 128), side // 2
-        self.features = nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * side**2, FEATURES), nn.ReLU())
+            channels, width, sides = width, min(2 * width, 128), sides // 2
+        self.features = nn.Sequential(
+            *layers, nn.Flatten(), nn.Linear(channels * int(sides.prod()), FEATURES), nn.ReLU()
+        )
         self.head = nn.Linear(FEATURES, outputs)
 
 
@@ -86,6 +89,7 @@ HEAD_IMAGES_PER_CLASS, HEAD_DECAY, HEAD_ITERATIONS = 200, 1e-2, 200
 def train_judge(
     images: ImageSet, pretrained: Path | None, settings: JudgeSettings, device: torch.device, resumable: Resumable
 ) -> Judge:
+    images = images.without_padding()
     if pretrained:
         return fit_head(PretrainedJudge(pretrained, max(images.names) + 1).to(device), images)
     return train_small_judge(images, settings, device, resumable)
@@ -127,7 +131,7 @@ def train_small_judge(
 ) -> Judge:
     """Channels-last is faster, but rounds otherwise, and so would not give the judge that stored runs have."""
     torch.manual_seed(derive_seed(0, "judge"))
-    model = SmallJudge(images.pixels.shape[1], images.pixels.shape[2], max(images.names) + 1).to(device)
+    model = SmallJudge(images.shape.channels, images.shape.sides, max(images.names) + 1).to(device)
     model.to(memory_format=layout)
     pool = ImagePool(images, device)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
@@ -145,6 +149,6 @@ def train_small_judge(
 
 
 def _shifted(images: Tensor) -> Tensor:
-    side = images.shape[-1]
+    height, width = images.shape[2:]
     top, left = torch.randint(2 * LARGEST_SHIFT + 1, (2,)).tolist()
-    return functional.pad(images, [LARGEST_SHIFT] * 4, mode="replicate")[..., top : top + side, left : left + side]
+    return functional.pad(images, [LARGEST_SHIFT] * 4, mode="replicate")[..., top : top + height, left : left + width]

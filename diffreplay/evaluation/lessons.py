@@ -12,10 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint, save_checkpoint
+from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
+from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.pretrained import load_features
 from diffreplay.files import atomic
+from diffreplay.lesson_folder import SHOWN
 from diffreplay.pixels import to_signed
 from diffreplay.seeds import derive_seed
 
@@ -108,8 +111,10 @@ class RandomFeatures(nn.Sequential):
 class FixedFeatures:
     """The feature space in which a model's lessons are scored. It is chosen at the first lesson, and never learns."""
 
-    def __init__(self, given: Path | None, kept: Path, channels: int, device: torch.device) -> None:
-        """Writes to `kept` the network that is `given`; or random convolutions, if none is."""
+    def __init__(self, given: Path | None, kept: Path, shape: ImageShape, codec: Codec) -> None:
+        """Writes to `kept` the network that is `given`; or random convolutions, if none is. `shape` is the model's."""
+        self.codec, device = codec, codec.hardware.device
+        channels = codec.sketch(torch.zeros(1, *shape.dimensions)).shape[1]
         if given:
             with atomic(kept) as partial:
                 shutil.copyfile(given, partial)
@@ -129,18 +134,19 @@ class FixedFeatures:
     @torch.no_grad()
     def __call__(self, pixels: Pixels) -> Tensor:
         parts = torch.from_numpy(pixels).split(IMAGES_PER_PASS)
-        return torch.cat([self._network(to_signed(part.to(self._device))).cpu() for part in parts])
+        return torch.cat([self._network(self.codec.sketch(to_signed(part.to(self._device)))).cpu() for part in parts])
 
 
 FEWEST_PICTURES_TO_SCORE, MOST_PICTURES_TO_SCORE = 10, 500
-SHOWN, NOISE_IMAGES = 8, 32
+NOISE_IMAGES = 32
 SCHEMA = pa.schema({"lesson": pa.int64(), "class": pa.string(), "metric": pa.string(), "value": pa.float64()})
 
 
 def inherited_standards(samples: ImageSet, features: FixedFeatures) -> dict[int, Standard]:
     """For a checkpoint that came without a yardstick: all that is known of its classes is how it draws them."""
+    first = _first_pictures(samples, features.codec)
     return {
-        label: Standard(name, 0, 0, None, Summary.of(features(own)), torch.from_numpy(own[:SHOWN]), 0)
+        label: Standard(name, 0, 0, None, Summary.of(features(own)), torch.from_numpy(first[label]), 0)
         for label, name, own in _by_class(samples)
     }
 
@@ -151,20 +157,20 @@ def score_lesson(
     """Brings `standards` up to date. Returns the scores, and the samples that may be shown."""
     now = {label: Summary.of(features(own)) for label, _, own in _by_class(samples)}
     noise = np.random.default_rng(0).integers(256, size=(NOISE_IMAGES, *samples.shape.dimensions), dtype=np.uint8)
-    of_noise, found = Summary.of(features(noise)), {}
+    of_noise, found, first = Summary.of(features(noise)), {}, _first_pictures(samples, features.codec)
     for label, name, own in _by_class(samples):
         if pictures and label in pictures.names:
             real = rows_of(pictures.pixels, pictures.indices_of(label))
             standards[label], found[label] = _taught(
-                lesson, name, own, now[label], real, standards.get(label), features
+                lesson, name, own, (now[label], first[label]), real, standards.get(label), features
             )
     rows, shown = [], []
-    for label, name, own in _by_class(samples):
-        standard = standards[label]
+    for label, name in samples.names.items():
+        standard, own = standards[label], first[label]
         metrics = class_metrics(standard, now[label], of_noise, features.rule, is_taught=label in found)
         # New pictures must not hide the harm that their lesson did, so the class keeps the mark that it fell from.
         if label in found and not metrics["slipped"]:
-            standard.then, standard.shown_then = now[label], torch.from_numpy(own[:SHOWN])
+            standard.then, standard.shown_then = now[label], torch.from_numpy(own)
             metrics = class_metrics(standard, now[label], of_noise, features.rule, is_taught=True)
         # A later model may draw a copy from any seed, and the pictures are then no longer there to show it.
         count = 0 if standard.copies else SHOWN
@@ -178,7 +184,13 @@ def score_lesson(
 
 
 def _taught(
-    lesson: int, name: str, samples: Pixels, now: Summary, real: Pixels, old: Standard | None, features: FixedFeatures
+    lesson: int,
+    name: str,
+    samples: Pixels,
+    now: tuple[Summary, Pixels],
+    real: Pixels,
+    old: Standard | None,
+    features: FixedFeatures,
 ) -> tuple[Standard, float]:
     """With the share of the samples that are near copies of these pictures."""
     summary, count = Summary.of(features(real[:MOST_PICTURES_TO_SCORE])), len(real)
@@ -186,7 +198,7 @@ def _taught(
         count += old.pictures
         summary = old.real.joined(summary, len(real) / count)
     copies = float(near_copies(samples, real).mean())
-    then, shown = (old.then, old.shown_then) if old else (now, torch.from_numpy(samples[:SHOWN]))
+    then, shown = (old.then, old.shown_then) if old else (now[0], torch.from_numpy(now[1]))
     return Standard(name, lesson, count, summary, then, shown, max(copies, old.copies if old else 0)), copies
 
 
@@ -211,6 +223,13 @@ def class_metrics(own: Standard, now: Summary, noise: Summary, rule: Rule, is_ta
         # New pictures are meant to move a class.
         slipped &= not is_taught or distances[""] > distances["_then"]
     return metrics | {"slipped": slipped and not not_learned, "not_learned": not_learned}
+
+
+def _first_pictures(samples: ImageSet, codec: Codec) -> dict[int, Pixels]:
+    """Only these are decoded."""
+    return {
+        label: own for label, _, own in _by_class(codec.decoded(samples.first(dict.fromkeys(samples.names, SHOWN))))
+    }
 
 
 def _by_class(images: ImageSet) -> Iterator[tuple[int, str, Pixels]]:

@@ -16,12 +16,13 @@ from torchmetrics.image.fid import FrechetInceptionDistance
 
 from diffreplay.checkpoints import PRETRAINED, load_checkpoint, save_checkpoint
 from diffreplay.config.base import Settings
+from diffreplay.config.data import ImageShape
 from diffreplay.downloads import IMAGENET_MEAN, IMAGENET_STD, REPOSITORIES, folder_of
 from diffreplay.errors import DiffreplayError
 
 # Smaller images are enlarged to the first side, and larger ones reduced to the second.
 SIDES = (112, 224)
-IMAGES_PER_PASS = 32
+IMAGES_PER_PASS, PATCH = 32, 14
 
 
 class Features(nn.Module):
@@ -48,9 +49,13 @@ class Features(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[:, :, None, None]
-        side, features = min(max(images.shape[-1], SIDES[0]), SIDES[1]), []
+        shape, features = ImageShape.of(*images.shape[1:]), []
+        side = min(max(shape.side, SIDES[0]), SIDES[1])
+        # DINOv2 would drop what is left beside its last whole patch.
+        whole = [max(round(each * side / shape.side / PATCH), 1) * PATCH for each in images.shape[2:]]
+        size = side if shape.width == shape.height else whole
         for part in images.split(IMAGES_PER_PASS):
-            resized = functional.interpolate((part + 1) / 2, side, mode="bicubic", antialias=True).clamp(0, 1)
+            resized = functional.interpolate((part + 1) / 2, size, mode="bicubic", antialias=True).clamp(0, 1)
             answer = self.layers((resized - mean) / std)
             features.append(answer.pooler_output if self.network == "dinov2" else answer)
         return torch.cat(features)

@@ -11,9 +11,12 @@ from diffusers import DDIMScheduler
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from diffreplay.config.learning import NOISE_LEVELS, PROCESSES
+from diffreplay.config.data import ImageShape
+from diffreplay.config.learning import LATENT_RANGE, NOISE_LEVELS, PROCESSES
+from diffreplay.diffusion.autoencoder import Autoencoder
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import PretrainedDenoiser, UNetDenoiser
+from diffreplay.diffusion.objectives import OnLatents
 from diffreplay.errors import DiffreplayError
 from diffreplay.files import follow_umask, writing
 from diffreplay.learner import SEED_STRIDE
@@ -48,12 +51,21 @@ def export_model(checkpoint: Path, folder: Path) -> None:
 def _write(model: Denoiser, folder: Path, warnings: list[str]) -> None:
     process: dict[str, Any] = PROCESSES[model.settings.prediction]
     if model.settings.prediction == "flow" or model.settings.pretrained:
-        betas = 1 - model.alpha_bar.double() / torch.cat([torch.ones(1), model.alpha_bar[:-1]])
+        # As in a stock pipeline, latents there have unit variance.
+        shares = model.objective.inner.signal_shares() if isinstance(model.objective, OnLatents) else model.alpha_bar
+        betas = 1 - shares.double() / torch.cat([torch.ones(1), shares[:-1]])
         process = process | {"trained_betas": betas.tolist()}
-    DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True).save_pretrained(folder / "scheduler")
+    reach = LATENT_RANGE if model.settings.autoencoder else 1
+    DDIMScheduler(**process, timestep_spacing="trailing", clip_sample=True, clip_sample_range=reach).save_pretrained(
+        folder / "scheduler"
+    )
     (folder / "README.md").write_text(_model_card(model, warnings), encoding="utf-8")
     index = _model_index(model, parts=_write_parts(model, folder / "parts"))
     model.network.save_pretrained(folder / "unet")  # type: ignore[operator]
+    if isinstance(codec := model.codec, Autoencoder):
+        centre, unit = codec.tensors["centre"].flatten().tolist(), codec.tensors["unit"].item()
+        codec.network.register_to_config(latents_mean=centre, scaling_factor=LATENT_RANGE / unit, shift_factor=None)
+        codec.network.to(memory_format=torch.contiguous_format).save_pretrained(folder / "vae")
     if isinstance(model, UNetDenoiser) and model.class_channels is not None:
         save_file(model.class_channels.state_dict(), folder / "class_channels.safetensors")
     (folder / "pipeline.py").write_bytes(Path(__file__).with_name("pipeline.py.txt").read_bytes())
@@ -99,6 +111,8 @@ def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str,
         "labels": [[name, label] for label, name in model.classes.items()],
         "no_class": model.no_class if model.guidable else None,
         "shape": model.shape.dimensions,
+        "canvas": model.canvas,
+        "is_grey": _picture_shape(model).channels == 1,
         "patch_size": model.settings.patch_size if isinstance(model, UNetDenoiser) else 1,
         "levels": model.levels if isinstance(model, PretrainedDenoiser) else NOISE_LEVELS,
         "sampler": model.sampler.model_dump(),
@@ -111,10 +125,15 @@ def _model_index(model: Denoiser, parts: dict[str, dict[str, Any]]) -> dict[str,
         "_diffusers_version": diffusers.__version__,
         "unet": ["diffusers", type(model.network).__name__],
         "scheduler": ["diffusers", "DDIMScheduler"],
+        "vae": ["diffusers", "AutoencoderKL"] if model.settings.autoencoder else [None, None],
         # From the hub, diffusers fetches only the folders that are named here. The pipeline loads this one itself.
         "parts": [None, None],
         "details": details,
     }
+
+
+def _picture_shape(model: Denoiser) -> ImageShape:
+    return model.codec.shape if isinstance(model.codec, Autoencoder) else model.shape
 
 
 def _model_card(model: Denoiser, warnings: list[str]) -> str:
@@ -127,4 +146,4 @@ def _model_card(model: Denoiser, warnings: list[str]) -> str:
     environment.filters["plain"] = plain_markdown
     parameters = sum(parameter.numel() for parameter in model.parameters())
     template = environment.get_template("model_card.md.jinja")
-    return template.render(warnings=warnings, model=model, parameters=parameters)
+    return template.render(warnings=warnings, model=model, shape=_picture_shape(model), parameters=parameters)

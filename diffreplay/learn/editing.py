@@ -33,12 +33,12 @@ from diffreplay.data.tables import read_table, write_table
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate
 from diffreplay.errors import DiffreplayError, suggest
-from diffreplay.evaluation.lessons import SHOWN, FixedFeatures, load_yardstick, save_yardstick, score_lesson
+from diffreplay.evaluation.lessons import FixedFeatures, load_yardstick, save_yardstick, score_lesson
 from diffreplay.fingerprint import digest
 from diffreplay.hardware import select_hardware
 from diffreplay.learn.jobs import SAMPLES_PER_CLASS
 from diffreplay.learn.workplace import Workplace
-from diffreplay.lesson_folder import FEATURES, MANIFEST, SCORES, YARDSTICK, Manifest, read_manifest
+from diffreplay.lesson_folder import FEATURES, MANIFEST, SCORES, SHOWN, YARDSTICK, Manifest, read_manifest
 from diffreplay.model_header import BASE, named_code
 from diffreplay.pipeline.start import Start
 from diffreplay.report.lesson import Lesson, write_lesson
@@ -81,12 +81,10 @@ def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
         renamed = [new if name == start.classes[label] else name for name in scores["class"].to_pylist()]
         write_table(place.model / SCORES, scores.set_column(scores.schema.get_field_index("class"), "class", [renamed]))
         # A checkpoint that names code runs none unasked, so its page shows only how the classes were.
-        counts, shape = dict.fromkeys(names, SHOWN), start.description["shape"]
-        shown = ImageSet(
-            np.empty((0, shape["channels"], shape["size"], shape["size"]), np.uint8), np.empty(0, np.int64), {}
-        )
+        shown = ImageSet(np.empty((0, *start.shape.dimensions), np.uint8), np.empty(0, np.int64), {})
         if not named_code(start.description):
-            shown = generate(load_denoiser(place.model / MODEL), counts, start.sampler, seed=0)
+            model = load_denoiser(place.model / MODEL)
+            shown = model.codec.decoded(generate(model, dict.fromkeys(names, SHOWN), start.sampler, seed=0))
         write_lesson(place.model, _without(manifest, [start.classes[label]]), shown, "A class has been renamed since.")
         place.deliver()
     return Lesson(place.out.resolve())
@@ -113,7 +111,7 @@ def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps
         for state in (MOMENTS, STATISTICS):
             _keep_moments(place.model / STATE_FILES[state], STATE_KINDS[state], left)
         standards = {label: each for label, each in load_yardstick(place.model / YARDSTICK).items() if label in left}
-        features = FixedFeatures(start.given / FEATURES, place.model / FEATURES, model.shape.channels, model.device)
+        features = FixedFeatures(start.given / FEATURES, place.model / FEATURES, model.shape, model.codec)
         samples = generate(model, dict.fromkeys(left, SAMPLES_PER_CLASS), start.sampler, seed=0)
         scores, shown = score_lesson(manifest.lesson + 1, samples, None, standards, features)
         save_yardstick(place.model / YARDSTICK, standards)

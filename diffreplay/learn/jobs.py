@@ -11,7 +11,7 @@ from diffreplay.config.sweeps import Point
 from diffreplay.data.digests import DataDigests
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import FEATURES, YARDSTICK, Manifest
-from diffreplay.model_header import BASE, describe_model, shared_base
+from diffreplay.model_header import AUTOENCODER_FILE, BASE, describe_model, shared_base
 from diffreplay.pipeline.checks import check_setup, warnings_of
 from diffreplay.pipeline.estimate import network_evaluations
 from diffreplay.pipeline.jobs import Files, Job
@@ -20,7 +20,7 @@ from diffreplay.pipeline.study import Place, Setup
 
 SAMPLES_PER_CLASS = 64
 _MODEL, _HISTORY, _STATE = "model.safetensors", "history.parquet", "model.state.safetensors"
-_ENCODER = "encoder.safetensors"
+_ENCODER, _AUTOENCODER = "encoder.safetensors", {"autoencoder": AUTOENCODER_FILE}
 
 
 class LessonJobs:
@@ -39,7 +39,14 @@ class LessonJobs:
         self._add("check_data", {}, {"classes": "classes.parquet"}, split=None)
         splits = {split: f"{split}.parquet" for split in ("train", "validation", "test")}
         pictures = [self._add("prepare_data", {}, splits, split=None).output]
-        self.pictures = Path(pictures[0])
+        self.private = [Path(pictures[0])]
+        """The files that hold the pictures, in one form or another."""
+        self._autoencoder = [str(at.start.autoencoder)] if at.start and at.is_in_latents else []
+        if at.is_in_latents:
+            self._autoencoder = self._autoencoder or [self._add("fetch_autoencoder", {}, _AUTOENCODER).output]
+            given = {"images": pictures, "autoencoder": self._autoencoder}
+            pictures = [self._add("encode_images", given, {"latents": "latents.parquet"}).output]
+            self.private.append(Path(pictures[0]))
         before = {
             name: [str(at.start.model.with_name(name))] if at.start and earlier else []
             for name in (YARDSTICK, FEATURES)
@@ -48,7 +55,7 @@ class LessonJobs:
             before[FEATURES] = [self._add("fetch_judge", {}, {"pretrained": FEATURES}).output]
         self._model, self._states = self._learn(pictures)
         # What cannot be downloaded is known before anything trains.
-        self.jobs.sort(key=lambda job: job.stage not in ("check_data", "fetch_encoder"))
+        self.jobs.sort(key=lambda job: job.stage != "check_data" and not job.stage.startswith("fetch_"))
         start = [str(at.start.model)] if at.start else []
         inputs = {
             "model": [self._model],
@@ -69,6 +76,7 @@ class LessonJobs:
         yield _MODEL, (model := Path(self._model))
         if base := shared_base(model, describe_model(model)):
             yield BASE, base
+        yield from ((AUTOENCODER_FILE, Path(path)) for path in self._autoencoder)
         yardstick = self.scoring.outputs["yardstick"], self.scoring.outputs["features"]
         for path in map(Path, (*yardstick, *self._states, *self._also_kept)):
             if path.name != _STATE or describe_checkpoint(path, METHODS_STATE)["methods"]:
@@ -80,13 +88,14 @@ class LessonJobs:
         start = [str(at.start.model)] if at.start else []
         if not start and at.study.model.pretrained:
             start = [self._add("fetch_model", {}, {"model": BASE}).output]
+        given = {"images": pictures, "start": start, "kept": kept, "autoencoder": self._autoencoder}
         if at.has_own_code:
-            self._add("try_plugins", {"images": pictures, "start": start, "kept": kept}, {"passed": "trial.txt"})
+            self._add("try_plugins", given, {"passed": "trial.txt"})
         replay = at.inherited([STORED]) if parts.replay == "stored" else []
         if at.start and parts.replay == "generated":
             drawn = self._add("generate_replay", {"model": start, "kept": kept}, {"replay": "replay.parquet"}, task=0)
             replay = [drawn.output]
-        given = {"images": pictures, "replay": replay, "start": start, "kept": kept}
+        given = given | {"replay": replay}
         last = trained = self._add("train_task", given, {"model": _MODEL, "history": _HISTORY, "state": _STATE})
         if parts.refinement == "direct":
             inputs = {"start": [trained.output], **self._for_the_reward(pictures, replay)}
@@ -100,14 +109,14 @@ class LessonJobs:
     def _for_the_reward(self, pictures: list[str], replay: list[str]) -> Files:
         at = self.at
         if at.parts.uses_reward_model:
-            given = {"train": pictures, "replay": replay}
+            given = {"train": pictures, "replay": replay, "autoencoder": self._autoencoder}
             return {"classifier": [self._add("train_classifier", given, {"model": _MODEL}).output]}
         if not at.parts.uses_encoder:
             return {}
         kept = at.inherited([STATISTICS])
         beside = [str(path) for each in kept if (path := Path(each).with_name(_ENCODER)).exists()]
         encoder = beside or [self._add("fetch_encoder", {}, {"encoder": _ENCODER}).output]
-        given = {"images": pictures, "kept": kept, "encoder": encoder}
+        given = {"images": pictures, "kept": kept, "encoder": encoder, "autoencoder": self._autoencoder}
         statistics = [self._add("keep_statistics", given, {"statistics": STATE_FILES[STATISTICS]}).output]
         self._also_kept += [*encoder, *statistics]
         return {"statistics": statistics, "encoder": encoder}

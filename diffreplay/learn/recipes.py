@@ -2,29 +2,32 @@
 
 import difflib
 import logging
+import math
 import os
-import statistics
-from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from diffreplay import WORKFLOW_ROOT
 from diffreplay.config.base import merged, read_config_file, validate
-from diffreplay.config.data import Data, ImageShape, Limits, Source
+from diffreplay.config.data import Data, ImageShape, Rectangle, Source
 from diffreplay.config.learning import Model
 from diffreplay.config.study import Study, load_study
-from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture
 from diffreplay.data.sources.catalogue import open_source, source_at
+from diffreplay.downloads import folder_and_revision
 from diffreplay.errors import DiffreplayError, printable
+from diffreplay.learn.looking import Look, look_at
 from diffreplay.lesson_folder import Manifest, Recipe
 from diffreplay.pipeline.launch import visible_gpus
+from diffreplay.pipeline.memory import require_memory
 from diffreplay.pipeline.start import Start
 
-DEFAULT_STRATEGY = "faithful_replay"
+# Refinement has not been measured on photographs in pixels.
+DEFAULT_STRATEGIES = {
+    **dict.fromkeys(("default", "latents"), "matched_replay"),
+    **dict.fromkeys(("photos", "pretrained"), "faithful_replay"),
+}
+_PRESETS = {"photos": "photos", "latents": "clothing", "pretrained": "pretrained"}
 # More threads than this gain little on so small a network.
 MOST_THREADS = 8
 _OF_A_STUDY = ("run", "strategies", "seeds_by_strategy", "sweeps", "start_from")
@@ -33,11 +36,8 @@ _OF_ITS_TASKS = ("source", "path", "classes_per_task", "class_order", "tasks", "
 INHERITED = {"data": ("fit", "background", "white_level"), "train": ("label_dropout", "flip", "shift")}
 # A network that sees a picture far more often than this learns it by heart.
 MOST_VIEWS, MOST_STEPS = 400, 10_000_000
-LOOKS_PER_CLASS = 20
-# JPEG leaves a trace of colour in a grey picture.
-GREY_TOLERANCE = 8
-# Digits, icons and products have a background in which a pixel equals its neighbour. Photographs have next to none.
-MOST_PLAIN_IN_A_PHOTOGRAPH = 0.25
+# The long side of photographs in latents. Under the first, an autoencoder would lose too much of them.
+LEAST_IN_LATENTS, SIDE_ON_A_CPU, SIDE_ON_A_GPU = 96, 128, 256
 # On a CPU, the pretrained model learns from some thousands of pictures in this time. In four, it loses to a new one.
 PRETRAINED_MINUTES_PER_CLASS = 60
 # As many as a CPU takes in that time. The preset's own are too few for the model to learn to heed a class.
@@ -47,21 +47,13 @@ STEPS_PER_CLASS = 200
 logger = logging.getLogger(__name__)
 
 
-class Look(NamedTuple):
-    classes: int
-    pictures: int
-    side: float
-    """The usual shorter one, of the first few pictures of each class."""
-    has_colour: bool
-    are_photographs: bool
-
-
 class Choice(NamedTuple):
     study: Study
     """Of one task, one strategy and one seed."""
     recipe: Recipe
     most_steps: int
     """However much time there is."""
+    pictures: int
 
 
 def lesson_study(
@@ -92,20 +84,19 @@ def lesson_study(
     has_gpu = bool(visible_gpus()) and own.get("compute", {}).get("device") not in ("cpu", "mps")
     recipe, reason = _recipe(look, start, earlier, minutes, own, has_gpu)
     logger.info("The recipe is '%s': %s.", recipe, reason)
-    preset = settings_of(recipe)
+    preset, size = settings_of(recipe), _size(look, recipe, has_gpu)
     chosen: dict[str, Any] = {
-        "data": {
-            "image_size": 28 if look.side <= 28 and recipe == "default" else 32,
-            "channels": 3 if has_colour else 1,
-        },
+        "data": {"image_size": f"{size.width}x{size.height}", "channels": 3 if has_colour else 1},
         "model": {"max_classes": max(Model().max_classes, 2 * classes)},
         "train": {"steps": steps_per_class(recipe, has_colour, has_gpu) * max(classes, 2), "max_views": MOST_VIEWS},
         "compute": {"threads": _threads()},
     }
+    if recipe == "latents":
+        preset["model"] |= _network_for(ImageShape(size=data.image_size or size), preset["model"], has_gpu)
     # A network of the user's own choosing takes nothing from the preset's.
     chosen = merged(preset | ({"model": {}} if start or _shapes_the_network(own) else {}), chosen)
     fixed = {
-        "strategies": [strategy or (earlier.strategy if earlier else DEFAULT_STRATEGY)],
+        "strategies": [strategy or (earlier.strategy if earlier else DEFAULT_STRATEGIES[recipe])],
         "start_from": str(start.given) if start else None,
         "data": {"source": data.source, "path": data.path, "classes_per_task": max(classes, 1)},
         # There is no future for a reward model to see, and it must not forget the past.
@@ -113,6 +104,9 @@ def lesson_study(
     }
     study = load_study(merged(merged(merged(chosen, inherited), own), fixed))
     _check_strategy(study)
+    require_memory(study)
+    if misfits := look.misfits(study.data.shape, study.data.fit):
+        logger.info(misfits)
     if has_colour and study.data.shape.channels == 1 and "channels" not in own["data"]:
         raise DiffreplayError(
             "These pictures have colour, and the model is grey for good. To learn them in grey, give a --configfile "
@@ -127,7 +121,7 @@ def lesson_study(
                 "With %d pictures it takes %d steps at most, or it would learn them by heart.", look.pictures, most
             )
     changes = {"seeds": study.seeds[:1], "train": train.model_copy(update={"steps": min(train.steps, most)})}
-    return Choice(study.model_copy(update=changes), recipe, most)
+    return Choice(study.model_copy(update=changes), recipe, most, look.pictures)
 
 
 def _say_which_are_new(names: Collection[str], start: Start) -> None:
@@ -153,13 +147,38 @@ def _recipe(
         return earlier.recipe, "the first lesson chose it"
     if name := (start.description if start else own).get("model", {}).get("pretrained"):
         return "pretrained", f"the model starts from {name}"
+    if name := (start.description if start else own).get("model", {}).get("autoencoder"):
+        return "latents", f"the model learns in the latents of {name}"
+    size = own["data"].get("image_size")
+    long_side = max(ImageShape(size=size).dimensions[1:]) if size else look.usual_side(max)
+    may_encode = not (start or _shapes_the_network(own) or "autoencoder" in own.get("model", {}))
+    if may_encode and look.are_photographs and look.has_colour and long_side >= LEAST_IN_LATENTS:
+        return "latents", "these look like photographs, and are large enough for an autoencoder"
     is_free = not (start or _shapes_the_network(own) or {"image_size", "channels"} & own["data"].keys())
     recipe, reason = pick_recipe(look, minutes, has_gpu, may_be_pretrained=is_free)
     return recipe, reason + "; the network stays the checkpoint's" * bool(start)
 
 
 def _shapes_the_network(own: Mapping[str, Any]) -> bool:
-    return bool(own.get("model", {}).keys() - {"max_classes"})
+    return bool(own.get("model", {}).keys() - {"max_classes", "autoencoder"})
+
+
+def _size(look: Look, recipe: Recipe, has_gpu: bool) -> Rectangle:
+    if recipe == "pretrained":
+        return Rectangle(width=32, height=32)
+    if recipe == "latents":
+        own = max(int(look.usual_side(max)) // 32 * 32, LEAST_IN_LATENTS)
+        return look.commonest_size(step=8, long_side=min(own, SIDE_ON_A_GPU if has_gpu else SIDE_ON_A_CPU))
+    return look.commonest_size(step=4, area=(28 if look.usual_side(min) <= 28 and recipe == "default" else 32) ** 2)
+
+
+def _network_for(shape: ImageShape, preset: Mapping[str, Any], has_gpu: bool) -> dict[str, Any]:
+    """The preset's is for 128 pixels. Each doubling of those adds a level, so that it still sees the whole picture."""
+    doublings = max(round(math.log2(max(shape.width, shape.height) / SIDE_ON_A_CPU)), 0)
+    if not has_gpu:
+        # Patches do the same at no cost in time.
+        return {"patch_size": preset["patch_size"] * 2**doublings}
+    return {"widths": [2 * width for width in (*preset["widths"], *preset["widths"][-1:] * doublings)]}
 
 
 def _inherited(start: Start | None, earlier: Manifest | None) -> dict[str, Any]:
@@ -169,7 +188,7 @@ def _inherited(start: Start | None, earlier: Manifest | None) -> dict[str, Any]:
     saved = start.description
     inherited = {
         "model": {key: value for key, value in saved["model"].items() if key not in ("backbone", "objective", "base")},
-        "data": {"image_size": saved["shape"]["size"], "channels": saved["shape"]["channels"]},
+        "data": {"image_size": f"{start.shape.width}x{start.shape.height}", "channels": start.shape.channels},
     }
     if earlier:
         inherited |= {key: earlier.config[key] for key in ("seeds", "sampler")}
@@ -190,32 +209,13 @@ def _check_strategy(study: Study) -> None:
         "needs a reward model that knows the earlier classes": parts.selection == "filter",
     }
     for reason in (reason for reason, applies in reasons.items() if applies):
-        raise DiffreplayError(f"The strategy {name} {reason}, so it cannot teach a lesson. Try {DEFAULT_STRATEGY}.")
+        raise DiffreplayError(f"The strategy {name} {reason}, so it cannot teach a lesson. Try matched_replay.")
 
 
 def _threads() -> int:
     if (asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdigit() and int(asked):
         return int(asked)
     return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
-
-
-def look_at(source: Source) -> Look:
-    """Colour is sought in every picture until it is found, since a grey model stays grey for good."""
-    reader, sides, plain, has_colour, counts = open_source(source), [], [], False, Counter[str]()
-    for entry in reader.entries(set(reader.classes().values())):
-        counts[entry.key] += 1
-        if (is_early := counts[entry.key] <= LOOKS_PER_CLASS) or not has_colour:
-            # The check of the data names what is damaged or too large.
-            with suppress(*DECODING_ERRORS), open_picture(entry) as picture:
-                sides += [min(picture.size)] * is_early
-                may_have_colour = Image.getmodebase(picture.mode) != "L"
-                if (is_early or may_have_colour) and picture.width * picture.height <= Limits().max_pixels:
-                    shape = ImageShape(channels=3, size=max(min(*picture.size, 32), 2))
-                    pixels = decode(entry, shape, source.model_copy(update={"fit": "crop"}))
-                    has_colour |= bool((pixels.max(0) - pixels.min(0)).max() > GREY_TOLERANCE)
-                    plain += [(pixels[..., 1:] == pixels[..., :-1]).all(0).mean()] * is_early
-    are_photographs = bool(statistics.median(plain or [1]) < MOST_PLAIN_IN_A_PHOTOGRAPH)
-    return Look(len(reader.classes()), counts.total(), statistics.median(sides or [0]), has_colour, are_photographs)
 
 
 def pick_recipe(look: Look, minutes: float | None, has_gpu: bool, may_be_pretrained: bool) -> tuple[Recipe, str]:
@@ -227,10 +227,10 @@ def pick_recipe(look: Look, minutes: float | None, has_gpu: bool, may_be_pretrai
     if not (has_gpu or (minutes or 0) >= PRETRAINED_MINUTES_PER_CLASS * look.classes):
         needed = PRETRAINED_MINUTES_PER_CLASS * look.classes
         return "photos", f"these look like photographs, and a pretrained model needs a GPU or --minutes {needed}"
-    from diffreplay.diffusion.pretrained import folder_and_revision
+    from diffreplay.diffusion.pretrained import network_folder
 
     try:
-        folder_and_revision(name := settings_of("pretrained")["model"]["pretrained"])
+        folder_and_revision(name := settings_of("pretrained")["model"]["pretrained"], network_folder)
     except OSError:
         return "photos", f"these look like photographs, and {name} cannot be downloaded"
     return "pretrained", f"these look like photographs, and there is {'a GPU' if has_gpu else 'time'} for {name}"
@@ -246,5 +246,9 @@ def steps_per_class(recipe: Recipe, has_colour: bool, has_gpu: bool) -> int:
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
     """`train.steps` are those for two classes."""
-    preset = {} if recipe == "default" else read_config_file(WORKFLOW_ROOT / f"workflow/presets/{recipe}.yaml")
-    return {key: preset[key] for key in ("model", "train", "sampler", "replay", "adapters") if key in preset}
+    preset = (
+        {} if recipe == "default" else read_config_file(WORKFLOW_ROOT / f"workflow/presets/{_PRESETS[recipe]}.yaml")
+    )
+    return {
+        key: preset[key] for key in ("model", "train", "sampler", "replay", "adapters", "backprop") if key in preset
+    }

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ from diffreplay.report.lesson import Lesson, write_lesson
 PRETRAINED_HINT = "A pretrained one goes into a --configfile, as model: {pretrained: ...}."
 _DOING = {
     "check_data": "Reading the pictures",
+    "encode_images": "Encoding the pictures",
     "generate_replay": "Drawing the earlier classes, to rehearse them",
     "train_task": "Training",
     "ddpo_refine": "Refining",
@@ -56,6 +58,7 @@ def learn(
     start: str | Path | None = None,
     strategy: str | None = None,
     minutes: float | None = None,
+    size: int | str | None = None,
     config: Config | Sequence[Config] = (),
     threads: int | None = None,
     allow_copies: bool = False,
@@ -64,7 +67,8 @@ def learn(
     """Teach the classes in the subfolders of `pictures`, to the model `start` or to a new one, and write `out`.
 
     After a kill, the same call goes on where it stopped; after the end, it returns the same lesson. `config` is a
-    study's, or a list of them, later ones last. `force` deletes the saved training of another lesson for `out`.
+    study's, or a list of them, later ones last. `size` is a side, or such as "96x128". `force` deletes the saved
+    training of another lesson for `out`.
     """
     pictures, place = Path(pictures).expanduser(), Workplace(Path(out).expanduser())
     place.tidy()
@@ -75,6 +79,7 @@ def learn(
         place.check(pictures, *([began.given] if began else []))
     earlier = read_manifest(began.model.parent) if began else None
     settings = merged(read_config(config), {} if threads is None else {"compute": {"threads": threads}})
+    settings = settings if size is None else merged(settings, {"data": {"image_size": size}})
     choice = lesson_study(pictures, began, earlier, strategy, settings, minutes)
 
     with tempfile.TemporaryDirectory() as remembered:
@@ -86,7 +91,9 @@ def learn(
         place.check()
         with place.held():
             lesson = _planned(lesson, choice, place, facts, minutes, force)
-            with place.nameless(lesson.pictures):
+            with ExitStack() as stack:
+                for path in lesson.private:
+                    stack.enter_context(place.nameless(path))
                 _run(lesson)
             _assemble(lesson, place, choice, digest([facts]), allow_copies)
             place.deliver()
@@ -120,19 +127,17 @@ def _planned(
     code = digest(job.fingerprint()["code"] for job in lesson.jobs if job.stage != "score_lesson")
     steps = place.saved_steps(facts := facts | {"the code of diffreplay or of your methods": code}, force)
     # Here, so that a mistake in the arguments does not wait for torch.
-    from diffreplay.learn.timing import lesson_seconds, steps_within, time_evaluation
+    from diffreplay.learn.timing import lesson_seconds, steps_within, timed
 
-    per_evaluation = time_evaluation(study, lesson.start)
+    pace = timed(study, lesson.start, choice.pictures)
     if steps is None and minutes:
-        steps = min(
-            steps_within(60 * minutes - (time.monotonic() - started), lesson, per_evaluation), choice.most_steps
-        )
+        steps = min(steps_within(60 * minutes - (time.monotonic() - started), lesson, pace), choice.most_steps)
     place.save_plan(facts, steps := steps or study.train.steps)
     lesson, shape = lesson.with_steps(steps), study.data.shape
     logger.info(
-        "Lesson %d, by %s: %d steps on %s pictures of %d x %d pixels. That takes about %s in all.",
-        *(lesson.number, lesson.name, steps, "grey" if shape.channels == 1 else "colour", shape.size, shape.size),
-        duration(lesson_seconds(lesson, per_evaluation) + time.monotonic() - started),
+        "Lesson %d, by %s: %d steps on %s pictures of %s pixels. That takes about %s in all.",
+        *(lesson.number, lesson.name, steps, "grey" if shape.channels == 1 else "colour", shape.in_words),
+        duration(lesson_seconds(lesson, pace) + time.monotonic() - started),
     )
     return lesson
 

@@ -2,16 +2,20 @@
 
 import logging
 import time
+from typing import NamedTuple
 
 import torch
 
+from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Network
 from diffreplay.config.study import Study
+from diffreplay.diffusion.autoencoder import Autoencoder, latents_of, published, step_of
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.diffusion.pretrained import pretrained_denoiser
-from diffreplay.hardware import select_hardware
+from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.learn.jobs import LessonJobs
+from diffreplay.lesson_folder import SHOWN
 from diffreplay.pipeline.estimate import seconds_of
 from diffreplay.pipeline.start import Start
 from diffreplay.progress import duration
@@ -20,19 +24,31 @@ FEWEST_STEPS = 20
 TIMED_SECONDS = 1.0
 # For the optimiser, which the evaluations leave out.
 OVERHEAD = 1.15
+DECODING_PER_ENCODING = 2.2
 # The stages' imports and the report; and, on one core, a pretrained network's features of a class's samples.
 SECONDS_PER_LESSON, SECONDS_PER_CLASS = 15, 4
 
 logger = logging.getLogger(__name__)
 
 
-def time_evaluation(study: Study, start: Start | None) -> float:
-    """The seconds that one image takes through the network itself. Going back counts as two evaluations."""
+class Pace(NamedTuple):
+    """In seconds."""
+
+    evaluation: float
+    """Of one image through the network itself. Going back counts as two evaluations."""
+    encoding: float
+    """Of all the lesson's pictures."""
+    decoding: float
+    """Of one."""
+
+
+def timed(study: Study, start: Start | None, pictures: int) -> Pace:
     own, threads = study.as_seen_by(study.strategies[0]), torch.get_num_threads()
     torch.set_num_threads(study.compute.threads)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            model = _network(own, start).to_device(select_hardware(own.compute))
+            shape, encoding = _encoded(own, start, hardware := select_hardware(own.compute))
+            model = _network(own, start, shape).to_device(hardware)
             noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
             zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
             # The first is a warm-up.
@@ -43,29 +59,49 @@ def time_evaluation(study: Study, start: Start | None) -> float:
                 times.append(time.perf_counter() - started)
     finally:
         torch.set_num_threads(threads)
-    return OVERHEAD * sum(times[1:]) / len(times[1:]) / (3 * len(noisy))
+    evaluation = OVERHEAD * sum(times[1:]) / len(times[1:]) / (3 * len(noisy))
+    return Pace(evaluation, pictures * encoding, DECODING_PER_ENCODING * encoding)
 
 
-def _network(study: Study, start: Start | None) -> Denoiser:
+@torch.no_grad()
+def _encoded(study: Study, start: Start | None, hardware: Hardware) -> tuple[ImageShape, float]:
+    """The shape of the model's own images, and the seconds that it takes to make one of a picture."""
+    if not (name := study.model.autoencoder):
+        return study.data.shape, 0
+    shape = study.data.shape
+    network = (
+        Autoencoder(start.autoencoder, shape).network if start and start.autoencoder else published(name, shape)[0]
+    )
+    network.to(hardware.device)
+    # The first is a warm-up.
+    for side in ((step_of(network),) * 2, shape.dimensions[1:]):
+        started = time.perf_counter()
+        with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bf16):
+            latents = latents_of(network, torch.zeros(1, 3, *side, device=hardware.device)).cpu()
+    return ImageShape.of(*latents.shape[1:]), time.perf_counter() - started
+
+
+def _network(study: Study, start: Start | None, shape: ImageShape) -> Denoiser:
     if not study.model.pretrained:
-        return new_denoiser(study.model, study.data.shape)
+        return new_denoiser(study.model, shape)
     if start:
-        return new_denoiser(Network(**start.description["model"]), study.data.shape)
-    return pretrained_denoiser(study.model, study.data.shape)
+        return new_denoiser(Network(**start.description["model"]), shape)
+    return pretrained_denoiser(study.model, shape)
 
 
-def lesson_seconds(lesson: LessonJobs, per_evaluation: float) -> float:
+def lesson_seconds(lesson: LessonJobs, pace: Pace) -> float:
     study, new = lesson.study, {each.label for each in lesson.at.tasks[0].classes}
+    known = len(new.union(lesson.start.classes if lesson.start else ()))
     # A new class's pictures take about twice as long again.
-    classes = len(new.union(lesson.start.classes if lesson.start else ())) + 2 * len(new)
-    features = study.judge.is_pretrained(study.data.shape) * SECONDS_PER_CLASS * classes / study.compute.threads
-    return SECONDS_PER_LESSON + features + seconds_of(lesson.jobs, per_evaluation)
+    features = study.judge.is_pretrained(study.data.shape) * SECONDS_PER_CLASS * (known + 2 * len(new))
+    pictures = pace.encoding + known * SHOWN * pace.decoding
+    return SECONDS_PER_LESSON + features / study.compute.threads + pictures + seconds_of(lesson.jobs, pace.evaluation)
 
 
-def steps_within(seconds: float, lesson: LessonJobs, per_evaluation: float) -> int:
+def steps_within(seconds: float, lesson: LessonJobs, pace: Pace) -> int:
     (training,) = [job for job in lesson.jobs if job.stage == "train_task"]
-    usual = training.network_evaluations * per_evaluation
-    rest = lesson_seconds(lesson, per_evaluation) - usual
+    usual = training.network_evaluations * pace.evaluation
+    rest = lesson_seconds(lesson, pace) - usual
     steps = int(training.settings["train"]["steps"] * (seconds - rest) / usual)
     if steps < FEWEST_STEPS:
         logger.warning(

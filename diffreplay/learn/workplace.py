@@ -62,8 +62,8 @@ class Workplace:
             try:
                 yield
             finally:
-                for pictures in (self.work / "prepare_data", self.work / "shared/data"):
-                    shutil.rmtree(pictures, ignore_errors=True)
+                for pictures in ("prepare_data", "encode_images", "shared/data"):
+                    shutil.rmtree(self.work / pictures, ignore_errors=True)
                 if self.is_finished or not self.has_training:
                     shutil.rmtree(self.folder)
 

@@ -35,7 +35,9 @@ def class_moments(images: ImageSet, describe: Callable[[Tensor], Tensor]) -> dic
     """A class with no more images than coefficients gets variances alone: its covariance would span its images."""
     moments = {}
     for label in images.names:
-        blocks = torch.from_numpy(images.take(images.indices_of(label)).pixels).split(IMAGES_PER_BLOCK)
+        blocks = torch.from_numpy(images.take(images.indices_of(label)).without_padding().pixels).split(
+            IMAGES_PER_BLOCK
+        )
         coefficients = torch.cat([describe(to_signed(block)) for block in blocks])
         if len(coefficients) >= FEWEST_TO_SUMMARISE:
             whole = Moments(coefficients.mean(0), coefficients.T.cov())

@@ -69,7 +69,7 @@ class Trajectories:
 
     labels: Tensor
     states: Tensor
-    """[steps, batch, channels, side, side]: pure noise first, the last noisy state last."""
+    """[steps, batch, channels, height, width]: pure noise first, the last noisy state last."""
     log_probabilities: Tensor
     """[steps - 1, batch]. The last step adds no noise, so it has no probability and is not learned from."""
     rewards: Tensor

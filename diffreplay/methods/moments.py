@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.learner import TrainingStep
@@ -30,7 +32,7 @@ class CorrectedDistillation(Distillation):
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
-        self._correction = MomentCorrection(unpacked(self._packed, unit_for(task.images.shape.size)), task.model)
+        self._correction = MomentCorrection(unpacked(self._packed, unit_for(task.images.shape.side)), task.model)
 
     def _answer(self, step: TrainingStep, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
         assert self._correction
@@ -59,22 +61,25 @@ class CorrectedDistillation(Distillation):
 class LowFrequencies:
     """Rows of the orthonormal cosine transform, so white noise stays white: 11 x 11 if grey, 3 x 6 x 6 in colour."""
 
-    def __init__(self, channels: int, side: int, device: torch.device | None = None) -> None:
-        self._shape = (channels, *[math.isqrt(MOST_COEFFICIENTS // channels)] * 2)
-        waves = torch.cos(math.pi / side * torch.outer(torch.arange(self._shape[1]), torch.arange(side) + 0.5))
-        self._waves = torch.nn.functional.normalize(waves).to(device)
+    def __init__(self, shape: ImageShape, device: torch.device | None = None) -> None:
+        count = min(math.isqrt(MOST_COEFFICIENTS // shape.channels), shape.height, shape.width)
+        self._shape = (shape.channels, count, count)
+        self._down, self._across = (
+            normalize(torch.cos(math.pi / side * torch.outer(torch.arange(count), torch.arange(side) + 0.5))).to(device)
+            for side in (shape.height, shape.width)
+        )
 
     def of(self, images: Tensor) -> Tensor:
-        return (self._waves @ images @ self._waves.T).flatten(1)
+        return (self._down @ images @ self._across.T).flatten(1)
 
     def as_images(self, coefficients: Tensor) -> Tensor:
-        return self._waves.T @ coefficients.unflatten(1, self._shape) @ self._waves
+        return self._down.T @ coefficients.unflatten(1, self._shape) @ self._across
 
 
 def with_task(packed: Mapping[str, Tensor], images: ImageSet, earlier: Mapping[int, int | None]) -> dict[str, Tensor]:
     """The state once a task of these images has ended. `earlier` counts the images behind the moments in `packed`."""
-    moments = class_moments(images, LowFrequencies(*images.pixels.shape[1:3]).of)
-    return with_moments(packed, moments, images.shares_beside(earlier), unit_for(images.shape.size))
+    moments = class_moments(images, LowFrequencies(images.shape).of)
+    return with_moments(packed, moments, images.shares_beside(earlier), unit_for(images.shape.side))
 
 
 def unit_for(side: int) -> float:
@@ -85,7 +90,7 @@ def unit_for(side: int) -> float:
 class MomentCorrection:
     def __init__(self, moments: Mapping[int, Moments], model: Denoiser) -> None:
         self._model, self._labels = model, torch.tensor(list(moments), device=model.device)
-        self._frequencies = LowFrequencies(model.shape.channels, model.shape.size, model.device)
+        self._frequencies = LowFrequencies(model.shape, model.device)
         self._gaussians = GaussianDenoiser(list(moments.values()), model.device) if moments else None
 
     def __call__(self, answer: Tensor, noisy: Tensor, timesteps: Tensor, labels: Tensor) -> Tensor:
@@ -103,7 +108,7 @@ class MomentCorrection:
 
     def _trust(self, signal: Tensor, spread: Tensor) -> Tensor:
         """From 0 to 1. The same coarse structure shows through more noise in a larger image."""
-        (start, end), scale = HANDOVER, self._model.shape.size / TUNED_SIDE
+        (start, end), scale = HANDOVER, self._model.shape.side / TUNED_SIDE
         return ((spread / (scale * signal + spread) - start) / (end - start)).clamp(0, 1)
 
 

@@ -16,7 +16,7 @@ from diffreplay.errors import DiffreplayError, warn
 from diffreplay.methods.class_moments import Moments
 from diffreplay.methods.rewards.context import Reward, RewardContext, load_reward
 from diffreplay.methods.rewards.model import RewardClassifier
-from diffreplay.plugins import Plugin
+from diffreplay.plugins import Plugin, is_built_in
 from diffreplay.seeds import derive_seed
 from diffreplay.training.resume import History, Resumable
 
@@ -116,7 +116,9 @@ def refine(
     if unknown := [name for label, name in model.classes.items() if label not in classes]:
         warn(f"Refinement leaves out {', '.join(unknown)}: {lack}.")
     seed = derive_seed(settings.seed, "references", settings.number)
-    context = RewardContext(classifier, model, settings.sampler, seed, encoder, statistics)
+    # The built-in rewards look at 48 pixels or fewer, and decoding costs a hundred times as much as drawing.
+    view = model.codec.sketch if settings.reward and is_built_in(settings.reward.use) else model.codec.decode
+    context = RewardContext(classifier, model, settings.sampler, seed, encoder, statistics, view)
     reward = load_reward(settings.reward, context) if settings.reward else _no_reward
     task = Refinement(
         model, classes, reward, settings.sampler, settings.number, settings.seed, resumable, context.state

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from diffreplay.config.learning import Classifier, Sampler
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.errors import DiffreplayError
 from diffreplay.hardware import Hardware
 from diffreplay.methods.generated_replay import ReplaySettings, generate_replay
@@ -30,7 +31,12 @@ class TrialSettings(TaskSettings):
 
 
 def try_tasks(
-    tasks: Sequence[ImageSet], start: Path | None, kept: Sequence[Path], settings: TrialSettings, hardware: Hardware
+    tasks: Sequence[ImageSet],
+    start: Path | None,
+    kept: Sequence[Path],
+    settings: TrialSettings,
+    hardware: Hardware,
+    codec: Codec,
 ) -> None:
     """Real images stand in for the replay set, and a barely trained network for the reward model."""
     with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +44,7 @@ def try_tasks(
             methods = {name: use for name, use in settings.methods.items() if start or name != "(adapter)"}
             own = settings.model_copy(update={"task": number, "methods": methods})
             replay = tasks[number - 2] if settings.replay in ("stored", "generated") and start else None
-            trial = _Trial(images, replay, start, kept, own, hardware, ImageSet.join(tasks[:number]))
+            trial = _Trial(images, replay, start, kept, own, hardware, ImageSet.join(tasks[:number]), codec)
             start, kept = trial.run(Path(folder, str(number)))
 
 
@@ -52,12 +58,13 @@ class _Trial:
         settings: TrialSettings,
         hardware: Hardware,
         so_far: ImageSet,
+        codec: Codec,
     ) -> None:
         self._images, self._replay, self._start, self._kept = images, replay, start, kept
-        self._settings, self._hardware = settings, hardware
+        self._settings, self._hardware, self._codec = settings, hardware, codec
         self._classifier = None
         if any(LoadedMethod(name, use).uses_reward_model for name, use in settings.methods.items()):
-            trained = train_classifier(so_far, Classifier(epochs=1), hardware.device, Resumable())
+            trained = train_classifier(codec.sketched(so_far), Classifier(epochs=1), hardware.device, Resumable())
             self._classifier = trained.eval().requires_grad_(False)
 
     def run(self, folder: Path) -> tuple[Path, list[Path]]:
@@ -89,7 +96,8 @@ class _Trial:
     def _begin(self) -> tuple[TaskTraining, list[LoadedMethod]]:
         settings, hardware = self._settings, self._hardware
         model, methods = load_start(settings, self._start, self._kept, hardware.device)
-        return TaskTraining(self._images, self._replay, model, settings, hardware, methods, self._classifier), methods
+        given = self._images, self._replay, model, settings, hardware, methods, self._classifier, self._codec
+        return TaskTraining(*given), methods
 
     def _resumed(self, trained: Path, progress: Path) -> tuple[TaskTraining, list[LoadedMethod]]:
         training, methods = self._begin()

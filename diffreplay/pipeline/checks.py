@@ -39,6 +39,10 @@ def warnings_of(at: Place, point: Point) -> Iterator[str]:
     yield from () if point.changes else _overruled(at.setup.study, point.strategy)
     if parts.adapter in ("per_task", "whole_model") and parts.replay in ("stored", "generated"):
         yield "Replayed images go through their own tasks' frozen parts, so they teach nothing. Try adapter: merged."
+    if (parts.memory or parts.learner != "diffusion") and any(task.source.fit == "pad" for task in at.tasks):
+        yield "It learns the padding of data.fit: pad too. Only a diffusion model on tasks can leave that out."
+    if study.model.autoencoder and parts.learner == "mergan":
+        yield "A GAN has no use for model.autoencoder, so it learns in pixels."
     if study.model.pretrained and parts.learner == "mergan":
         yield "A GAN cannot start from model.pretrained, so it learns from scratch."
     elif study.model.pretrained and not parts.has_lora and study.train.learning_rate > GENTLEST_FROM_SCRATCH:

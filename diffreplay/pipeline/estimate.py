@@ -10,6 +10,7 @@ from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model
 from diffreplay.config.study import Study
 from diffreplay.pipeline.jobs import Job
+from diffreplay.pipeline.memory import USUAL_AUTOENCODER_STEP
 from diffreplay.pipeline.study import Place
 from diffreplay.progress import duration
 
@@ -84,7 +85,8 @@ def _work(model: Model, shape: ImageShape) -> float:
     model = USUAL_PRETRAINED if model.pretrained else model
     # Narrow layers use a CPU badly, so the time grows more slowly than the square of the width.
     levels = sum(width**1.5 / 4**level for level, width in enumerate(model.widths))
-    return (shape.size / model.patch_size) ** 2 * (2 * model.layers_per_block + 1) * levels
+    step = model.patch_size * (USUAL_AUTOENCODER_STEP if model.autoencoder else 1)
+    return (shape.side / step) ** 2 * (2 * model.layers_per_block + 1) * levels
 
 
 def announce_time_left(

@@ -49,4 +49,4 @@ def _samples(model: Denoiser) -> ImageSet:
         images = sample(model.eval(), labels.tolist(), range(len(labels)), model.sampler)
     for layer, mode in modes.items():
         layer.training = mode
-    return ImageSet(to_bytes(images).numpy(force=True), labels, names)
+    return ImageSet(to_bytes(model.codec.sketch(images)).numpy(force=True), labels, names)

@@ -41,6 +41,8 @@ def data_digest(stage: str, at: Place) -> str:
             return digests.of_weights(study.encoder.weights)
         case "fetch_model":
             return digests.of_weights(study.model.pretrained)
+        case "fetch_autoencoder":
+            return digests.of_weights(study.model.autoencoder)
         case "evaluate_real" if "fd_dino" in study.evaluation.extra_metrics:
             return digests.of_weights(study.evaluation.dino_weights)
         case "report":
@@ -51,11 +53,12 @@ def data_digest(stage: str, at: Place) -> str:
 def unnamed_outputs(stage: str, settings: Slice) -> dict[str, str]:
     """Those that a rule cannot name, by their names beside its record.
 
-    end_task's depend on the strategy. Snakemake would delete the report's folder, and a user's files in it.
+    Some depend on the strategy. Snakemake would delete the report's folder, and a user's files in it.
     """
     methods = settings["methods"] if stage == "end_task" else ()
     states = {method.strip("()"): file for method, file in STATE_FILES.items() if method in methods}
-    return {"paper": "paper"} if stage == "report" else states
+    replayed = {"replayed": "replayed.parquet"} if settings.get("decodes_replay") else {}
+    return {"paper": "paper"} if stage == "report" else states | replayed
 
 
 def _slice(function: Callable[[Place], Slice]) -> Callable[[Place], Slice]:
@@ -93,6 +96,16 @@ def fetch_model(at: Place) -> Slice:
 
 
 @_slice
+def fetch_autoencoder(at: Place) -> Slice:
+    return {"autoencoder": at.study.model.autoencoder, "shape": at.study.data.shape}
+
+
+@_slice
+def encode_images(at: Place) -> Slice:
+    return {"compute": at.study.compute}
+
+
+@_slice
 def train_judge(at: Place) -> Slice:
     return {"judge": at.study.judge, "compute": at.study.compute}
 
@@ -103,7 +116,7 @@ def train_classifier(at: Place) -> Slice:
     if classifier["artifact_share"] is None:
         is_fashion = any(task.source.source == "fashion_mnist" for task in at.tasks)
         classifier["artifact_share"] = FASHION_ARTIFACT_SHARE if is_fashion else 0.0
-    return {"classifier": classifier, "compute": at.study.compute}
+    return {"classifier": classifier, "compute": at.study.compute} | _pictures(at)
 
 
 @_slice
@@ -128,7 +141,7 @@ def try_plugins(at: Place) -> Slice:
 
 @_slice
 def keep_statistics(at: Place) -> Slice:
-    return {"task": at.task, "compute": at.study.compute}
+    return {"task": at.task, "compute": at.study.compute} | _pictures(at)
 
 
 @_slice
@@ -224,6 +237,8 @@ def evaluate_real(at: Place) -> Slice:
 def evaluate(at: Place) -> Slice:
     name, learner = f"{at.strategy}{at.setup.suffix}", at.parts.learner
     own = {"strategy": name, "learner": learner, "draw": at.study.evaluation.draw, "measures": _measures(at)}
+    if at.is_in_latents and at.parts.replay in ("stored", "generated") and not at.is_last:
+        own["decodes_replay"] = True
     if learner == "diffusion":
         return _of_task(at) | own | {"sampler": at.study.sampler}
     return _position(at) | own | {"trusted": [LEARNER_LOADER]}
@@ -264,7 +279,12 @@ def _training(at: Place, methods: Methods) -> Slice:
         "replay_share": study.replay.batch_share if may_replay else None,
         "methods": dict(methods),
         "sampler": study.replay_sampler if samples else None,
+        **_pictures(at),
     }
+
+
+def _pictures(at: Place) -> Slice:
+    return {"shape": at.study.data.shape} if at.is_in_latents else {}
 
 
 def _tasks_at_once(at: Place) -> int:

@@ -23,12 +23,16 @@ def home(rule: str, at: Place, settings: Slice, inputs: Files, folder: str) -> t
         return "shared", _name_on_a_stream(rule, at, settings, inputs)
     if at.strategy is None:
         return "real" if rule in _OF_THE_FLOOR else "shared", ""
+    if rule in ("fetch_autoencoder", "encode_images"):
+        return "shared" if at.study.model.autoencoder == at.setup.study.model.autoencoder else at.strategy, ""
     shared_name = _shared_name(rule, at, inputs)
     if shared_name and at.task <= 1 and not settings.get("methods"):
         common = (f"{folder}/shared/", f"{folder}/shared@")
         # Only the model that the study starts from is the same for all; what came with it is one strategy's.
-        start = str(at.start.model) if at.start else None
-        reads_own = any(path != start and not path.startswith(common) for paths in inputs.values() for path in paths)
+        start = [str(at.start.model), str(at.start.autoencoder)] if at.start else []
+        reads_own = any(
+            path not in start and not path.startswith(common) for paths in inputs.values() for path in paths
+        )
         reads_own |= bool(inputs.get("classifier")) and at.study.protocol != at.setup.study.protocol
         if not reads_own and _is_usual(rule, at, settings):
             return "shared", shared_name

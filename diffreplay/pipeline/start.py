@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from diffreplay.checkpoints import METHODS_STATE, STATE_FILES, STATE_KINDS, STORED, describe_checkpoint
+from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import Model, Network, Sampler
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
 from diffreplay.lesson_folder import copied_classes, read_manifest
-from diffreplay.model_header import describe_model, named_code
+from diffreplay.migration import migrated_header
+from diffreplay.model_header import autoencoder_file, describe_model, named_code, picture_shape
 from diffreplay.records import read_record
 
 
@@ -47,9 +49,25 @@ class Start:
 
     @property
     def sampler(self) -> Sampler:
-        """How it is sampled unless told otherwise."""
-        manifest = read_manifest(self.model.parent)
-        return Sampler(**(manifest.config if manifest else self.description)["sampler"])
+        """How it is sampled unless told otherwise: as its lesson or its study scored it."""
+        if manifest := read_manifest(self.model.parent):
+            return Sampler(**manifest.config["sampler"])
+        # Not in the checkpoint, or a study would train again whenever its sampler changed.
+        folder = (self.given if self.given.is_dir() else self.given.parent).resolve()
+        patterns = ("samples.json", "../task*/samples.json", f"../../../*/{folder.parent.name}/task*/samples.json")
+        for path in (path for each in patterns if folder.match("seed*/task*") for path in sorted(folder.glob(each))):
+            if sampler := read_record(path).get("settings", {}).get("sampler"):
+                own = Sampler(**migrated_header({"sampler": sampler})["sampler"])
+                return own if self.description["guidable"] else own.model_copy(update={"guidance": 1.0})
+        return Sampler(**self.description["sampler"])
+
+    @property
+    def shape(self) -> ImageShape:
+        return picture_shape(self.description)
+
+    @property
+    def autoencoder(self) -> Path | None:
+        return autoencoder_file(self.model, self.description)
 
     @property
     def classes(self) -> dict[int, str]:
@@ -113,7 +131,7 @@ def start_of(study: Study, folder: Path) -> Start | None:
             f"start_from: {start.given} belongs to this run, which would overwrite it. Give run a new name."
         )
     saved = start.description
-    needed = _flat(Network(**saved["model"]), saved["shape"])
+    needed = _flat(Network(**saved["model"]), start.shape.model_dump())
     for name in study.strategies:
         actual = _flat(study.as_seen_by(name).model, study.data.shape.model_dump())
         if differences := [
@@ -131,7 +149,7 @@ def start_of(study: Study, folder: Path) -> Start | None:
     return start
 
 
-def _flat(model: Model, shape: dict[str, int]) -> dict[str, object]:
+def _flat(model: Model, shape: dict[str, Any]) -> dict[str, object]:
     keys = model.model_dump(mode="json") | {"class_maps": model.maps}
     image = {"data.image_size": shape["size"], "data.channels": shape["channels"]}
     counts = ("pretrained", "max_classes") if model.pretrained else Model.model_fields

@@ -129,6 +129,10 @@ class Place:
         return self.task == (self.study.stream.points if self.study.is_stream else len(self.tasks))
 
     @property
+    def is_in_latents(self) -> bool:
+        return bool(self.strategy and self.study.model.autoencoder) and self.parts.learner == "diffusion"
+
+    @property
     def has_own_reward_model(self) -> bool:
         return self.study.protocol.leak_free and (self.parts.uses_reward_model or self.uses_reward_model(self.methods))
 

@@ -29,6 +29,7 @@ from diffreplay.pipeline.finished import in_words, require_same_study, set_aside
 from diffreplay.pipeline.forkserver import SOCKET_VARIABLE, warm_server
 from diffreplay.pipeline.jobs import Job
 from diffreplay.pipeline.launch import TAKES_GPU, offer_seats, visible_gpus
+from diffreplay.pipeline.memory import require_memory
 from diffreplay.pipeline.plan import Chooser, Plan, Rule
 from diffreplay.pipeline.running import config_is_whole
 from diffreplay.pipeline.sharing import model_writer
@@ -162,6 +163,8 @@ class Wiring:
         """Called once, when Snakemake is about to run jobs."""
         workflow, execution = self._workflow, self.config.execution
         with _plain_errors():
+            if not workflow.non_local_exec:
+                require_memory(self.config)
             # This takes the place of Snakemake's lock, which stays behind after a kill.
             busy = f"Another process is working on {self.folder}. Wait for it, or choose another run."
             self._cleanup.enter_context(locked(Path(self.folder, "logs", "study.lock"), busy))

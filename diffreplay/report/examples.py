@@ -15,7 +15,7 @@ from diffreplay.data.stream import labelled
 from diffreplay.records import Record
 from diffreplay.report.gathering import EVALUATING, memory_name, output_table, owner, truth_of
 
-PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 64
+PER_ROW, PER_CLUSTER, MOST_ROWS, LARGEST_SIDE = 5, 16, 24, 128
 
 
 def examples_table(records: list[Record], study: Study, hidden: Collection[str] = ()) -> pa.Table:
@@ -49,7 +49,7 @@ def _image_sets(records: list[Record], study: Study) -> Iterator[tuple[str, int,
             if not swept or settings["task"] == last_tasks[name]:
                 yield name, settings["task"], "samples", read_images(Path(record["outputs"]["samples"]))
             for path in () if swept else inputs.get("replay", ()):
-                yield name, settings["task"], "replay", read_images(Path(path))
+                yield name, settings["task"], "replay", read_images(Path(record["outputs"].get("replayed", path)))
 
 
 def _held(record: Record, records: list[Record]) -> ImageSet:
@@ -69,6 +69,7 @@ def _held(record: Record, records: list[Record]) -> ImageSet:
 
 def _thumbnails(images: ImageSet, per_row: int, hidden: Collection[str]) -> ImageSet:
     names = dict([each for each in images.names.items() if each[1] not in hidden][:MOST_ROWS])
-    first, side = images.first(dict.fromkeys(names, per_row)), min(images.shape.size, LARGEST_SIDE)
-    small = [from_picture(to_picture(each).resize((side, side))) for each in first.pixels]
-    return ImageSet(np.array(small, np.uint8).reshape(-1, images.shape.channels, side, side), first.labels, names)
+    first, (channels, height, width) = images.first(dict.fromkeys(names, per_row)), images.shape.dimensions
+    height, width = (round(side * min(LARGEST_SIDE / max(height, width), 1)) for side in (height, width))
+    small = [from_picture(to_picture(each).resize((width, height))) for each in first.pixels]
+    return ImageSet(np.array(small, np.uint8).reshape(-1, channels, height, width), first.labels, names)

@@ -12,13 +12,13 @@ import pandas as pd
 
 from diffreplay import lesson_folder
 from diffreplay.checkpoints import DIFFUSION_MODEL, PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint
-from diffreplay.config.data import ImageShape
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, Pixels, png_bytes
 from diffreplay.data.tables import read_table
 from diffreplay.errors import DiffreplayError, printable
 from diffreplay.files import write_text
 from diffreplay.lesson_folder import Manifest, read_manifest, write_manifest
+from diffreplay.model_header import picture_shape
 from diffreplay.report import charts
 from diffreplay.report.cells import Cell, Table, summary
 from diffreplay.report.embedding import plain_markdown
@@ -107,7 +107,7 @@ def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -
         "does": does,
         "has_own_methods": state.exists()
         and any(name[0] != "(" for name in describe_checkpoint(state, None)["methods"]),
-        "shape": ImageShape(**model["shape"]),
+        "shape": picture_shape(model),
         "files": set(manifest.sha256),
         "features": describe_checkpoint(folder / lesson_folder.FEATURES, PRETRAINED)["network"],
     }

@@ -7,7 +7,8 @@ from typing import Any
 from zipfile import ZipFile, ZipInfo
 
 from diffreplay import PACKAGE, WORKFLOW_ROOT
-from diffreplay.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
+from diffreplay.checkpoints import AUTOENCODER, DIFFUSION_MODEL, describe_checkpoint, tensor_shapes
+from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import read_class_names
 from diffreplay.files import atomic
 from diffreplay.fingerprint import digest, file_digest, imported_files, named_references
@@ -36,7 +37,9 @@ def provenance(records: list[Record], planned_warnings: Mapping[str, Sequence[st
         "devices": _distinct([{key: record[key] for key in hardware} for record in records if "device" in record]),
         "judge": digest(file_digest(Path(path)) for path in [checkpoint, *judge["inputs"].get("pretrained", ())]),
         "judge_network": describe_checkpoint(Path(checkpoint), "judge").get("network", "small"),
-        "pretrained": dict(_pretrained(record) for record in records if record["stage"] == "fetch_model"),
+        "pretrained": dict(
+            _pretrained(each) for each in records if each["stage"] in ("fetch_model", "fetch_autoencoder")
+        ),
         "orders": _orders(records),
         "keep_pictures": _keeping_pictures(records),
         "use_reward_model": sorted({owner(record) for record in records if _gave_reward_model(record)}),
@@ -57,6 +60,9 @@ def _warnings(records: list[Record], planned: Mapping[str, Sequence[str]]) -> di
 
 def _pretrained(record: Record) -> tuple[str, str]:
     """Its name, and its revision on the hub or else the digest of its weights."""
+    if file := record["outputs"].get("autoencoder"):
+        saved = describe_checkpoint(Path(file), AUTOENCODER)
+        return saved["name"], saved["revision"] or saved["sha256"]
     saved = describe_checkpoint(Path(record["outputs"]["model"]), DIFFUSION_MODEL)
     return saved["model"]["pretrained"], saved["model"]["base"].get("revision", saved["sha256"])
 
@@ -95,9 +101,8 @@ def keeps_pictures(outputs: Mapping[str, str | Path]) -> bool:
     """Whether a job's state of a user's methods has tensors in the shape of images, flattened or not."""
     if "state" not in outputs or not (shapes := tensor_shapes(Path(outputs["state"]))):
         return False
-    shape = describe_checkpoint(Path(outputs["model"]), DIFFUSION_MODEL)["shape"]
-    square, values = [shape["size"]] * 2, shape["channels"] * shape["size"] ** 2
-    return any(square in (each[-2:], each[-3:-1]) or each[1:] == [values] for each in shapes)
+    channels, *sides = ImageShape(**describe_checkpoint(Path(outputs["model"]), DIFFUSION_MODEL)["shape"]).dimensions
+    return any(sides in (each[-2:], each[-3:-1]) or each[1:] == [channels * sides[0] * sides[1]] for each in shapes)
 
 
 def _git_commit() -> str | None:

@@ -20,13 +20,21 @@ from diffreplay.report.run import Run
 # The outputs of each stage that are real images, or features of single ones.
 _REAL = {
     "prepare_data": ("train", "validation", "test"),
+    "encode_images": ("latents",),
+    "evaluate": ("replayed",),
     "evaluate_real": ("samples", "reference"),
     "end_task": ("stored", "replay"),
     "order_stream": ("stream",),
 }
 # A job that was stopped has no record to say what its files hold.
 _UNRECORDED = (
-    *("**/*.resume", "**/.*.partial", "**/shared*/data/**/task*/*.parquet", "**/shared*/seed*/stream/images.parquet"),
+    *(
+        "**/*.resume",
+        "**/.*.partial",
+        "**/shared*/data/**/task*/*.parquet",
+        "**/latents.parquet",
+        "**/shared*/seed*/stream/images.parquet",
+    ),
     *("**/real*/**/samples.parquet", "**/real*/**/reference.safetensors"),
     # An earlier release let the names of pictures into these.
     *("logs/shared*/data/**/*.log", "logs/report.log", "**/shared*/data/classes.json", "report.json"),
@@ -108,7 +116,9 @@ def _real_outputs(path: Path, record: Record) -> Iterator[Path]:
 
 def _is_unrecorded_store(path: Path, records: Mapping[Path, Record]) -> bool:
     """Images or a state that a job wrote just before it was stopped."""
-    if path.name not in ("replay.parquet", "samples.parquet") and not path.name.endswith(".state.safetensors"):
+    if path.name not in ("replay.parquet", "replayed.parquet", "samples.parquet") and not path.name.endswith(
+        ".state.safetensors"
+    ):
         return False
     beside = (files_beside(each, records[each]).values() for each in path.parent.glob("*.json") if each in records)
     return not any(path in files for files in beside)

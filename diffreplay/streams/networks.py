@@ -1,6 +1,7 @@
-"""What the VAE, the GAN and the classifiers are made of: two small convolutional networks that fit any side."""
+"""What the VAE, the GAN and the classifiers are made of: two small convolutional networks that fit any size."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -35,7 +36,7 @@ class LatentGenerator(Learner):
         labels, seeds = labels_and_seeds(counts, seed, self.shape)
         pixels, size = (
             np.empty((len(labels), *self.shape.dimensions), np.uint8),
-            self.hardware.batch_size(self.shape.size),
+            self.hardware.batch_size(self.shape.side),
         )
         for batch in (slice(start, start + size) for start in range(0, len(labels), size)):
             latents = [
@@ -84,31 +85,30 @@ class Guesser(Learner):
 
     @torch.no_grad()
     def guess(self, pixels: Tensor) -> Tensor:
-        parts = pixels.split(self.hardware.batch_size(self.shape.size))
+        parts = pixels.split(self.hardware.batch_size(self.shape.side))
         return torch.cat([self.classify(to_signed(part.to(self.device))).cpu() for part in parts])
 
 
 def encoder(shape: ImageShape, outputs: int) -> nn.Sequential:
     levels, layers = _levels(shape), nn.Sequential()
-    for (channels, _), (width, _) in pairwise(levels):
-        layers.extend([nn.Conv2d(channels, width, 3, stride=2, padding=1), nn.LeakyReLU(SLOPE)])
-    width, side = levels[-1]
-    return layers.extend([nn.Flatten(), nn.Linear(width * side**2, 128), nn.LeakyReLU(SLOPE), nn.Linear(128, outputs)])
+    for (channels, *_), (more, *_) in pairwise(levels):
+        layers.extend([nn.Conv2d(channels, more, 3, stride=2, padding=1), nn.LeakyReLU(SLOPE)])
+    values = math.prod(levels[-1])
+    return layers.extend([nn.Flatten(), nn.Linear(values, 128), nn.LeakyReLU(SLOPE), nn.Linear(128, outputs)])
 
 
 def decoder(shape: ImageShape, inputs: int) -> nn.Sequential:
     levels = _levels(shape)[::-1]
-    width, side = levels[0]
-    layers = nn.Sequential(nn.Linear(inputs, width * side**2), nn.Unflatten(1, (width, side, side)))
-    for (width, _), (channels, side) in pairwise(levels):
-        doubling = nn.ConvTranspose2d(width, channels, 4 - side % 2, stride=2, padding=1)
-        layers.extend([nn.GroupNorm(4, width), nn.LeakyReLU(SLOPE), doubling])
+    layers = nn.Sequential(nn.Linear(inputs, math.prod(levels[0])), nn.Unflatten(1, levels[0]))
+    for (more, *_), (channels, height, width) in pairwise(levels):
+        doubling = nn.ConvTranspose2d(more, channels, (4 - height % 2, 4 - width % 2), stride=2, padding=1)
+        layers.extend([nn.GroupNorm(4, more), nn.LeakyReLU(SLOPE), doubling])
     return layers
 
 
-def _levels(shape: ImageShape) -> list[tuple[int, int]]:
-    """The channels and the side at each level, the image's first."""
-    levels = [(shape.channels, shape.size)]
-    while levels[-1][1] > SMALLEST_SIDE:
-        levels.append((min(FIRST_WIDTH * 2 ** (len(levels) - 1), WIDEST), -(-levels[-1][1] // 2)))
+def _levels(shape: ImageShape) -> list[tuple[int, int, int]]:
+    """The channels, height and width at each level, the image's first."""
+    levels = [shape.dimensions]
+    while max(sides := levels[-1][1:]) > SMALLEST_SIDE:
+        levels.append((min(FIRST_WIDTH * 2 ** (len(levels) - 1), WIDEST), -(-sides[0] // 2), -(-sides[1] // 2)))
     return levels

@@ -15,6 +15,7 @@ class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
     is_replay: Tensor
+    is_picture: Tensor | None = None
 
 
 class BatchSource(Protocol):
@@ -59,8 +60,12 @@ class TaskBatches:
         self._is_replay = torch.arange(size, device=device) >= self.own_count
 
     def draw(self, step: int) -> Batch:
-        images, labels = zip(*(pool.draw(count) for pool, count in self._parts), strict=True)
-        return Batch(torch.cat(images), torch.cat(labels), self._is_replay)
+        images, labels, masks = zip(*(pool.draw_with_masks(count) for pool, count in self._parts), strict=True)
+        batch = Batch(torch.cat(images), torch.cat(labels), self._is_replay)
+        if all(mask is None for mask in masks):
+            return batch
+        whole = (torch.ones_like(each[:, :1], dtype=torch.bool) for each in images)
+        return batch._replace(is_picture=torch.cat([a if b is None else b for a, b in zip(whole, masks, strict=True)]))
 
 
 def _within_views(images: ImageSet, odds: Mapping[int, float] | None, per_image: float) -> dict[int, float] | None:

@@ -107,7 +107,7 @@ class LoadedMethod:
         if unknown := [label for label in present if label not in model.classes]:
             raise DiffreplayError(f"{self.title}: {source} gave label {unknown[0]}, which no task so far has.")
         names = {label: name for label, name in model.classes.items() if label in present}
-        return ImageSet(pixels, labels.astype(np.int64), names) if len(labels) else None
+        return ImageSet(pixels, labels.astype(np.int64), names, frames=images.frames) if len(labels) else None
 
     def state(self) -> dict[str, Tensor]:
         with self._plugin.blamed():

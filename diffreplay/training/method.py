@@ -32,9 +32,10 @@ class _Context:
 
     @property
     def reward_model(self) -> nn.Module:
-        """Frozen. It gives logits [batch, labels] for images in [-1, 1]; `classes` names the labels that it knows."""
+        """Frozen. It gives logits [batch, labels] for the model's own images; `classes` names the labels it knows."""
         if self.classifier is None:
             raise AttributeError("for task.reward_model, set uses_reward_model = True in the method's class")
+        vars(self.classifier)["view"] = self.model.codec.sketch
         return self.classifier
 
     def sample(

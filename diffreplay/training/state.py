@@ -23,12 +23,13 @@ from diffreplay.config.data import ImageShape
 from diffreplay.config.learning import PROCESSES, Model, Network, Sampler
 from diffreplay.config.running import TaskJob
 from diffreplay.data.image_set import ImageSet, drawn_from, read_images
+from diffreplay.diffusion.autoencoder import Autoencoder, codec_of
 from diffreplay.diffusion.denoiser import Denoiser, Extension
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.errors import DiffreplayError, warn
 from diffreplay.fingerprint import file_digest, syntax_digest
 from diffreplay.migration import code_digests
-from diffreplay.model_header import describe_model, named_code, shared_base
+from diffreplay.model_header import autoencoder_file, describe_model, named_code, picture_shape, shared_base
 from diffreplay.plugins import source_file
 from diffreplay.seeds import derive_seed
 from diffreplay.training.hooks import LoadedMethod, with_hook
@@ -79,6 +80,9 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
     }
     if code := {reference: syntax_digest(source_file(reference)) for reference in named_code(description)}:
         description["code"] = code
+    if isinstance(codec := model.codec, Autoencoder):
+        facts = {key: codec.description[key] for key in ("sha256", "revision")}
+        description["autoencoder"] = {"path": _relative(codec.file, path), "shape": codec.shape.model_dump(), **facts}
     weights = model.state_dict()
     if model.experts and model.base_file:
         weights, description["shared_base"] = without_base(weights, model.base_file, path)
@@ -104,6 +108,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
     if base := shared_base(path, description):
         weights = with_base(weights, base, model.state_dict())
     model.base_file = base or path
+    model.codec = codec_of(autoencoder_file(path, description), picture_shape(description), model.hardware)
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
@@ -150,6 +155,7 @@ def frozen_copy(model: Denoiser, plain: bool = False) -> Denoiser:
         twin = built(model.settings, model.shape, model.extensions)
     twin.load_state_dict(model.state_dict())
     twin.classes, twin.guidable, twin.tasks_learned = dict(model.classes), model.guidable, model.tasks_learned
+    twin.codec = model.codec
     return twin.to_device(model.hardware).requires_grad_(False)
 
 
@@ -184,12 +190,13 @@ def read_states(path: Path) -> dict[str, dict[str, Tensor]]:
 def store_as_state(images: ImageSet, seen: int) -> dict[str, Tensor]:
     """`seen` is the number of images that these were chosen among."""
     arrays = {"pixels": images.pixels, "labels": images.labels, "classes": list(images.names), "seen": seen}
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+    return {name: torch.tensor(each) for name, each in (arrays | {"frames": images.frames}).items() if each is not None}
 
 
 def store_in(state: Mapping[str, Tensor], names: Mapping[int, str]) -> tuple[ImageSet, int]:
     classes = {label: names[label] for label in state["classes"].tolist()}
-    return ImageSet(state["pixels"].numpy(force=True), state["labels"].numpy(force=True), classes), int(state["seen"])
+    arrays = {name: tensor.numpy(force=True) for name, tensor in state.items()}
+    return ImageSet(arrays["pixels"], arrays["labels"], classes, frames=arrays.get("frames")), int(state["seen"])
 
 
 def without_base(weights: Mapping[str, Tensor], base: Path, path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -200,7 +207,11 @@ def without_base(weights: Mapping[str, Tensor], base: Path, path: Path) -> tuple
         for name, tensor in weights.items()
         if _plain(name) not in held or not torch.equal(held[_plain(name)], tensor.cpu())
     }
-    return own, {"path": os.path.relpath(base.resolve(), path.resolve().parent), "sha256": file_digest(base)}
+    return own, {"path": _relative(base, path), "sha256": file_digest(base)}
+
+
+def _relative(file: Path, checkpoint: Path) -> str:
+    return os.path.relpath(file.resolve(), checkpoint.resolve().parent)
 
 
 def with_base(own: Mapping[str, Tensor], base: Path, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:

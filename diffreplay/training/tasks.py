@@ -10,6 +10,7 @@ from diffreplay.checkpoints import FISHER
 from diffreplay.config.base import Share
 from diffreplay.config.learning import Train
 from diffreplay.data.image_set import ImageSet
+from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.errors import DiffreplayError
@@ -44,11 +45,14 @@ class TaskTraining:
         hardware: Hardware,
         methods: Sequence[LoadedMethod] = (),
         reward_model: nn.Module | None = None,
+        codec: Codec | None = None,
     ) -> None:
+        """`codec` is for a new model. One that goes on has its own."""
         torch.manual_seed(derive_seed(settings.seed, "initial weights"))
         if settings.model.pretrained and not start:
             raise DiffreplayError("With model.pretrained, --start must be given: the checkpoint from fetch_model.")
         self.model = model = (start or new_denoiser(settings.model, images.shape)).to_device(hardware)
+        model.codec = codec if codec and not start else model.codec
         self._settings, self._methods = settings, methods
         self._acting = [method for method in methods if model.classes or method.acts_in_first_task]
         previous = frozen_copy(model) if start and methods else None

@@ -53,6 +53,36 @@ rule fetch_model:
     shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_model.py {params.flags} --log {log:q}"
 
 
+rule fetch_autoencoder:
+    """The pretrained network in whose latents a model learns. It stays local too."""
+    output:
+        autoencoder="<results>/{strategy}/autoencoder.safetensors",
+        record="<results>/{strategy}/autoencoder.json",
+    log: "<logs>/{strategy}/autoencoder.log"
+    params: flags=study.flags
+    localrule: True
+    priority: FIRST
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/fetch_autoencoder.py {params.flags} --log {log:q}"
+
+
+rule encode_images:
+    """The latents of a task's training pictures, once for all strategies and seeds."""
+    input:
+        images=pictures,
+        autoencoder=autoencoder,
+    output:
+        latents="<results>/{strategy}/data/{order}task{task}/latents.parquet",
+        record="<results>/{strategy}/data/{order}task{task}/latents.json",
+    log: "<logs>/{strategy}/data/{order}task{task}/latents.log"
+    params: flags=study.flags
+    threads: study.threads
+    resources: **study.gpu
+    priority: study.priority
+    conda: ENVIRONMENT
+    shell: "python -P -m diffreplay.pipeline.launch pipeline_steps/encode_images.py {params.flags} --log {log:q}"
+
+
 rule fetch_judge:
     """The pretrained network under the judge. It stays local too."""
     output:

@@ -21,6 +21,7 @@
 #     at.for_all      what all strategies and seeds share; at.for_seed and at.for_order, those with this seed or order.
 #                     There at.strategy is None, and the files lie under shared/ or real/
 
+from dataclasses import replace
 from pathlib import Path
 
 from diffreplay.checkpoints import STATISTICS, STORED
@@ -34,8 +35,24 @@ from diffreplay.pipeline.settings import TRIAL_TASKS
 @study.task_input
 def task_images(at):
     """The real training images of this task alone. With `replay: all`, those of every task so far."""
-    so_far = real_images("train", so_far=True)(at)
-    return so_far if at.parts.replay == "all" else so_far[-1:]
+    return [learned_images(at.at(task))[0] for task in range(1 if at.parts.replay == "all" else at.task, at.task + 1)]
+
+
+def learned_images(at):
+    """The task's pictures, or with model.autoencoder their latents. Seeds with one order of classes share them."""
+    return replace(at, seed=at.for_order.seed).file("encode_images", "latents") if at.is_in_latents else pictures(at)
+
+
+@study.input
+def pictures(at):
+    return real_images("train", so_far=True)(at)[-1:]
+
+
+@study.input
+def autoencoder(at):
+    if not at.is_in_latents:
+        return []
+    return [str(at.start.autoencoder)] if at.start else replace(at, seed=None, task=0).file("fetch_autoencoder", "autoencoder")
 
 
 def previous(choose):
@@ -248,7 +265,8 @@ all_records = study.input(lambda at: [record for record in study.plan.planned if
 
 @study.input
 def trial_images(at):
-    return real_images("train")(at.for_all)[: 1 if at.parts.replay == "all" else TRIAL_TASKS]
+    tasks = range(1, 2 if at.parts.replay == "all" else min(TRIAL_TASKS, len(at.tasks)) + 1)
+    return [learned_images(replace(at, seed=None, task=task))[0] for task in tasks]
 
 
 def results(at):

@@ -8,6 +8,7 @@ rule try_plugins:
         images=trial_images,
         start=trial_start,
         kept=trial_states,
+        autoencoder=autoencoder,
     output:
         passed="<results>/{strategy}/trial.txt",
         record="<results>/{strategy}/trial.json",

@@ -16,7 +16,7 @@ from diffreplay.plugins import Plugin
 from diffreplay.training.state import frozen_copy
 
 Reward = Callable[[Tensor, Tensor], Tensor]
-"""Images [batch, channels, side, side] in [-1, 1] and the labels that were asked for give rewards [batch]."""
+"""The model's images [batch, channels, height, width] and the labels that were asked for give rewards [batch]."""
 
 
 class RewardContext:
@@ -30,7 +30,9 @@ class RewardContext:
         seed: int,
         encoder: nn.Module | None = None,
         statistics: Mapping[int, Moments] | None = None,
+        view: Callable[[Tensor], Tensor] = lambda images: images,
     ) -> None:
+        self._view = view
         self.class_names: Mapping[int, str] = dict(unrefined.classes)
         """The name of each label."""
         self.statistics = statistics or {}
@@ -55,11 +57,12 @@ class RewardContext:
         """Images of one class from the model as it was before refinement; the same ones at every call."""
         if (label, count) not in self._samples:
             pixels = generate(self._unrefined, {label: count}, self._sampler, self._seed).pixels
-            self._samples[label, count] = to_signed(torch.from_numpy(pixels)).to(self._unrefined.hardware.device)
+            images = to_signed(torch.from_numpy(pixels)).to(self._unrefined.hardware.device)
+            self._samples[label, count] = torch.cat([self._view(part) for part in images.split(1)])
         return self._samples[label, count]
 
 
 def load_reward(reward: PluginSpec, context: RewardContext) -> Reward:
     """Built-in rewards are loaded as a user's are, so that no reward's code is a dependency of another's."""
     function = Plugin("reward", reward.use, reward.options)
-    return lambda images, labels: function.numbers(function(images, labels, context), (len(labels),))
+    return lambda images, labels: function.numbers(function(context._view(images), labels, context), (len(labels),))

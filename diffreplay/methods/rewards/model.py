@@ -1,6 +1,7 @@
 """The reward model: the thesis's MLP (section 4.3)."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,21 +29,23 @@ class RewardClassifier(nn.Module):
         super().__init__()
         self.dimensions = {"channels": channels, "side": min(side, LARGEST_SIDE), "outputs": outputs}
         self.classes: dict[int, str] = {}
+        self.view: Callable[[Tensor], Tensor] = lambda images: images
+        """Turns what it is given into pictures."""
         inputs = channels * self.dimensions["side"] ** 2
         self.layers = nn.Sequential(
             nn.Flatten(), nn.Linear(inputs, 256), nn.ReLU(), nn.Linear(256, 64), nn.ReLU(), nn.Linear(64, outputs)
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-1] > LARGEST_SIDE:
-            images = functional.interpolate(images, LARGEST_SIDE, mode="bilinear", antialias=True)
+        if (images := self.view(images)).shape[2:] != (side := self.dimensions["side"], side):
+            images = functional.interpolate(images, side, mode="bilinear", antialias=True)
         return self.layers(images)
 
 
 def train_classifier(
     images: ImageSet, settings: Classifier, device: torch.device, resumable: Resumable
 ) -> RewardClassifier:
-    classes = dict(images.names)
+    images, classes = images.without_padding(), dict(images.names)
     if count := round((settings.artifact_share or 0) * len(images)):
         damaged = damaged_copies(images.pixels, count, np.random.default_rng(derive_seed(0, "artifacts")))
         label = max(images.names) + 1
@@ -50,7 +53,7 @@ def train_classifier(
     pixels, labels = DevicePixels(images.pixels, device), torch.from_numpy(images.labels).to(device)
 
     torch.manual_seed(derive_seed(0, "classifier"))
-    model = RewardClassifier(images.shape.channels, images.shape.size, max(images.names) + 1).to(device)
+    model = RewardClassifier(images.shape.channels, images.shape.side, max(images.names) + 1).to(device)
     model.classes = classes
     optimizer = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
     history = History("epoch", settings.epochs, ["loss"], device, "Lower classifier.learning_rate.")
