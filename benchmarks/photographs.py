@@ -1,7 +1,7 @@
 """Lessons on photographs, two classes at a time, scored by DINOv2 at full size against held-out photographs.
 
 python -m benchmarks.photographs FOLDER --steps 4000 --out latents: FOLDER has train/ and test/, with a subfolder for
-each class. It writes the models, scores.csv, and the samples after the first lesson and the last. It can be resumed.
+each class. It writes the models, their scores, and the samples after the first lesson and the last. It can be resumed.
 """
 
 import argparse
@@ -116,17 +116,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--steps", type=int, required=True, help="of each lesson")
+    parser.add_argument("--lessons", type=int, default=5)
     parser.add_argument("--size", help="as for diffreplay learn; 32 gives the recipe photos")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("diffreplay").setLevel(logging.INFO)
     torch.set_num_threads(1)
-    classes = sorted((arguments.folder / "train").iterdir())
+    classes = sorted((arguments.folder / "train").iterdir())[: 2 * arguments.lessons]
     rows = [*teach(classes, arguments.out, arguments.steps, arguments.size)]
     rows += scores(arguments.folder, arguments.out, len(classes) // 2)
     pd.DataFrame(rows)[["lesson", "class", "metric", "value"]].round(4).to_csv(
-        arguments.out / "scores.csv", index=False
+        arguments.out / f"scores{len(classes) // 2}.csv", index=False
     )
 
 

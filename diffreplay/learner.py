@@ -32,7 +32,7 @@ class TrainingStep:
     """Clean, in [-1, 1]."""
     labels: Tensor
     is_replay: Tensor
-    is_picture: Tensor | None = None
+    is_picture: Tensor | None = field(default=None, kw_only=True)
     """[batch, 1, height, width], false on padding. None if there is none."""
     timesteps: Tensor = field(default_factory=_later)
     noisy: Tensor = field(default_factory=_later)

@@ -112,7 +112,7 @@ def test_distillation_changes_only_the_replayed_part_of_a_batch():
 def test_the_frequencies_are_scipys_cosine_transform():
     images = torch.randn(2, 3, 32, 32)
     expected = scipy.fft.dctn(images.numpy(), axes=(2, 3), norm="ortho")[..., :6, :6].reshape(2, -1)
-    np.testing.assert_allclose(LowFrequencies(3, 32).of(images), expected, atol=1e-4)
+    np.testing.assert_allclose(LowFrequencies(ImageShape(channels=3, size=32)).of(images), expected, atol=1e-4)
 
 
 def test_the_gaussian_denoiser_is_the_conditional_mean():
@@ -157,7 +157,7 @@ def test_a_summary_takes_under_16_kb_and_that_of_a_small_class_spans_no_image(ch
     shades = np.random.default_rng(0).integers(256, size=(253, channels, 4, 4), dtype=np.uint8)
     pixels = shades.repeat(side // 4, 2).repeat(side // 4, 3)
     images = ImageSet(pixels, np.repeat([0, 1, 2], [125, 124, 4]), {0: "enough", 1: "few", 2: "tiny"})
-    moments, state = class_moments(images, LowFrequencies(channels, side).of), with_task({}, images, {})
+    moments, state = class_moments(images, LowFrequencies(images.shape).of), with_task({}, images, {})
     assert sum(tensor.nbytes for tensor in state.values()) < 16_000
     assert "No moments are kept of tiny:" in caplog.text and "keep a mean and variances" in caplog.text
     assert state["covariance.1"].shape == state["mean.1"].shape

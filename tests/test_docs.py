@@ -16,7 +16,10 @@ STUDIES = {
         run: ("presets/mnist", "studies/tuned", f"studies/{run}")
         for run in ("mnist", "ten_tasks", "finer_sampler", "longer_training")
     },
-    **{f"refinement_{data}": (f"presets/{data}", "studies/refinement") for data in ("mnist", "fashion_mnist")},
+    "refinement_mnist": ("presets/mnist", "studies/refinement", "studies/refinement_mnist"),
+    "refinement_fashion_mnist": ("presets/fashion_mnist", "studies/refinement"),
+    "refinement_ten_tasks": ("presets/mnist", "studies/ten_tasks", "studies/refinement_ten_tasks"),
+    "ddpo_search": ("presets/fashion_mnist", "studies/ddpo_search"),
     "family_search": ("presets/mnist", "studies/family_search"),
     "cifar10_cpu": ("presets/photos", "studies/cifar10_cpu"),
     "stream_classifiers": ("presets/stream", "studies/stream_classifiers"),

@@ -65,18 +65,18 @@ def test_a_lesson_picks_its_recipe_and_says_why(tmp_path, monkeypatch, caplog):
     caplog.set_level(logging.INFO, "diffreplay")
     photographs, fetch = (
         write_photographs(tmp_path / "photos"),
-        "diffreplay.diffusion.pretrained.folder_and_revision",
+        "diffreplay.learn.recipes.folder_and_revision",
     )
     write_class(tmp_path / "digits/3", 3, 8)
 
     def picked(folder=photographs, minutes=None, **config):
         return lesson_study(folder, None, None, None, config, minutes)
 
-    def unreachable(name):
+    def unreachable(*_):
         raise OSError
 
     monkeypatch.setattr(recipes, "visible_gpus", list)
-    monkeypatch.setattr(fetch, lambda name: None)
+    monkeypatch.setattr(fetch, lambda *_: None)
     assert picked(tmp_path / "digits", 1000)[1] == "default"
     assert picked()[1] == "photos" and picked()[0].train.flip and "needs a GPU or --minutes" in caplog.text
     assert picked(minutes=1000)[0].model.pretrained and picked(minutes=1000, model={"widths": [8]})[1] == "photos"

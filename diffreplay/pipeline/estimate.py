@@ -20,6 +20,8 @@ J = TypeVar("J", bound=Hashable)
 LEAST_SHARE_DONE = 0.05
 # Of this network, on one core of a 2 GHz Xeon in fp32.
 TIMED, TIMED_SECONDS, SECONDS_PER_JOB = Model(widths=(32, 64)), 0.003, 2
+# Of the network of clothing.yaml, which take as long as decoding its picture does.
+DECODING_EVALUATIONS = 750
 # A plan does not know how long a stream is.
 USUAL_BATCHES = 50
 # Nor does it open a pretrained model, so it takes it to be as large as google/ddpm-cifar10-32.
@@ -64,7 +66,9 @@ def network_evaluations(stage: str, at: Place, settings: Mapping[str, Any]) -> i
             candidates = study.replay.filter_candidates if "(filter)" in settings["methods"] else 1
             return classes * settings["per_class"] * candidates * study.replay_sampler.evaluations
         case "evaluate" | "score_lesson":
-            return classes * settings.get("samples", study.evaluation.samples_per_class) * study.sampler.evaluations
+            decoding = DECODING_EVALUATIONS * (stage == "evaluate" and at.is_in_latents)
+            per_class = settings.get("samples", study.evaluation.samples_per_class)
+            return classes * per_class * (study.sampler.evaluations + decoding)
     return 0
 
 

@@ -1,7 +1,8 @@
 """Refusing work that cannot fit this machine's memory, before any of it starts."""
 
-import os
 from pathlib import Path
+
+import psutil
 
 from diffreplay.config.study import Study
 from diffreplay.errors import DiffreplayError
@@ -39,5 +40,5 @@ def bytes_needed(study: Study) -> float:
 
 def machine_bytes() -> int:
     limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
-    whole = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    whole = psutil.virtual_memory().total
     return min(whole, int(limit)) if limit.isdigit() else whole

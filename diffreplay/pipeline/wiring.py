@@ -232,7 +232,9 @@ class Wiring:
         if seconds := sum(seconds_of([job], seconds_per_evaluation(at.study)) for job, at, _ in planned):
             print(
                 f"That takes about {duration(seconds)} on one core of an ordinary CPU. Cores share the work; a CPU "
-                "with bf16 may take half the time, and a GPU far less.",
+                "with bf16 may take half the time, and a GPU far less."
+                + " Encoding each picture once comes on top."
+                * any(job.stage == "encode_images" for job, *_ in planned),
                 file=sys.stderr,
             )
 

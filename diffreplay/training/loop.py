@@ -28,7 +28,8 @@ def train(
     model.train()
     for index in resumable.steps(history, model, optimizer.adam, methods, **optimizer.momenta):
         torch.manual_seed(derive_seed(seed, "train", task, index))
-        step = TrainingStep(model, previous, *batches.draw(index), number=index + 1, own_count=batches.own_count)
+        batch = batches.draw(index)._asdict()
+        step = TrainingStep(model, previous, **batch, number=index + 1, own_count=batches.own_count)
 
         model.sample_timesteps(step)
         for method in with_hook(methods, "set_batch"):
