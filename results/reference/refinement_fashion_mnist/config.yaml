@@ -12,6 +12,8 @@ strategies:
 - joint
 - longer_joint
 - refined_joint
+- ddpo_distribution
+- ddpo_classifier
 custom_strategies:
   refined_replay:
     base: generative_replay
@@ -83,6 +85,65 @@ custom_strategies:
     settings:
       backprop:
         steps: 100
+  ddpo_distribution:
+    base: cl_rl
+    replay: generated
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: direct
+    refiner: ddpo
+    reward: distribution
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      ddpo:
+        learning_rate: 0.0001
+  ddpo_classifier:
+    base: cl_rl
+    replay: generated
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: direct
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      ddpo:
+        learning_rate: 0.0001
+        epochs: 16
+        batches_per_epoch: 1
+  matched_with_moments:
+    base: matched_replay
+    replay: generated
+    replay_loss: distil
+    selection: all
+    correction: moments
+    refinement: direct
+    refiner: backprop
+    reward: distribution
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      replay:
+        batch_share: 0.4
+      distillation:
+        weight: 2.0
+        lowest_timestep: 100
 methods: {}
 rules: []
 sweeps:
