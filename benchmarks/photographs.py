@@ -56,8 +56,9 @@ def teach(classes: Sequence[Path], out: Path, steps: int, size: str | None) -> I
             times.write_text(json.dumps(seconds))
         yield from ({"lesson": number, "metric": k, "value": v} for k, v in json.loads(times.read_bytes()).items())
         for name, each in api.Lesson(out / f"model{number}").classes.items():
-            verdict = {"near_copies": each["near_copies"], "drift": each["drift"], each["status"]: 1}
-            yield from ({"lesson": number, "class": name, "metric": k, "value": v} for k, v in verdict.items())
+            yield from (
+                {"lesson": number, "class": name, "metric": k, "value": each[k]} for k in ("near_copies", "drift")
+            )
 
 
 def samples_of(folder: Path) -> ImageSet:

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -71,7 +72,7 @@ class Project:
             shutil.copytree(ROOT / name, folder / name)
         shutil.copy(ROOT / "workflow/study.smk", folder / "Snakefile")
         # Not a copy, since whoever runs the tests may have edited theirs.
-        (folder / "config.yaml").write_text(commented_yaml(Study()))
+        (folder / "config.yaml").write_text(_default_config())
 
     def planned(self, *targets, options=None, **changes):
         """The rule of each job that Snakemake would run, by the job's name. `output` is what the plan said."""
@@ -132,6 +133,11 @@ class Project:
             pending = pending_jobs(workflow._workflow)
             jobs = [job for job in study.plan.jobs if job.record in pending]
             yield study, sorted(jobs, key=lambda job: job.stage not in ("check_data", "prepare_data"))
+
+
+@cache
+def _default_config():
+    return commented_yaml(Study())
 
 
 def _run(study, job):

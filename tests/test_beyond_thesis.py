@@ -28,6 +28,8 @@ def study(tmp_path_factory):
         data={"source": "folder", "path": "images", "channels": 1, "image_size": 28, "tasks": [[0, 1], [2], [3]]},
         joint={"every_task": False},
         ewc={"samples": 4},
+        train={"steps": 4, "batch_size": 8},
+        sampler={"steps": 2},
     )
     for digit, count in enumerate([250, 250, 250, 200]):
         write_class(project.folder / "images" / str(digit), digit, count)

@@ -31,9 +31,9 @@ def study(tmp_path_factory):
         tmp_path_factory.mktemp("carrying"),
         methods={"si": {"use": f"{ROOT}/examples/synaptic_intelligence.py:SynapticIntelligence"}},
         custom_strategies={"si": {"methods": ["si"]}, **TWINS},
-        replay={"generated_per_class": 125},
+        replay={"generated_per_class": 12},
         sampler={"steps": 2},
-        train={"steps": 4},
+        train={"steps": 4, "batch_size": 8},
         ewc={"samples": 2},
         anchor={"kl_weight": 100},
         # A reward model of one class could filter nothing.

@@ -9,7 +9,7 @@ import torch
 from pretend_cuda import CUDA, pretend_cuda
 from project import Project, script
 from torch import nn
-from toys import TINY, encoder_weights, tiny_model, write_class
+from toys import TINY, autoencoder_weights, encoder_weights, tiny_model, write_class
 
 from diffreplay import api
 from diffreplay.config.learning import Model
@@ -70,6 +70,17 @@ def test_every_strategy_on_tasks_keeps_to_the_card(tmp_path):
         study(tmp_path, **ON_TASKS, encoder={"weights": weights}).run()
     stages = {"train_judge", "train_classifier", "train_task", "train_gan", "ddpo_refine", "end_task", "evaluate"}
     assert stages | {"generate_replay", "keep_statistics"} <= stages_on_the_card(tmp_path / "results")
+
+
+def test_latents_keep_to_the_card(tmp_path):
+    changes = {
+        "model": {"autoencoder": autoencoder_weights(tmp_path / "autoencoder")},
+        "encoder": {"weights": encoder_weights(tmp_path / "weights")},
+        "data": {"image_size": "28x32", "fit": "pad"},
+    }
+    with pretend_cuda():
+        study(tmp_path, **ON_TASKS | {"strategies": ["matched_replay"]}).run("results/smoke/metrics.parquet", **changes)
+    assert "encode_images" in stages_on_the_card(tmp_path / "results")
 
 
 def test_every_strategy_on_a_stream_keeps_to_the_card(tmp_path):

@@ -50,10 +50,11 @@ def study(weights, tmp_path_factory):
         custom_strategies=custom,
         data={"source": "folder", "path": "pictures", "image_size": "32x48", "classes_per_task": 2},
         model={"autoencoder": weights},
-        train={"label_dropout": 0.1, "flip": True},
+        train={"steps": 4, "label_dropout": 0.1, "flip": True},
         sampler={"steps": 2, "guidance": 1.5},
         encoder={"weights": encoder_weights(home / "encoder")},
         backprop={"steps": 1, "batch_size": 6},
+        ddpo={"epochs": 1, "batches_per_epoch": 1},
     )
     write_photographs(home / "pictures", COLOURS, 50)
     project.run()
@@ -107,6 +108,7 @@ def test_an_export_draws_the_same_pictures_by_the_studys_sampler(study, strategy
     assert (ours == model.sample(2, steps=2, guidance=1.5).pixels).all()
     assert (ours != model.sample(2, guidance=1).pixels).any()
     export_model(checkpoint, tmp_path / "first")
+    assert not any(str(tmp_path.parent).encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))
     DiffusionPipeline.from_pretrained(tmp_path / "first", trust_remote_code=True).save_pretrained(tmp_path / "again")
     pipeline = DiffusionPipeline.from_pretrained(tmp_path / "again", trust_remote_code=True)
     assert np.abs(pipeline(per_class=2, seed=0, output_type="pt").images.numpy() - ours.astype(int)).mean() < 0.1
@@ -143,6 +145,7 @@ def test_what_cannot_work_is_refused_before_anything_is_made(weights, in_tmp):
     assert "set model.autoencoder to a folder that holds" in command("learn pictures --out model")
     (in_tmp / "own.yaml").write_text(f"model: {{autoencoder: {weights}}}")
     assert "multiples of 4. Take 96x124" in command("learn pictures --out model --size 97x123 --configfile own.yaml")
+    assert "multiples of 8. Take 96x128" in command("check --lesson pictures --size 98x130")
     assert not list(in_tmp.glob("model*"))
 
 

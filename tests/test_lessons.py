@@ -71,7 +71,7 @@ def test_old_and_new_pictures_of_a_class_weigh_by_their_numbers():
     old, new, other = digits([1], 30), digits([1], 10, skip=30), digits([0], 30)
     batches = TaskBatches(new, ImageSet.join([other, old]), Train(batch_size=4000), 0.4, CPU, {1: 0.25})
     torch.manual_seed(0)
-    _, labels, is_replay = batches.draw(0)
+    _, labels, is_replay, _ = batches.draw(0)
     assert (~is_replay[labels == 1]).float().mean() == pytest.approx(0.25, abs=0.02)
     store = stored([old, new], per_class=20)
     assert len(store) == 20 and sum(holds_any([image], new.pixels) for image in store.pixels) == 5

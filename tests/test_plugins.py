@@ -339,7 +339,7 @@ def test_a_faulty_selection_rule_is_named(in_tmp, picks):
 @pytest.mark.parametrize(("value", "message"), [("samples.labels", "shape"), ("float('nan')", "NaN"), ("'a'", "str")])
 def test_a_faulty_metric_is_named(in_tmp, value, message):
     write(in_tmp, f"def ink(samples, real): return {value}")
-    images = ImageFeatures(*vars(digits([0], 4)).values(), {})
+    images = ImageFeatures(**vars(digits([0], 4)), columns={})
     with pytest.raises(DiffreplayError, match=f"^The metric 'mine.py:ink' returned {message}"):
         Metrics({"ink": CustomMetric(use="mine.py:ink", better="lower").measure})(images, images)
 

@@ -63,7 +63,7 @@ def test_replay_fills_its_share_of_the_batch(share, replayed):
 def test_a_rare_class_is_drawn_as_often_and_keeps_its_label():
     torch.manual_seed(0)
     uneven = digits([0, 1], 100).first({0: 100, 1: 1})
-    images, labels, _ = TaskBatches(uneven, None, Train(batch_size=1000), None, CPU).draw(0)
+    images, labels, *_ = TaskBatches(uneven, None, Train(batch_size=1000), None, CPU).draw(0)
     assert labels.float().mean() == pytest.approx(0.5, abs=0.05)
     assert (images[labels == 1] == to_signed(torch.tensor(uneven.pixels[-1]))).all()
 

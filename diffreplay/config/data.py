@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from diffreplay.config.base import ClassNames, Seed, Settings, Share, distinct
+from diffreplay.errors import DiffreplayError
 
 SourceName = Literal[
     "mnist_5k",
@@ -164,6 +165,13 @@ class ImageShape(Settings):
     @property
     def in_words(self) -> str:
         return f"{self.width} x {self.height}"
+
+    def require_multiple_of(self, step: int, needed_by: str) -> None:
+        if self.width % step or self.height % step:
+            nearest = "x".join(str(max(round(side / step), 1) * step) for side in (self.width, self.height))
+            raise DiffreplayError(
+                f"The size is {self.in_words}, but {needed_by} needs sides in multiples of {step}. Take {nearest}."
+            )
 
 
 class ImageClass(Settings):

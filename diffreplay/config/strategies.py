@@ -101,7 +101,8 @@ class Strategy(Settings):
             raise ValueError("a teacher only makes the replay set, so it needs replay: generated")
         if self.refinement == "none" and (self.refiner, self.reward, self.anchored) != ("ddpo", "classifier", False):
             raise ValueError(
-                "a reward has no effect without refinement: direct or teacher; nor has an anchor or refiner"
+                "a reward has no effect without refinement: direct or teacher; nor has an anchor or refiner. "
+                "Your own refiner goes under refiner, not methods"
             )
         if self.anchored and self.refiner != "ddpo":
             raise ValueError("only the refiner ddpo can be anchored")

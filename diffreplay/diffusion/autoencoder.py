@@ -125,7 +125,8 @@ class Autoencoder(Codec):
         torch.set_num_threads(1)
         try:
             with ThreadPoolExecutor(workers) as pool:
-                return replace(images, pixels=collected(pool.map(block, range(0, len(images), size))))
+                blocks = (pool.map if workers > 1 else map)(block, range(0, len(images), size))
+                return replace(images, pixels=collected(blocks))
         finally:
             torch.set_num_threads(threads)
 
@@ -170,11 +171,7 @@ def published(name: str, shape: ImageShape) -> tuple[AutoencoderKL, str | None]:
             f"model.autoencoder: cannot use {name}: {cause}\n  Without a network, set model.autoencoder to a folder "
             f"that holds its config.json and {DIFFUSERS_WEIGHTS}. To learn small pictures in pixels, set it to null."
         ) from None
-    if math.gcd(shape.width, shape.height) % (step := step_of(network)):
-        width, height = (max(round(side / step), 1) * step for side in (shape.width, shape.height))
-        raise DiffreplayError(
-            f"The size is {shape.in_words}, but {name} needs sides that are multiples of {step}. Take {width}x{height}."
-        )
+    shape.require_multiple_of(step_of(network), name)
     return network.eval().requires_grad_(False).to(memory_format=torch.channels_last), revision
 
 

@@ -1,7 +1,6 @@
 """Taking over a published diffusers U-Net: its weights, its schedule, and what it predicts."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -96,8 +95,7 @@ def _check_shape(unet: UNet2DModel, shape: ImageShape, patch_size: int, class_pl
         raise ValueError("it is a score network, which takes a noise scale in place of a timestep.")
     if (channels := (config.in_channels - class_planes) // patch_size**2) != shape.channels:
         raise ValueError(f"it draws images of {channels} channels, and data.channels is {shape.channels}.")
-    if math.gcd(shape.height, shape.width) % (multiple := patch_size * 2 ** (len(config.block_out_channels) - 1)):
-        raise ValueError(f"data.image_size must be a multiple of {multiple} for it, and is {shape.in_words}.")
+    shape.require_multiple_of(patch_size * 2 ** (len(config.block_out_channels) - 1), "the pretrained model")
     if isinstance(config.sample_size, int) and (side := config.sample_size * patch_size) != shape.size:
         warn(f"The pretrained model was trained at {side} pixels, and data.image_size is {shape.in_words}.")
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint, save_checkpoint
 from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
-from diffreplay.diffusion.autoencoder import Codec
+from diffreplay.diffusion.autoencoder import Autoencoder, Codec
 from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.pretrained import load_features
 from diffreplay.files import atomic
@@ -95,6 +95,8 @@ class Rule(NamedTuple):
 
 
 ON_RANDOM_FEATURES, ON_PRETRAINED_FEATURES = Rule(0.12, 0.83), Rule(0.068, 0.11)
+# Sketches of real pictures are blurred too, so poor samples come nearer to them.
+ON_SKETCHES = Rule(0.1, 0.4)
 # Where a class's pictures hardly vary, a change that no one could see is large beside their variance.
 LEAST_MOVE_TO_SLIP, LEAST_DISTANCE_TO_FAIL = 0.005, 0.5
 IMAGES_PER_PASS = 64
@@ -129,7 +131,7 @@ class FixedFeatures:
             self.rule = ON_RANDOM_FEATURES
         else:
             self._network, self._device = load_features(kept).to(device), device
-            self.rule = ON_PRETRAINED_FEATURES
+            self.rule = ON_SKETCHES if isinstance(codec, Autoencoder) else ON_PRETRAINED_FEATURES
 
     @torch.no_grad()
     def __call__(self, pixels: Pixels) -> Tensor:

@@ -23,7 +23,7 @@ from diffreplay.learner import SEED_STRIDE
 from diffreplay.lesson_folder import DRAWS_COPIES
 from diffreplay.model_header import named_code
 from diffreplay.pipeline.start import Start
-from diffreplay.report.embedding import plain_markdown
+from diffreplay.report.embedding import plain_markdown, public_name
 from diffreplay.training.state import load_denoiser
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -143,7 +143,7 @@ def _model_card(model: Denoiser, warnings: list[str]) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["plain"] = plain_markdown
+    environment.filters |= {"plain": plain_markdown, "public": public_name}
     parameters = sum(parameter.numel() for parameter in model.parameters())
     template = environment.get_template("model_card.md.jinja")
     return template.render(warnings=warnings, model=model, shape=_picture_shape(model), parameters=parameters)

@@ -19,7 +19,7 @@ from diffreplay.errors import DiffreplayError, printable
 from diffreplay.learn.looking import Look, look_at
 from diffreplay.lesson_folder import Manifest, Recipe
 from diffreplay.pipeline.launch import visible_gpus
-from diffreplay.pipeline.memory import require_memory
+from diffreplay.pipeline.memory import USUAL_AUTOENCODER_STEP, require_memory
 from diffreplay.pipeline.start import Start
 
 # Refinement has not been measured on photographs in pixels.
@@ -104,6 +104,7 @@ def lesson_study(
     }
     study = load_study(merged(merged(merged(chosen, inherited), own), fixed))
     _check_strategy(study)
+    _check_size(study, start)
     require_memory(study)
     if misfits := look.misfits(study.data.shape, study.data.fit):
         logger.info(misfits)
@@ -196,6 +197,19 @@ def _inherited(start: Start | None, earlier: Manifest | None) -> dict[str, Any]:
             then = earlier.config.get(section, {})
             inherited[section] = inherited.get(section, {}) | {key: then[key] for key in keys if key in then}
     return inherited
+
+
+def _check_size(study: Study, start: Start | None) -> None:
+    shape = study.data.shape
+    if start and shape.size != start.shape.size:
+        raise DiffreplayError(
+            f"{start.given} draws {start.shape.in_words} pixels for good. Leave out --size and data.image_size."
+        )
+    # Another autoencoder's step is known only once it has been loaded.
+    if study.model.autoencoder == settings_of("latents")["model"]["autoencoder"]:
+        shape.require_multiple_of(USUAL_AUTOENCODER_STEP, str(study.model.autoencoder))
+    if not start:
+        logger.info("The model will draw %s pixels for good. To choose another size, give --size.", shape.in_words)
 
 
 def _check_strategy(study: Study) -> None:

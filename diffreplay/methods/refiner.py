@@ -120,8 +120,12 @@ def refine(
     view = model.codec.sketch if settings.reward and is_built_in(settings.reward.use) else model.codec.decode
     context = RewardContext(classifier, model, settings.sampler, seed, encoder, statistics, view)
     reward = load_reward(settings.reward, context) if settings.reward else _no_reward
+
+    def rewarded(images: Tensor, labels: Tensor) -> Tensor:
+        return reward(view(images), labels)
+
     task = Refinement(
-        model, classes, reward, settings.sampler, settings.number, settings.seed, resumable, context.state
+        model, classes, rewarded, settings.sampler, settings.number, settings.seed, resumable, context.state
     )
     plugin = Plugin("refiner", settings.refiner.use, settings.refiner.options)
     torch.manual_seed(derive_seed(settings.seed, "refiner", settings.number))

@@ -157,7 +157,7 @@ class Stage(Generic[S]):
             "code": self._fingerprint["code"],
             "warnings": self._heard.warnings,
             "metrics": self._heard.metrics,
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES.split()},
+            "versions": _versions(),
             "inputs": job.inputs,
             "outputs": job.outputs,
             "digests": {role: self._digest(file) for role, file in files.items() if file.is_file()},
@@ -173,6 +173,11 @@ class Stage(Generic[S]):
         if resumable and resumable.state_file:
             resumable.state_file.unlink(missing_ok=True)
         logger.info("Done in %s, with at most %.0f MB", duration(seconds), peak_mb)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES.split()}
 
 
 def peak_memory_mb() -> float:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from pathlib import PurePath
 
 from PIL import Image
 
@@ -15,3 +16,8 @@ def webp_url(png: bytes) -> str:
 
 def plain_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~!#])", r"\\\1", " ".join(text.split()))
+
+
+def public_name(model: str) -> str:
+    """A hub id as it is. Of a folder only the last part, since a card is shared and a path may name its owner."""
+    return plain_markdown(model if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", model) else PurePath(model).name)

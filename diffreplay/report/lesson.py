@@ -21,7 +21,7 @@ from diffreplay.lesson_folder import Manifest, read_manifest, write_manifest
 from diffreplay.model_header import picture_shape
 from diffreplay.report import charts
 from diffreplay.report.cells import Cell, Table, summary
-from diffreplay.report.embedding import plain_markdown
+from diffreplay.report.embedding import plain_markdown, public_name
 from diffreplay.report.page import ASSETS, write_page
 
 _HINTS = {
@@ -116,7 +116,7 @@ def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS), trim_blocks=True, keep_trailing_newline=True
     )
-    environment.filters["plain"] = plain_markdown
+    environment.filters |= {"plain": plain_markdown, "public": public_name}
     write_text(folder / "README.md", environment.get_template("lesson_card.md").render(values))
 
 

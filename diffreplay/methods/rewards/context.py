@@ -16,7 +16,7 @@ from diffreplay.plugins import Plugin
 from diffreplay.training.state import frozen_copy
 
 Reward = Callable[[Tensor, Tensor], Tensor]
-"""The model's images [batch, channels, height, width] and the labels that were asked for give rewards [batch]."""
+"""Pictures [batch, channels, height, width] in [-1, 1] and the labels that were asked for give rewards [batch]."""
 
 
 class RewardContext:
@@ -65,4 +65,4 @@ class RewardContext:
 def load_reward(reward: PluginSpec, context: RewardContext) -> Reward:
     """Built-in rewards are loaded as a user's are, so that no reward's code is a dependency of another's."""
     function = Plugin("reward", reward.use, reward.options)
-    return lambda images, labels: function.numbers(function(context._view(images), labels, context), (len(labels),))
+    return lambda images, labels: function.numbers(function(images, labels, context), (len(labels),))
