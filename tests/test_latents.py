@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -20,6 +21,7 @@ from diffreplay.data.image_set import read_images
 from diffreplay.diffusion.autoencoder import Autoencoder, AutoencoderSettings, fetch_autoencoder
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.diffusion.sampling import sample
+from diffreplay.downloads import folder_and_revision
 from diffreplay.export.model import export_model
 from diffreplay.report.scrubbing import remove_real_images
 
@@ -160,6 +162,7 @@ def test_the_published_autoencoder_gives_a_photograph_back(tmp_path):
     with torch.no_grad():
         latents = codec.encode(pixels)
         assert (latents.abs() > 1).float().mean() < 0.005 and 0.15 < latents.std() < 0.4
-        assert (codec.decode(latents) - pixels).std() < 0.3 * pixels.std()
+        theirs = AutoencoderKL.from_pretrained(folder_and_revision(settings.autoencoder, Path)[0])(pixels).sample
+        assert (codec.decode(latents) - theirs.clamp(-1, 1)).abs().max() < 0.05
         assert (codec.sketch(latents) - torch.nn.functional.avg_pool2d(pixels, 2)).std() < 0.6 * pixels.std()
     assert len(codec.description["revision"]) == 40

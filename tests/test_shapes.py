@@ -108,5 +108,5 @@ def test_a_size_that_cannot_fit_in_memory_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("diffreplay.pipeline.memory.machine_bytes", lambda: 4e9)
     write_photographs(tmp_path, {"red": (200, 0, 0)}, 5)
     assert choice(tmp_path, data={"image_size": "192x256"}, compute={"threads": 1}).recipe == "latents"
-    with pytest.raises(DiffreplayError, match=r"768 x 1024 pixels need about .* GB of memory here, and this .* 4.0"):
-        choice(tmp_path, data={"image_size": "768x1024"})
+    with pytest.raises(DiffreplayError, match=r"1024 x 1024 pixels need about .* GB of memory here, and this .* 4.0"):
+        choice(tmp_path, data={"image_size": 1024})

@@ -9,7 +9,7 @@ from diffreplay.errors import DiffreplayError
 from diffreplay.pipeline.launch import visible_gpus
 
 # Measured on a CPU in fp32. The first is torch itself, and the last is that of Stable Diffusion's autoencoder.
-BYTES_PER_PROCESS, BYTES_PER_ACTIVATION, BYTES_PER_DECODED_PIXEL = 0.8e9, 50, 7000
+BYTES_PER_PROCESS, BYTES_PER_ACTIVATION, BYTES_PER_DECODED_PIXEL = 0.8e9, 60, 4000
 USUAL_AUTOENCODER_STEP = 8
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -14,7 +14,7 @@ sampler:
   steps: 20
   guidance: 2.5
 train:
-  steps: 6000
+  steps: 4000
   batch_size: 16
   learning_rate: 0.008
   label_dropout: 0.1
