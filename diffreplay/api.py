@@ -8,6 +8,7 @@ from torch import nn
 from torch.backends import cudnn
 
 from diffreplay.checkpoints import LEARNER_KINDS, learner_in
+from diffreplay.classify.pictures import Answers, classify
 from diffreplay.config.base import Settings, validate
 from diffreplay.config.learning import Network, Sampler
 from diffreplay.config.running import Compute
@@ -21,7 +22,7 @@ from diffreplay.hardware import Hardware, select_hardware
 from diffreplay.learn.editing import forget, rename
 from diffreplay.learn.teaching import learn
 from diffreplay.learner import TrainingStep
-from diffreplay.lesson_folder import DRAWS_COPIES
+from diffreplay.lesson_folder import DRAWS_COPIES, MANIFEST
 from diffreplay.methods.refiner import Refinement, Refiner
 from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.model_header import named_code
@@ -35,6 +36,7 @@ from diffreplay.training.method import Method, ReplayTask, Task
 from diffreplay.training.state import load_denoiser
 
 __all__ = [
+    "Answers",
     "DiffreplayError",
     "ImageSet",
     "Lesson",
@@ -49,6 +51,7 @@ __all__ = [
     "SamplingStep",
     "Task",
     "TrainingStep",
+    "classify",
     "forget",
     "learn",
     "load",
@@ -138,7 +141,8 @@ def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32
     A checkpoint with a user's backbone, objective or added layers names their code, which runs only if `trust_code`.
     """
     compute, start = validate(Compute, {"device": device, "precision": precision}), Start(Path(checkpoint))
-    if not (start.given / "model_index.json").exists() and (name := learner_in(start.model)) != "diffusion":
+    is_checkpoint = not any((start.given / name).exists() for name in ("model_index.json", MANIFEST))
+    if is_checkpoint and (name := learner_in(start.model)) != "diffusion":
         if not isinstance(learner := load_learner(start.model, name), LatentGenerator):
             raise DiffreplayError(f"{start.model} holds a {LEARNER_KINDS[name]}, which draws no images.")
         return Model(learner, select_hardware(compute))

@@ -61,8 +61,20 @@ def command_parser() -> argparse.ArgumentParser:
     command.add_argument("--size", metavar="WIDTHxHEIGHT", help=_SIZE)
     command.add_argument("--configfile", dest="config", metavar="FILE", help="settings, as for a study", **_SEVERAL)
     command.add_argument("--threads", type=int, metavar="N", help="default: OMP_NUM_THREADS, or the cores, up to 8")
+    command.add_argument(
+        "--classify-only", action="store_true", help="learn to recognise the classes, not to draw them"
+    )
     command.add_argument("--allow-copies", action="store_true", help="write a model that draws near copies of pictures")
     command.add_argument("--force", action="store_true", help="delete the saved training of another lesson for --out")
+
+    command = commands.add_parser("classify", help="name the class of each picture")
+    command.add_argument("folder", type=Path, help="a model folder")
+    command.add_argument(
+        "pictures", type=Path, nargs="+", help="files or folders; class folders also give the accuracy"
+    )
+    command.add_argument("--out", type=Path, metavar="TABLE.csv", help="default: print each answer")
+    command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
+    command.add_argument("--force", action="store_true", help=_FORCE)
 
     command = commands.add_parser("forget", help="teach a model not to draw some classes, and keep nothing of them")
     command.add_argument("folder", type=Path, help="a model folder; not changed")

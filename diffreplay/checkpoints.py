@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 _KEY = "diffreplay"
 _BLANK_DIGEST = "?" * 64
 DIFFUSION_MODEL, METHODS_STATE = "diffusion model", "set of methods' states"
+CLASS_SUMMARIES = "set of class summaries"
 PRETRAINED, ENCODER, AUTOENCODER, YARDSTICK = "pretrained network", "pretrained encoder", "autoencoder", "yardstick"
 # The built-in methods whose state has a file of its own, in a format that other tools read. No user's has such a name.
 FISHER, MOMENTS, STATISTICS, STORED = "(fisher)", "(moments)", "(statistics)", "(stored)"

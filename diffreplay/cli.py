@@ -114,13 +114,29 @@ def learn(arguments: argparse.Namespace) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    names = ("start", "strategy", "minutes", "size", "config", "threads", "allow_copies", "force")
+    names = ("start", "strategy", "minutes", "size", "config", "threads", "classify_only", "allow_copies", "force")
     try:
         lesson = learn(arguments.pictures, arguments.out, **{name: getattr(arguments, name) for name in names})
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
     _conclude(lesson, arguments)
+
+
+def classify(arguments: argparse.Namespace) -> None:
+    if (out := arguments.out) and out.suffix.lower() != ".csv":
+        raise DiffreplayError(f"{out} must end in .csv.")
+    require_replaceable("classify", [out] if out else [], arguments.force)
+    from diffreplay.classify.pictures import classify
+
+    answers = classify(arguments.folder, arguments.pictures, device=arguments.device)
+    if out:
+        answers.save(out)
+        note_outputs("classify", [out])
+    else:
+        for row in answers.table.astype(object).fillna("").itertuples(index=False):
+            print(*(printable(str(cell)) for cell in row), sep="\t")
+    print(answers, file=sys.stdout if out else sys.stderr)
 
 
 def forget(arguments: argparse.Namespace) -> None:
@@ -189,4 +205,6 @@ def compare(arguments: argparse.Namespace) -> None:
     print(f"The report is {folder / 'report.html'}")
 
 
-COMMANDS = {each.__name__: each for each in (learn, forget, rename, check, init, sample, export, compare, scrub)}
+COMMANDS = {
+    each.__name__: each for each in (learn, classify, forget, rename, check, init, sample, export, compare, scrub)
+}

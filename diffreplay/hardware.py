@@ -5,6 +5,8 @@ import platform
 import shutil
 import sysconfig
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,6 +75,16 @@ def claim_process(compute: Compute) -> Hardware:
     with warnings.catch_warnings(action="ignore"):  # torch 2.9 calls these names deprecated; later ones do not
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return select_hardware(compute)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def processor_name() -> str:

@@ -16,12 +16,13 @@ from diffreplay.fingerprint import file_digest
 FORMAT_VERSION = 1
 MANIFEST = "lesson.json"
 YARDSTICK, FEATURES, SCORES = "yardstick.safetensors", "features.safetensors", "scores.parquet"
+SUMMARIES = "classifier.safetensors"
 FEW_PICTURES, MOST_COPIES = 100, 0.05
 # Samples of each class.
 SHOWN = 8
 DRAWS_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
 
-Recipe = Literal["default", "photos", "latents", "pretrained"]
+Recipe = Literal["default", "photos", "latents", "pretrained", "classifier"]
 
 
 class Manifest(Settings):
@@ -59,7 +60,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def read_manifest(folder: Path) -> Manifest | None:
     """Once all its files are seen to be whole. None if this is no model folder, but perhaps a study's."""
     path = folder / MANIFEST
-    if not (path.exists() or (folder / YARDSTICK).exists()):
+    if not (path.exists() or (folder / FEATURES).exists()):
         return None
     try:
         keys = json.loads(path.read_bytes())

@@ -9,7 +9,7 @@ from diffreplay.config.base import Reference, Settings
 from diffreplay.config.learning import Sampler
 from diffreplay.data.image_set import ImageSet, read_images, write_images
 from diffreplay.data.tables import write_table
-from diffreplay.diffusion.autoencoder import Codec
+from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.sampling import generate
 from diffreplay.evaluation.lessons import (
     FixedFeatures,
@@ -43,14 +43,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     with stage.running(argv) as (files, settings):
         hardware, pictures = stage.hardware(), read_images(files.images)
 
-        def samples_of(checkpoint: Path) -> tuple[ImageSet, Codec]:
+        def samples_of(checkpoint: Path) -> tuple[ImageSet, Denoiser]:
             """The same noise in every lesson, so that what differs between two is the model."""
             model = load_denoiser(checkpoint, settings.trusted).to_device(hardware)
             counts = dict.fromkeys(model.classes, settings.samples)
-            return generate(model, counts, settings.sampler, seed=0), model.codec
+            return generate(model, counts, settings.sampler, seed=0), model
 
-        samples, codec = samples_of(files.model)
-        features = FixedFeatures(files.pretrained, files.features, pictures.shape, codec)
+        samples, model = samples_of(files.model)
+        features = FixedFeatures.kept_for(model, files.pretrained, files.features)
         if files.kept:
             standards = load_yardstick(files.kept)
         else:

@@ -14,12 +14,10 @@ from safetensors.numpy import load_file
 from searching import holds_any, pictures_in
 from sklearn.neighbors import KNeighborsClassifier
 from teaching import QUICK, command, contents, latest, started, statuses, write_config, write_lesson
-from toys import digits
+from toys import digits, tiny_model
 
 from diffreplay import api
-from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet, read_images
-from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.lessons import FixedFeatures, score_lesson
 
@@ -43,7 +41,7 @@ def test_a_copy_is_found_though_mirrored_or_shifted_and_another_picture_is_none(
 
 
 def test_a_class_with_one_copy_is_shown_by_no_later_lesson(tmp_path):
-    features, standards = FixedFeatures(None, tmp_path / "features", ImageShape(), Codec()), {}
+    features, standards = FixedFeatures.kept_for(tiny_model(), None, tmp_path / "features"), {}
     samples = ImageSet.join([digits([0], 64, skip=200), digits([2], 1), digits([2], 63, skip=200)])
     _, shown = score_lesson(1, samples, digits([0, 2], 200), standards, features)
     assert set(shown.labels) == {0} and not len(standards[2].shown_then)

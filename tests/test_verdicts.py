@@ -10,12 +10,10 @@ import torch
 from PIL import Image
 from project import ROOT
 from teaching import QUICK, command, statuses, write_config, write_lesson
-from toys import digits
+from toys import digits, tiny_model
 
 from diffreplay import api
-from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet
-from diffreplay.diffusion.autoencoder import Codec
 from diffreplay.evaluation import lessons
 from diffreplay.evaluation.lessons import FixedFeatures, Standard, Summary, class_metrics, score_lesson
 
@@ -67,7 +65,7 @@ def drawn_as(label, images):
 
 
 def test_five_more_pictures_do_not_hide_harm_but_many_may_mend_a_class(tmp_path):
-    features, standards = FixedFeatures(None, tmp_path / "features", ImageShape(), Codec()), {}
+    features, standards = FixedFeatures.kept_for(tiny_model(), None, tmp_path / "features"), {}
     score_lesson(1, digits([4, 9], 64, skip=100), digits([4, 9], 100), standards, features)
     harmed = ImageSet.join([drawn_as(4, digits([3], 64)), digits([9], 64, skip=200)])
     assert flagged(score_lesson(2, harmed, digits([4, 9], 5, skip=400), standards, features)[0], "slipped") == ["4"]

@@ -200,5 +200,9 @@ class Judge(Settings):
     learning_rate: PositiveFloat = 2e-3
     """Adam's peak rate. It decays linearly to zero."""
 
+    @property
+    def pretrained_network(self) -> Literal["dinov2", "resnet18"]:
+        return "resnet18" if self.network == "resnet18" else "dinov2"
+
     def is_pretrained(self, shape: ImageShape) -> bool:
         return self.network != "small" and (self.network != "auto" or self.weights is not None or shape.channels == 3)

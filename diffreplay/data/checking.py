@@ -164,10 +164,10 @@ def _past_limits(settings: CheckSettings, sources: Mapping[Source, ImageSource])
             return
         # The second pass reports what cannot be opened.
         with suppress(*DECODING_ERRORS):
-            yield from _too_large(entry, settings.limits)
+            yield from too_large(entry, settings.limits)
 
 
-def _too_large(entry: Entry, limits: Limits) -> Iterator[str]:
+def too_large(entry: Entry, limits: Limits) -> Iterator[str]:
     if isinstance(entry.content, np.ndarray):
         return
     size = entry.content.stat().st_size if isinstance(entry.content, Path) else len(entry.content)

@@ -27,7 +27,7 @@ from diffreplay.config.learning import LATENT_RANGE
 from diffreplay.data.image_set import ImageSet, Pixels, collected
 from diffreplay.downloads import DIFFUSERS_WEIGHTS, folder_and_revision
 from diffreplay.errors import DiffreplayError
-from diffreplay.hardware import Hardware
+from diffreplay.hardware import Hardware, using_threads
 from diffreplay.pixels import to_bytes, to_signed
 from diffreplay.progress import Progress
 
@@ -122,13 +122,9 @@ class Autoencoder(Codec):
             progress.report(start + len(result))
             return to_bytes(result).numpy(force=True)
 
-        torch.set_num_threads(1)
-        try:
-            with ThreadPoolExecutor(workers) as pool:
-                blocks = (pool.map if workers > 1 else map)(block, range(0, len(images), size))
-                return replace(images, pixels=collected(blocks))
-        finally:
-            torch.set_num_threads(threads)
+        with using_threads(1), ThreadPoolExecutor(workers) as pool:
+            blocks = (pool.map if workers > 1 else map)(block, range(0, len(images), size))
+            return replace(images, pixels=collected(blocks))
 
     def _checkpointed(self, latents: Tensor) -> Tensor:
         decode = partial(self.network.decode, return_dict=False)

@@ -1,7 +1,7 @@
 """Scoring every class of a lesson without its old pictures, against a yardstick that was kept of them."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from diffreplay.checkpoints import PRETRAINED, YARDSTICK, describe_checkpoint, load_checkpoint, save_checkpoint
-from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
 from diffreplay.diffusion.autoencoder import Autoencoder, Codec
+from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.evaluation.copies import near_copies
 from diffreplay.evaluation.pretrained import load_features
 from diffreplay.files import atomic
@@ -110,33 +110,43 @@ class RandomFeatures(nn.Sequential):
         super().__init__(first, nn.ReLU(), second, nn.ReLU(), nn.AdaptiveAvgPool2d(4), nn.Flatten())
 
 
-class FixedFeatures:
-    """The feature space in which a model's lessons are scored. It is chosen at the first lesson, and never learns."""
+def keep_features(given: Path | None, kept: Path, channels: int) -> None:
+    """Writes to `kept` the network that is `given`; or random convolutions, if none is."""
+    if given:
+        with atomic(kept) as partial:
+            shutil.copyfile(given, partial)
+    else:
+        torch.manual_seed(derive_seed(0, "random features"))
+        save_checkpoint(kept, PRETRAINED, RandomFeatures(channels).state_dict(), {"network": "random"})
 
-    def __init__(self, given: Path | None, kept: Path, shape: ImageShape, codec: Codec) -> None:
-        """Writes to `kept` the network that is `given`; or random convolutions, if none is. `shape` is the model's."""
-        self.codec, device = codec, codec.hardware.device
-        channels = codec.sketch(torch.zeros(1, *shape.dimensions)).shape[1]
-        if given:
-            with atomic(kept) as partial:
-                shutil.copyfile(given, partial)
-        else:
-            torch.manual_seed(derive_seed(0, "random features"))
-            save_checkpoint(kept, PRETRAINED, RandomFeatures(channels).state_dict(), {"network": "random"})
+
+class FixedFeatures:
+    """Those of a model's verdicts and its classifier. They are chosen at the first lesson, and never learn."""
+
+    def __init__(self, file: Path, device: torch.device, codec: Codec | None = None) -> None:
+        """With a `codec`, it takes the model's own images."""
+        self.codec, self.is_pretrained = codec or Codec(), describe_checkpoint(file, PRETRAINED)["network"] != "random"
+        pretrained_rule = ON_SKETCHES if isinstance(codec, Autoencoder) else ON_PRETRAINED_FEATURES
+        self.rule = pretrained_rule if self.is_pretrained else ON_RANDOM_FEATURES
         self._network: nn.Module
-        if describe_checkpoint(kept, PRETRAINED)["network"] == "random":
-            # Apple's GPUs pool only sides that the grid divides, and these layers cost next to nothing.
-            self._network, self._device = RandomFeatures(channels), torch.device("cpu")
-            self._network.load_state_dict(load_checkpoint(kept, PRETRAINED)[0])
-            self.rule = ON_RANDOM_FEATURES
+        if self.is_pretrained:
+            self._network, self._device, self.channels = load_features(file).to(device), device, 3
         else:
-            self._network, self._device = load_features(kept).to(device), device
-            self.rule = ON_SKETCHES if isinstance(codec, Autoencoder) else ON_PRETRAINED_FEATURES
+            weights = load_checkpoint(file, PRETRAINED)[0]
+            self.channels = weights["0.weight"].shape[1]
+            # Apple's GPUs pool only sides that the grid divides, and these layers cost next to nothing.
+            self._network, self._device = RandomFeatures(self.channels), torch.device("cpu")
+            self._network.load_state_dict(weights)
+
+    @staticmethod
+    def kept_for(model: Denoiser, given: Path | None, kept: Path) -> "FixedFeatures":
+        keep_features(given, kept, model.codec.sketch(torch.zeros(1, *model.shape.dimensions)).shape[1])
+        return FixedFeatures(kept, model.device, model.codec)
 
     @torch.no_grad()
     def __call__(self, pixels: Pixels) -> Tensor:
-        parts = torch.from_numpy(pixels).split(IMAGES_PER_PASS)
-        return torch.cat([self._network(self.codec.sketch(to_signed(part.to(self._device)))).cpu() for part in parts])
+        parts = (to_signed(part.to(self._device)) for part in torch.from_numpy(pixels).split(IMAGES_PER_PASS))
+        return torch.cat([self._network(self.codec.sketch(part)).cpu() for part in parts])
 
 
 FEWEST_PICTURES_TO_SCORE, MOST_PICTURES_TO_SCORE = 10, 500
@@ -179,10 +189,12 @@ def score_lesson(
         standard.shown_then = standard.shown_then[:count]
         shown.append(ImageSet(own[:count], np.full(len(own[:count]), label), {label: name}))
         metrics |= {"near_copies_now": found[label]} if label in found else {}
-        rows += [
-            {"lesson": lesson, "class": name, "metric": key, "value": float(each)} for key, each in metrics.items()
-        ]
+        rows += score_rows(lesson, name, metrics)
     return pa.Table.from_pylist(rows, SCHEMA), ImageSet.join(shown)
+
+
+def score_rows(lesson: int, name: str, metrics: Mapping[str, float]) -> list[dict[str, object]]:
+    return [{"lesson": lesson, "class": name, "metric": key, "value": float(each)} for key, each in metrics.items()]
 
 
 def _taught(

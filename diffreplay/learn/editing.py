@@ -37,8 +37,9 @@ from diffreplay.evaluation.lessons import FixedFeatures, load_yardstick, save_ya
 from diffreplay.fingerprint import digest
 from diffreplay.hardware import select_hardware
 from diffreplay.learn.jobs import SAMPLES_PER_CLASS
+from diffreplay.learn.without_generator import keep_classes
 from diffreplay.learn.workplace import Workplace
-from diffreplay.lesson_folder import FEATURES, MANIFEST, SCORES, SHOWN, YARDSTICK, Manifest, read_manifest
+from diffreplay.lesson_folder import FEATURES, MANIFEST, SCORES, SHOWN, SUMMARIES, YARDSTICK, Manifest, read_manifest
 from diffreplay.model_header import BASE, named_code
 from diffreplay.pipeline.start import Start
 from diffreplay.report.lesson import Lesson, write_lesson
@@ -63,31 +64,43 @@ def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
     start, manifest, place = _opened(folder, out, ["rename", old, new])
     if place.is_finished:
         return Lesson(place.out.resolve())
-    (label,), new = _labels(start, [old]), unicodedata.normalize("NFC", new)
+    (old,), new = _known(start, [old]), unicodedata.normalize("NFC", new)
     if not new.strip():
         raise DiffreplayError("The new name is empty.")
-    for other, name in start.classes.items():
-        if other != label and name.casefold().strip() == new.casefold().strip():
+    for name in (known := Lesson(start.given).classes):
+        if name != old and name.casefold().strip() == new.casefold().strip():
             raise DiffreplayError(f"'{name}' is the name of another class, and two classes cannot be joined.")
-    names = start.classes | {label: new}
+    names = {name: name for name in known} | {old: new}
     with place.held():
         _copy(start.given, manifest, place.model)
-        _rewrite_names(place.model / MODEL, names)
-        standards = load_yardstick(place.model / YARDSTICK)
-        standards[label].name = new
-        save_yardstick(place.model / YARDSTICK, standards)
-        _keep_stored(place.model, names)
-        scores = read_table(start.given / SCORES)
-        renamed = [new if name == start.classes[label] else name for name in scores["class"].to_pylist()]
-        write_table(place.model / SCORES, scores.set_column(scores.schema.get_field_index("class"), "class", [renamed]))
-        # A checkpoint that names code runs none unasked, so its page shows only how the classes were.
-        shown = ImageSet(np.empty((0, *start.shape.dimensions), np.uint8), np.empty(0, np.int64), {})
-        if not named_code(start.description):
-            model = load_denoiser(place.model / MODEL)
-            shown = model.codec.decoded(generate(model, dict.fromkeys(names, SHOWN), start.sampler, seed=0))
-        write_lesson(place.model, _without(manifest, [start.classes[label]]), shown, "A class has been renamed since.")
+        write_table(place.model / SCORES, _scores_of(start.given, names))
+        keep_classes(place.model / SUMMARIES, names)
+        shown = None if manifest.recipe == "classifier" else _rename_in_generator(start, place.model, names)
+        write_lesson(place.model, _without(manifest, [old]), shown, "A class has been renamed since.")
         place.deliver()
     return Lesson(place.out.resolve())
+
+
+def _rename_in_generator(start: Start, folder: Path, renamed: Mapping[str, str]) -> ImageSet:
+    """Returns the samples to show."""
+    names = {label: renamed[name] for label, name in start.classes.items()}
+    _rewrite_names(folder / MODEL, names)
+    standards = load_yardstick(folder / YARDSTICK)
+    save_yardstick(folder / YARDSTICK, {label: replace(each, name=names[label]) for label, each in standards.items()})
+    _keep_stored(folder, names)
+    # A checkpoint that names code runs none unasked, so its page shows only how the classes were.
+    if named_code(start.description):
+        return ImageSet(np.empty((0, *start.shape.dimensions), np.uint8), np.empty(0, np.int64), {})
+    model = load_denoiser(folder / MODEL)
+    return model.codec.decoded(generate(model, dict.fromkeys(names, SHOWN), start.sampler, seed=0))
+
+
+def _scores_of(folder: Path, names: Mapping[str, str]) -> pa.Table:
+    """Those of these classes, each under its new name."""
+    scores = read_table(folder / SCORES)
+    scores = scores.filter([name in names for name in scores["class"].to_pylist()])
+    renamed = [names[name] for name in scores["class"].to_pylist()]
+    return scores.set_column(scores.schema.get_field_index("class"), "class", [renamed])
 
 
 def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps: int = FORGETTING_STEPS) -> Lesson:
@@ -95,9 +108,19 @@ def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps
     start, manifest, place = _opened(folder, out, ["forget", classes, steps])
     if place.is_finished:
         return Lesson(place.out.resolve())
-    gone = _labels(start, [classes] if isinstance(classes, str) else classes)
-    if not (left := {label: name for label, name in start.classes.items() if label not in gone}):
+    forgotten = _known(start, [classes] if isinstance(classes, str) else classes)
+    if not (names := {name: name for name in Lesson(start.given).classes if name not in forgotten}):
         raise DiffreplayError("No class would be left. Delete the folder.")
+    if manifest.recipe == "classifier":
+        with place.held():
+            _copy(start.given, manifest, place.model)
+            write_table(place.model / SCORES, _scores_of(start.given, names))
+            keep_classes(place.model / SUMMARIES, names)
+            write_lesson(place.model, _without(manifest, forgotten), None, "")
+            place.deliver()
+        return Lesson(place.out.resolve())
+    left = {label: name for label, name in start.classes.items() if name in names}
+    gone = [label for label in start.classes if label not in left]
     states = describe_checkpoint(start.given / STATE, METHODS_STATE)["methods"] if STATE in manifest.sha256 else []
     if own := [*named_code(start.description), *(name for name in states if not name.startswith("("))]:
         raise DiffreplayError(f"Only you know what {', '.join(own)} keeps of a class, so it cannot be forgotten here.")
@@ -111,14 +134,13 @@ def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps
         for state in (MOMENTS, STATISTICS):
             _keep_moments(place.model / STATE_FILES[state], STATE_KINDS[state], left)
         standards = {label: each for label, each in load_yardstick(place.model / YARDSTICK).items() if label in left}
-        features = FixedFeatures(start.given / FEATURES, place.model / FEATURES, model.shape, model.codec)
+        features = FixedFeatures(place.model / FEATURES, model.device, model.codec)
         samples = generate(model, dict.fromkeys(left, SAMPLES_PER_CLASS), start.sampler, seed=0)
         scores, shown = score_lesson(manifest.lesson + 1, samples, None, standards, features)
         save_yardstick(place.model / YARDSTICK, standards)
-        before = read_table(start.given / SCORES)
-        kept = before.filter([name in left.values() for name in before["class"].to_pylist()])
-        write_table(place.model / SCORES, pa.concat_tables([kept, scores]))
-        later = _without(manifest, [start.classes[label] for label in gone])
+        write_table(place.model / SCORES, pa.concat_tables([_scores_of(start.given, names), scores]))
+        keep_classes(place.model / SUMMARIES, names)
+        later = _without(manifest, forgotten)
         does = f"This lesson took {steps} steps to forget {len(gone)} class{'es' * (len(gone) > 1)}."
         write_lesson(place.model, later.model_copy(update={"lesson": manifest.lesson + 1}), shown, does)
         place.deliver()
@@ -167,7 +189,7 @@ def _opened(folder: str | Path, out: str | Path, edit: Sequence[object]) -> tupl
     start, place = Start(Path(folder).expanduser()), Workplace(Path(out).expanduser())
     if not (start.given.is_dir() and (manifest := read_manifest(start.given))):
         raise DiffreplayError(f"{start.given} is no model folder of diffreplay learn: it has no {MANIFEST}.")
-    manifest = manifest.model_copy(update={"request": digest([*edit, manifest.sha256[MODEL]])})
+    manifest = manifest.model_copy(update={"request": digest([*edit, manifest.sha256])})
     if not (place.is_finished and (done := read_manifest(place.out)) and done.request == manifest.request):
         place.check(start.given)
     if place.has_training:
@@ -175,12 +197,12 @@ def _opened(folder: str | Path, out: str | Path, edit: Sequence[object]) -> tupl
     return start, manifest, place
 
 
-def _labels(start: Start, names: Iterable[str]) -> list[int]:
-    labels = {name: label for label, name in start.classes.items()}
+def _known(start: Start, names: Iterable[str]) -> list[str]:
+    known = Lesson(start.given).classes
     wanted = list(dict.fromkeys(unicodedata.normalize("NFC", str(name)) for name in names))
-    for name in (name for name in wanted or [""] if name not in labels):
-        raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, labels)}")
-    return [labels[name] for name in wanted]
+    for name in (name for name in wanted or [""] if name not in known):
+        raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, known)}")
+    return wanted
 
 
 def _copy(folder: Path, manifest: Manifest, target: Path, but: Sequence[str] = ()) -> None:

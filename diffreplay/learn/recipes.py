@@ -73,7 +73,7 @@ def lesson_study(
         },
     )
     own = {key: value for key, value in config.items() if key not in _OF_A_STUDY}
-    own["data"] = {key: value for key, value in config.get("data", {}).items() if key not in _OF_ITS_TASKS}
+    own["data"] = own_data(config)
     inherited = _inherited(start, earlier)
     data = validate(Data, inherited.get("data", {}) | own["data"] | source_at(pictures))
     source = Source(**data.model_dump(include=set(Source.model_fields)))
@@ -123,6 +123,10 @@ def lesson_study(
             )
     changes = {"seeds": study.seeds[:1], "train": train.model_copy(update={"steps": min(train.steps, most)})}
     return Choice(study.model_copy(update=changes), recipe, most, look.pictures)
+
+
+def own_data(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.get("data", {}).items() if key not in _OF_ITS_TASKS}
 
 
 def _say_which_are_new(names: Collection[str], start: Start) -> None:

@@ -26,7 +26,7 @@ from diffreplay.fingerprint import digest, file_digest
 from diffreplay.learn.jobs import LessonJobs
 from diffreplay.learn.recipes import INHERITED, Choice, lesson_study
 from diffreplay.learn.workplace import Workplace
-from diffreplay.lesson_folder import SCORES, Manifest, is_copied, read_manifest
+from diffreplay.lesson_folder import FEATURES, SCORES, SUMMARIES, Manifest, is_copied, read_manifest
 from diffreplay.pipeline.forkserver import warm_server
 from diffreplay.pipeline.jobs import is_current
 from diffreplay.pipeline.launch import LAUNCHER, visible_gpus
@@ -61,6 +61,7 @@ def learn(
     size: int | str | None = None,
     config: Config | Sequence[Config] = (),
     threads: int | None = None,
+    classify_only: bool = False,
     allow_copies: bool = False,
     force: bool = False,
 ) -> Lesson:
@@ -75,10 +76,20 @@ def learn(
     if minutes is not None and not 0 < minutes < math.inf:
         raise DiffreplayError(f"minutes must be a number above 0, not {minutes}.")
     began = start_at(start)
-    if not place.is_finished:
-        place.check(pictures, *([began.given] if began else []))
     earlier = read_manifest(began.model.parent) if began else None
+    only_classifies = classify_only or bool(earlier and earlier.recipe == "classifier")
+    if only_classifies or not place.is_finished:
+        place.check(pictures, *([began.given] if began else []))
     settings = merged(read_config(config), {} if threads is None else {"compute": {"threads": threads}})
+    if only_classifies:
+        if strategy or minutes or size:
+            raise DiffreplayError(
+                "A lesson that only classifies trains nothing, so it has no strategy, minutes or size."
+            )
+        from diffreplay.learn.without_generator import learn_classifier
+
+        learn_classifier(pictures, place, began.model.parent if began else None, settings)
+        return Lesson(place.out.resolve())
     settings = settings if size is None else merged(settings, {"data": {"image_size": size}})
     choice = lesson_study(pictures, began, earlier, strategy, settings, minutes)
 
@@ -174,7 +185,8 @@ def _assemble(lesson: LessonJobs, place: Workplace, choice: Choice, request: str
         shutil.copyfile(path, folder / name)
     _note_copies(folder / "model.safetensors", [*new, *(lesson.start.copied if lesson.start else ())])
     before = [read_table(lesson.start.model.with_name(SCORES))] if lesson.start and lesson.earlier else []
-    write_table(folder / SCORES, pa.concat_tables([*before, scores]))
+    told_apart, confusions = _keep_classifier(lesson, folder, choice.pictures)
+    write_table(folder / SCORES, pa.concat_tables([*before, scores, told_apart]))
 
     records = [json.loads(Path(job.record).read_bytes()) for job in lesson.jobs]
     said = [text for record in records if record["stage"] != "try_plugins" for text in record["warnings"]]
@@ -182,12 +194,33 @@ def _assemble(lesson: LessonJobs, place: Workplace, choice: Choice, request: str
     used: Any = dict.fromkeys(("seeds", "model", "sampler", "train", "compute"), True) | {
         "data": set(INHERITED["data"])
     }
-    config, warnings = study.model_dump(mode="json", include=used), tuple(dict.fromkeys([*lesson.warnings, *said]))
+    config, warnings = (
+        study.model_dump(mode="json", include=used),
+        tuple(dict.fromkeys([*lesson.warnings, *said, *confusions])),
+    )
     facts = {"lesson": lesson.number, "strategy": lesson.name, "recipe": choice.recipe, "config": config}
     entry = entry_of(lesson.study, lesson.name, keeps_pictures=False)
     does = f"This lesson took {study.train.steps} steps by {lesson.name}. {entry.does}"
     manifest = Manifest.model_validate(facts | {"warnings": warnings, "request": request})
     write_lesson(folder, manifest, read_images(Path(lesson.scoring.outputs["shown"])), does)
+
+
+def _keep_classifier(lesson: LessonJobs, folder: Path, pictures: int) -> tuple[pa.Table, list[str]]:
+    """With its scores and its warnings. No file is made of the pictures at this size."""
+    from diffreplay.classify.keeping import keep_summaries
+    from diffreplay.evaluation.lessons import SCHEMA, FixedFeatures, score_rows
+    from diffreplay.hardware import select_hardware, using_threads
+
+    logger.info("Keeping what it takes to recognise the classes")
+    before, compute = lesson.start and lesson.start.model.with_name(SUMMARIES), lesson.study.compute
+    features = FixedFeatures(folder / FEATURES, select_hardware(compute).device)
+    with using_threads(compute.threads):
+        before = before if lesson.earlier and before and before.exists() else None
+        kept = keep_summaries(folder / SUMMARIES, before, lesson.at.tasks[0], features, pictures)
+    rows = [
+        row for name, each in kept.told_apart.items() for row in score_rows(lesson.number, name, {"told_apart": each})
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA), kept.warnings
 
 
 def _note_copies(model: Path, names: Sequence[str]) -> None:

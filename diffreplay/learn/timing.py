@@ -13,7 +13,7 @@ from diffreplay.diffusion.autoencoder import Autoencoder, latents_of, published,
 from diffreplay.diffusion.denoiser import Denoiser
 from diffreplay.diffusion.networks import new_denoiser
 from diffreplay.diffusion.pretrained import pretrained_denoiser
-from diffreplay.hardware import Hardware, select_hardware
+from diffreplay.hardware import Hardware, select_hardware, using_threads
 from diffreplay.learn.jobs import LessonJobs
 from diffreplay.lesson_folder import SHOWN
 from diffreplay.pipeline.estimate import seconds_of
@@ -25,8 +25,8 @@ TIMED_SECONDS = 1.0
 # For the optimiser, which the evaluations leave out.
 OVERHEAD = 1.15
 DECODING_PER_ENCODING = 2.2
-# The stages' imports and the report; and, on one core, a pretrained network's features of a class's samples.
-SECONDS_PER_LESSON, SECONDS_PER_CLASS = 15, 4
+# The stages' imports and the report; and, on one core, DINOv2's features of a class's samples, or a picture.
+SECONDS_PER_LESSON, SECONDS_PER_CLASS, SECONDS_PER_PICTURE = 15, 4, 0.2
 
 logger = logging.getLogger(__name__)
 
@@ -37,30 +37,27 @@ class Pace(NamedTuple):
     evaluation: float
     """Of one image through the network itself. Going back counts as two evaluations."""
     encoding: float
-    """Of all the lesson's pictures."""
+    """Of all the lesson's pictures, into latents and into the classifier's features."""
     decoding: float
     """Of one."""
 
 
 def timed(study: Study, start: Start | None, pictures: int) -> Pace:
-    own, threads = study.as_seen_by(study.strategies[0]), torch.get_num_threads()
-    torch.set_num_threads(study.compute.threads)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            shape, encoding = _encoded(own, start, hardware := select_hardware(own.compute))
-            model = _network(own, start, shape).to_device(hardware)
-            noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
-            zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
-            # The first is a warm-up.
-            while len(times) < 2 or sum(times[1:]) < TIMED_SECONDS:
-                started = time.perf_counter()
-                (loss := model(noisy, zeros, zeros).square().mean()).backward()
-                loss.item()
-                times.append(time.perf_counter() - started)
-    finally:
-        torch.set_num_threads(threads)
+    own = study.as_seen_by(study.strategies[0])
+    with using_threads(study.compute.threads), torch.random.fork_rng(devices=[]), torch.enable_grad():
+        shape, encoding = _encoded(own, start, hardware := select_hardware(own.compute))
+        model = _network(own, start, shape).to_device(hardware)
+        noisy = torch.randn(own.train.batch_size, *model.shape.dimensions, device=model.device)
+        zeros, times = torch.zeros(len(noisy), dtype=torch.long, device=model.device), list[float]()
+        # The first is a warm-up.
+        while len(times) < 2 or sum(times[1:]) < TIMED_SECONDS:
+            started = time.perf_counter()
+            (loss := model(noisy, zeros, zeros).square().mean()).backward()
+            loss.item()
+            times.append(time.perf_counter() - started)
     evaluation = OVERHEAD * sum(times[1:]) / len(times[1:]) / (3 * len(noisy))
-    return Pace(evaluation, pictures * encoding, DECODING_PER_ENCODING * encoding)
+    recognising = study.judge.is_pretrained(study.data.shape) * SECONDS_PER_PICTURE / study.compute.threads
+    return Pace(evaluation, pictures * (encoding + recognising), DECODING_PER_ENCODING * encoding)
 
 
 @torch.no_grad()

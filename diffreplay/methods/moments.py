@@ -14,6 +14,7 @@ from torch.nn.functional import normalize
 from diffreplay.config.data import ImageShape
 from diffreplay.data.image_set import ImageSet
 from diffreplay.diffusion.denoiser import Denoiser
+from diffreplay.hardware import using_threads
 from diffreplay.learner import TrainingStep
 from diffreplay.methods.class_moments import MOST_COEFFICIENTS, Moments, class_moments, unpacked, with_moments
 from diffreplay.methods.distillation import Distillation
@@ -49,10 +50,8 @@ class CorrectedDistillation(Distillation):
 
     def end_task(self, task: Task) -> None:
         # Sums round differently on more threads, and what is kept for good should not depend on those.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        self._packed = with_task(self._packed, task.images, task.taught_before)
-        torch.set_num_threads(threads)
+        with using_threads(1):
+            self._packed = with_task(self._packed, task.images, task.taught_before)
 
     def state_dict(self) -> Mapping[str, Tensor]:
         return self._packed

@@ -81,7 +81,7 @@ def prepare_data(at: Place) -> Slice:
 @_slice
 def fetch_judge(at: Place) -> Slice:
     judge = at.study.judge
-    return {"network": "dinov2" if judge.network == "auto" else judge.network, "weights": judge.weights}
+    return {"network": judge.pretrained_network, "weights": judge.weights}
 
 
 @_slice

@@ -44,7 +44,8 @@ class Start:
                 f"{self.given} is an export or another diffusers pipeline. Give the model that it came from, or start "
                 "afresh from its weights by a config with model: {pretrained: ...}."
             )
-        read_manifest(self.model.parent)
+        if (manifest := read_manifest(self.model.parent)) and manifest.recipe == "classifier":
+            raise DiffreplayError(f"{self.given} only classifies, and has no model that draws.")
         return describe_model(self.model)
 
     @property

@@ -30,6 +30,7 @@ _HINTS = {
     "then\xa0↑": "How like its real pictures its samples were when it was taught: 0 is noise, and 1 is those pictures.",
     "now\xa0↑": "The same likeness now. Higher is better.",
     "drift": "How far its samples have moved since, in units of the variance of its pictures.",
+    "told apart": "The share of its pictures that the classifier named rightly, by cross-validation in its lesson.",
     "status": "slipped: no longer drawn as it was. not_learned: never drawn well. unscored: too few pictures to tell.",
 }
 FAILURES = ("slipped", "not_learned")
@@ -78,24 +79,24 @@ class Lesson:
         return "\n".join([texts.rename(index=printable).to_string(), *map(printable, lines)])
 
 
-def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -> None:
-    """The manifest, the page and the card of a folder that has all else. `does` says what this lesson did."""
-    lesson, model = Lesson(folder), describe_checkpoint(folder / "model.safetensors", DIFFUSION_MODEL)
-    arrays, yardstick = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
-    copied = lesson_folder.copied_classes(folder / "model.safetensors", model)
-    facts = [lesson_folder.DRAWS_COPIES.format(name) for name in copied] + [_STORES][
-        : (folder / "replay.parquet").exists()
-    ]
+def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet | None, does: str) -> None:
+    """The manifest, the page and the card of a folder that has all else. `does` says what this lesson did.
+
+    A folder that only classifies has nothing to show.
+    """
+    lesson, shape, copied, pictures = Lesson(folder), None, list[str](), {}
+    if shown is not None:
+        model = describe_checkpoint(folder / "model.safetensors", DIFFUSION_MODEL)
+        arrays, yardstick = load_checkpoint(folder / lesson_folder.YARDSTICK, YARDSTICK, "numpy")
+        shape, copied = picture_shape(model), lesson_folder.copied_classes(folder / "model.safetensors", model)
+        hidden = {each["label"] for each in yardstick["classes"] if each["copies"]}
+        for label, name in model["classes"]:
+            then_and_now = arrays[f"shown.{label}"], shown.pixels[shown.labels == label]
+            pictures[name] = [None if label in hidden else _strip(pixels) for pixels in then_and_now]
+    facts = [*map(lesson_folder.DRAWS_COPIES.format, copied), *[_STORES] * (folder / "replay.parquet").exists()]
     warnings, classes = tuple(dict.fromkeys([*manifest.warnings, *facts])), lesson.classes
     write_manifest(folder, manifest.model_copy(update={"warnings": warnings, "classes": classes}))
     manifest, state = _manifest(folder), folder / "model.state.safetensors"
-    hidden = {each["label"] for each in yardstick["classes"] if each["copies"]}
-    pictures = {
-        name: [None, None]
-        if label in hidden
-        else [_strip(arrays[f"shown.{label}"]), _strip(shown.pixels[shown.labels == label])]
-        for label, name in model["classes"]
-    }
     history = lesson.scores.query("metric == 'likeness'").rename(columns={"class": "line", "lesson": "x"})
     across = {"title": "after lesson", "axis": charts.WHOLE_NUMBERS}
     values = {
@@ -107,7 +108,7 @@ def write_lesson(folder: Path, manifest: Manifest, shown: ImageSet, does: str) -
         "does": does,
         "has_own_methods": state.exists()
         and any(name[0] != "(" for name in describe_checkpoint(state, None)["methods"]),
-        "shape": picture_shape(model),
+        "shape": shape,
         "files": set(manifest.sha256),
         "features": describe_checkpoint(folder / lesson_folder.FEATURES, PRETRAINED)["network"],
     }
@@ -128,12 +129,14 @@ def _manifest(folder: Path) -> Manifest:
 
 def _classes(scores: pd.DataFrame) -> dict[str, dict[str, Any]]:
     last, classes = scores["lesson"].max(), {}
+    told_apart = dict(scores.query("metric == 'told_apart'")[["class", "value"]].itertuples(index=False))
     for name, rows in scores[scores["lesson"] == last].groupby("class", sort=False):
         own = dict(zip(rows["metric"], rows["value"], strict=True))
         failures = [status for status in FAILURES if own.get(status)]
         usual = "unscored" if not own["scored"] else "learned" if own["taught_in"] == last else "kept"
         counts = {key: int(own[key]) for key in ("pictures", "taught_in")}
         classes[str(name)] = {"status": [*failures, usual][0], **counts, **{key: own.get(key) for key in _NUMBERS}}
+        classes[str(name)]["told_apart"] = told_apart.get(name)
     return classes
 
 
@@ -154,7 +157,10 @@ def _table(classes: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = {}
     for name, each in classes.items():
         counts = [Cell(str(each[key]), each[key]) for key in ("taught_in", "pictures")]
-        scores = [summary(pd.Series([each[key]], dtype=float), 2) for key in ("likeness_then", "likeness", "drift")]
+        scores = [
+            summary(pd.Series([each[key]], dtype=float), 2)
+            for key in ("likeness_then", "likeness", "drift", "told_apart")
+        ]
         rows[name] = [*counts, *scores, Cell(each["status"], shade=(each["status"] in FAILURES) / 2)]
     return Table("", list(_HINTS), rows, _HINTS, "class")
 

@@ -49,11 +49,11 @@ def as_csv(table: Table) -> str:
                 columns[f"{title} {end}"] = [cell.interval and cell.interval[place] for cell in cells]
         if any(cell.note for cell in cells):
             columns[f"{title} verdict"] = [cell.note for cell in cells]
-    frame = pd.DataFrame(columns, list(table.rows)).rename(index=_inert, columns=_inert)
+    frame = pd.DataFrame(columns, list(table.rows)).rename(index=inert, columns=inert)
     return frame.to_csv(index_label="name")
 
 
-def _inert(name: str) -> str:
+def inert(name: str) -> str:
     """A spreadsheet would run a class that is named like a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 

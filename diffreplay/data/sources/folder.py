@@ -26,7 +26,7 @@ class FolderSource:
         self._settings, self._root = settings, root if by_card else _unwrapped(root)
         self._pictures: dict[str, list[tuple[SplitName, Path]]] = {}
         loose = [path for path in self._root.iterdir() if not (path.is_dir() or is_clutter(path.name))]
-        below = [path for folder in _subfolders(self._root) for path in _walk(folder)]
+        below = [path for folder in _subfolders(self._root) for path in walk(folder)]
         files = Files.of([*sorted(loose, key=natural_order), *below])
         self.left_out: list[Note] = files.left_out
         files.refuse_containers(self._root)
@@ -219,7 +219,7 @@ def _subfolders(folder: Path) -> list[Path]:
         )
 
 
-def _walk(folder: Path) -> list[Path]:
+def walk(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(_names_below(folder), key=natural_order)]
 
 

@@ -1,0 +1,1 @@
+"""Recognising the classes by frozen features. No strategy has a part in it, or a use of it."""
