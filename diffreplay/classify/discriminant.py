@@ -17,7 +17,7 @@ Array = NDArray[np.floating]
 # All of a class's axes would span its pictures' features.
 PICTURES_PER_AXIS, MOST_AXES = 4, 64
 # Of a class's own pictures. Those of later days vary more, so this leaves room below one in twenty.
-UNFAMILIAR_SHARE = 0.025
+UNFAMILIAR_SHARE = 0.04
 FOLDS, SIMULATED_PER_CLASS = 5, 200
 
 
