@@ -20,7 +20,10 @@ ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / "docs" / f"{name}.md" for name in ("results", "tuning", "stream_results", "speed", "extending")),
+    *(
+        ROOT / "docs" / f"{name}.md"
+        for name in ("results", "photographs", "tuning", "stream_results", "speed", "extending")
+    ),
 ]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion"}
 
@@ -32,6 +35,9 @@ REFINED = ("filtered_replay", "cl_rl_ts", "cl_rl_ts_mixed", "cl_rl", "cl_rl_mixe
 REFINEMENT_PAIRS = [
     *(("refined_replay", name) for name in ("generative_replay", "longer_replay")),
     *(("matched_replay", name) for name in ("joint", "longer_joint", "refined_joint")),
+    *((name, "generative_replay") for name in ("ddpo_distribution", "ddpo_classifier")),
+    *(("refined_replay", name) for name in ("ddpo_distribution", "ddpo_classifier")),
+    ("matched_with_moments", "matched_replay"),
 ]
 BASELINES = ("joint", "experience_replay_tuned", "experience_replay_20", "distillation_tuned", "generative_replay")
 DISTANCES, COST = ("fd", "old_fd", "new_fd"), ("train_seconds", "memory_bytes")
@@ -101,9 +107,10 @@ def refinement(run: str) -> Table:
 
 def refinement_gains() -> Table:
     rows = {}
-    for run, title in DATA_SETS.items():
-        table = differences(scores_of(f"refinement_{run}"), REFINEMENT_PAIRS)
-        for pair, (name, cells) in zip(REFINEMENT_PAIRS, table.rows.items(), strict=True):
+    for run, title in (DATA_SETS | {"ten_tasks": "ten tasks"}).items():
+        scores = scores_of(f"refinement_{run}")
+        pairs = [pair for pair in REFINEMENT_PAIRS if set(pair) <= set(scores.ranked)]
+        for pair, (name, cells) in zip(pairs, (table := differences(scores, pairs)).rows.items(), strict=True):
             lead = paired(_by_second_judge(f"refinement_{run}"), *pair)
             second = f"{lead.mean:.0f} ({lead.low:.0f} to {lead.high:.0f})" if lead.seeds else "—"
             rows[f"{title}: {name}"] = [*cells[:-1], Cell(second)]
@@ -113,7 +120,60 @@ def refinement_gains() -> Table:
 def _by_second_judge(run: str) -> pd.Series:
     distances = scores_of(run).final("fd").reset_index()
     points = distances[distances["strategy"].str.contains("dinov2") & distances["strategy"].str.contains("samples")]
-    return points.assign(strategy=points["strategy"].str.partition("@")[0]).set_index(["strategy", "seed"])["value"]
+    return points.assign(strategy=points["strategy"].str.split("@").str[0]).set_index(["strategy", "seed"])["value"]
+
+
+def ddpo_search() -> Table:
+    """A column for each learning rate."""
+    rows: dict[str, list[tuple[float, float]]] = {}
+    for name, value in scores_of("ddpo_search").final("fd").droplevel("seed").items():
+        reward, *changes = str(name).split("@")
+        if own := dict(each.removeprefix("ddpo.").split("=") for each in changes):
+            batches = f"{own.get('epochs', 8)} x {own.get('batches_per_epoch', 2)} x {own.get('batch_size', 40)}"
+            rows.setdefault(f"{reward}, {batches}", []).append((float(own["learning_rate"]), value))
+    rates = [f"{rate:.5f}".rstrip("0") for rate, _ in sorted(next(iter(rows.values())))]
+    return Table("", rates, {name: [Cell(f"{fd:.1f}") for _, fd in sorted(own)] for name, own in sorted(rows.items())})
+
+
+def photographs(run: str) -> pd.Series:
+    """By lesson, class and metric. Lesson 0 is real photographs, and the class of a pooled score is `all`."""
+    scores = pd.read_csv(REFERENCE / f"photographs_{run}.csv").fillna({"class": "all"})
+    return scores.set_index(["lesson", "class", "metric"])["value"].sort_index()
+
+
+def clothes_by_class() -> Table:
+    scores = photographs("latents_5")
+    columns = {
+        "accuracy ↑": (5, "accuracy", 2),
+        "of real ones": (0, "accuracy", 2),
+        "kd ↓": (5, "kd", 0),
+        "after lesson 1": (1, "kd", 0),
+        "recall ↑": (5, "recall", 2),
+        "drift": (5, "drift", 3),
+    }
+    names = [*(name for name in scores[5].index.unique("class") if name != "all"), "all"]
+    rows = {
+        name: [
+            Cell("—" if (value := scores.get((lesson, name, metric))) is None else f"{value:.{decimals}f}")
+            for lesson, metric, decimals in columns.values()
+        ]
+        for name in names
+    }
+    return Table("", list(columns), rows)
+
+
+def clothes_by_recipe() -> Table:
+    rows = {}
+    for name, run, lesson in (("latents", "latents_3", 3), ("photos", "photos_3", 3), ("real", "latents_3", 0)):
+        scores = photographs(run)
+        own, minutes = scores[lesson]["all"], scores.xs("seconds", level="metric").mean() / 120
+        texts = [f"{own['kd']:.0f}", f"{own['accuracy']:.2f}", f"{own['recall']:.2f}"]
+        rows[name] = [
+            *map(Cell, texts),
+            Cell(f"{own['downstream_accuracy']:.2f}"),
+            Cell(f"{minutes:.1f}" * bool(lesson) or "—"),
+        ]
+    return Table("", ["kd ↓", "accuracy ↑", "recall ↑", "downstream accuracy ↑", "minutes a class"], rows)
 
 
 def on_top() -> Table:
@@ -236,6 +296,12 @@ TABLES: dict[str, Callable[[], Table]] = {
     "cifar10": partial(ranking, "cifar10_cpu", (*DISTANCES, "kd", "accuracy", "downstream_accuracy", "recall", *COST)),
     "gains": gains,
     **{f"refinement {run}": partial(refinement, f"refinement_{run}") for run in DATA_SETS},
+    "refinement ten tasks": partial(
+        ranking, "refinement_ten_tasks", ("fd", "old_fd", "accuracy", "recall", "fd_encoder", "memory_bytes")
+    ),
+    "ddpo search": ddpo_search,
+    "clothes by class": clothes_by_class,
+    "clothes by recipe": clothes_by_recipe,
     "refinement gains": refinement_gains,
     "thesis": beside_thesis,
     "against rivals": against_rivals,
