@@ -142,7 +142,8 @@ def photographs(run: str) -> pd.Series:
 
 
 def clothes_by_class() -> Table:
-    scores = photographs("latents_5")
+    # Pooled over other classes, the first lesson's score would compare with nothing here.
+    scores = photographs("latents_5").drop((1, "all", "kd"))
     columns = {
         "accuracy ↑": (5, "accuracy", 2),
         "of real ones": (0, "accuracy", 2),
