@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
 
 from diffreplay import api
 from diffreplay.classify.keeping import PRETRAINED_SHAPE

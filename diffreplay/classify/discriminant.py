@@ -85,7 +85,8 @@ class Discriminant:
         return features @ self._weights + self._biases
 
     def is_familiar(self, features: Array) -> NDArray[np.bool_]:
-        return (_unit(features) @ _unit(self._means).T >= [each.least_cosine for each in self._summaries]).any(1)
+        least = np.array([each.least_cosine for each in self._summaries])
+        return (_unit(features) @ _unit(self._means).T - least).max(1) >= 0
 
     def temperature(self) -> float:
         """What to divide the logits by (Guo et al. 2017). No picture is kept, so it is fitted on simulated ones."""
