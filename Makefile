@@ -31,7 +31,7 @@ gpu-check: setup
 
 docs: setup
 	$(BIN)/python -m diffreplay.config.reference
-	$(BIN)/python docs/tables.py
+	$(BIN)/python -m docs.tables
 
 setup: .venv/installed
 
