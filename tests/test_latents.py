@@ -156,13 +156,17 @@ def test_the_published_autoencoder_gives_a_photograph_back(tmp_path):
     from matplotlib.cbook import get_sample_data
     from PIL import Image
 
-    fetch_autoencoder(tmp_path / "file", settings := AutoencoderSettings())
+    try:
+        folder, _ = folder_and_revision((settings := AutoencoderSettings()).autoencoder, Path)
+    except OSError as error:
+        pytest.skip(f"The autoencoder cannot be downloaded: {error}")
+    fetch_autoencoder(tmp_path / "file", settings)
     codec, picture = Autoencoder(tmp_path / "file", settings.shape), Image.open(get_sample_data("grace_hopper.jpg"))
     pixels = torch.from_numpy(np.array(picture.resize((96, 128)))).permute(2, 0, 1)[None] / 127.5 - 1
     with torch.no_grad():
         latents = codec.encode(pixels)
         assert (latents.abs() > 1).float().mean() < 0.005 and 0.15 < latents.std() < 0.4
-        theirs = AutoencoderKL.from_pretrained(folder_and_revision(settings.autoencoder, Path)[0])(pixels).sample
+        theirs = AutoencoderKL.from_pretrained(folder)(pixels).sample
         assert (codec.decode(latents) - theirs.clamp(-1, 1)).abs().max() < 0.05
         assert (codec.sketch(latents) - torch.nn.functional.avg_pool2d(pixels, 2)).std() < 0.6 * pixels.std()
     assert len(codec.description["revision"]) == 40
