@@ -8,8 +8,10 @@ BIN := .venv/bin
 run: setup
 	$(BIN)/snakemake --cores $(CORES) $(ARGS)
 
+# Most stages run inside the tests' processes, so those get a stage's settings for malloc.
+test: export GLIBC_TUNABLES = glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=1073741824:glibc.malloc.hugetlb=1
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # These need root, Slurm, Chromium, LaTeX, a package index and the Hugging Face hub; see docs/design.md.
 test-system: setup

@@ -15,6 +15,11 @@ torch.set_num_threads(1)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_collection_modifyitems(items):
+    """Files that run whole studies go first, so that no worker ends on a long one while the other waits."""
+    items.sort(key=lambda item: not hasattr(item.module, "Project"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_warm_server():
     """Each study would otherwise start its own, which takes longer than most of them do."""

@@ -29,6 +29,7 @@ _MALLOC = {"mmap_threshold": 2**25, "trim_threshold": 2**30, "hugetlb": 1}
 ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())}
 
 _PRELOADED = (
+    "diffusers.models.autoencoders",
     "diffusers.models.unets.unet_2d",
     "diffusers.schedulers.scheduling_ddim",
     "torchmetrics.image.fid",
