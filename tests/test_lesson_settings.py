@@ -43,6 +43,13 @@ def test_colour_is_found_wherever_it_is_in_a_class(tmp_path):
     assert study_of(with_late_colour(tmp_path)).data.shape.channels == 3
 
 
+def test_a_lesson_names_the_settings_that_it_does_not_use(tmp_path, caplog):
+    study_of(pictures := write_lesson(tmp_path, {"one": (1, 6)}), data={"fit": "pad"})
+    assert "Only a study" not in caplog.text
+    assert study_of(pictures, strategies=["finetune"], data={"tasks": [[1]]}).strategies != ("finetune",)
+    assert "Only a study uses data.tasks, strategies." in caplog.text
+
+
 def test_a_grey_model_takes_colour_only_when_asked_to(grey, tmp_path):
     with pytest.raises(api.DiffreplayError, match=r"have colour.*channels: 1"):
         study_of(with_late_colour(tmp_path), grey)

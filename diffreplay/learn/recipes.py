@@ -74,6 +74,9 @@ def lesson_study(
     )
     own = {key: value for key, value in config.items() if key not in _OF_A_STUDY}
     own["data"] = own_data(config)
+    unused = [*(config.keys() - own.keys()), *(f"data.{key}" for key in config.get("data", {}) if key in _OF_ITS_TASKS)]
+    if unused:
+        logger.warning("Only a study uses %s. A lesson's strategy is that of --strategy.", ", ".join(sorted(unused)))
     inherited = _inherited(start, earlier)
     data = validate(Data, inherited.get("data", {}) | own["data"] | source_at(pictures))
     source = Source(**data.model_dump(include=set(Source.model_fields)))
