@@ -7,14 +7,15 @@ from torch import nn
 class ResidualMlp(nn.Module):
     def __init__(self, channels, side, labels, width=512, depth=3):
         super().__init__()
-        self.inward = nn.Linear(channels * side**2, width)
+        values = channels * (side**2 if isinstance(side, int) else side[0] * side[1])
+        self.inward = nn.Linear(values, width)
         self.label = nn.Embedding(labels, width)
         self.level = nn.Linear(32, width)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
             for _ in range(depth)
         )
-        self.outward = nn.Linear(width, channels * side**2)
+        self.outward = nn.Linear(width, values)
 
     def forward(self, noisy, timesteps, labels):
         waves = (timesteps[:, None] / 1000 * torch.arange(32, device=noisy.device) * torch.pi).cos()

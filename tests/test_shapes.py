@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from project import ROOT
 from scipy.fft import dctn
 from toys import TINY, stored, train_task, write_photographs
 
@@ -35,7 +36,15 @@ def test_a_size_is_read_as_people_type_it(typed):
     assert Data(image_size={"width": 40, "height": 40}) == Data(image_size="40") == Data(image_size=40)
 
 
-@pytest.mark.parametrize("settings", [TINY, Model(widths=(8,)), Model(transformer=Transformer(width=32, layers=1))])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        TINY,
+        Model(widths=(8,)),
+        Model(transformer=Transformer(width=32, layers=1)),
+        Model(backbone={"use": f"{ROOT}/examples/residual_mlp.py:ResidualMlp"}),
+    ],
+)
 def test_every_network_answers_in_the_shape_of_its_images(settings):
     noisy = torch.randn(2, *UPRIGHT.dimensions)
     assert new_denoiser(settings, UPRIGHT)(noisy, torch.tensor([5, -5]), torch.tensor([0, 1])).shape == noisy.shape
