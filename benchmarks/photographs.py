@@ -25,6 +25,7 @@ from diffreplay.evaluation.features import ImageFeatures
 from diffreplay.evaluation.judge import Judge, PretrainedJudge, fit_head
 from diffreplay.lesson_folder import FEATURES
 from diffreplay.pixels import to_signed
+from diffreplay.report.provenance import git_commit
 
 TAUGHT, FITTED, HELD_OUT, SAMPLES, SHOWN = 200, 100, 80, 24, 10
 FULL_AREA = 96 * 128
@@ -127,9 +128,8 @@ def main() -> None:
     classes = sorted((arguments.folder / "train").iterdir())[: 2 * arguments.lessons]
     rows = [*teach(classes, arguments.out, arguments.steps, arguments.size)]
     rows += scores(arguments.folder, arguments.out, len(classes) // 2)
-    pd.DataFrame(rows)[["lesson", "class", "metric", "value"]].round(4).to_csv(
-        arguments.out / f"scores{len(classes) // 2}.csv", index=False
-    )
+    table = pd.DataFrame(rows)[["lesson", "class", "metric", "value"]].round(4).assign(commit=git_commit())
+    table.to_csv(arguments.out / f"scores{len(classes) // 2}.csv", index=False)
 
 
 if __name__ == "__main__":
