@@ -212,7 +212,7 @@ compute:
 #   stored_selection: balanced
 #   # A classifier filter generates this many images for each that it keeps. At most 1,000.
 #   filter_candidates: 3
-#   # Share of each batch that is replay. If null, the share of the classes that are old.
+#   # Share of each batch that is replay. If null, that of the old classes, which starves the newest task.
 #   batch_share: 0.4
 
 # # Matching the previous model on replayed images.
@@ -253,7 +253,7 @@ compute:
 
 # # Refinement by reinforcement learning.
 # ddpo:
-#   # importance_sampling (PPO's clipped objective) or score_function (REINFORCE).
+#   # importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only).
 #   estimator: importance_sampling
 #   # Rounds of sampling and learning after each task. At most 10,000,000.
 #   epochs: 16
@@ -319,7 +319,8 @@ compute:
 #     references_per_class: 32
 #   # How much an image brings its class's samples towards the statistics of the real images.
 #   distribution:
-#     # So many of a class's latest samples stand for all that the model draws of it. At most 65,536.
+#     # So many of a class's latest samples stand for all that it draws. Older ones are of an older model. At most
+#     # 65,536.
 #     window: 12
 
 # # The reward model: the thesis's MLP.
@@ -368,7 +369,8 @@ compute:
 #   rare_classes: null
 #   # The share of a rare class's images that arrive.
 #   rare_share: 0.1
-#   # The learner is scored this many times, at even distances along the stream. At most 1,000.
+#   # So many evenly spaced scorings. The optimiser starts anew after each, so this also changes the model. At most
+#   # 1,000.
 #   points: 4
 
 # # What is kept of a stream.
@@ -379,7 +381,7 @@ compute:
 #   dcm:
 #     # Lambda of dcm_se for 32 x 32 x 3 values; it is scaled to other sizes. If null, validation images pick it.
 #     se_threshold: 2000.0
-#     # Lambda of dcm_js. If null, validation images pick it.
+#     # Lambda of dcm_js, or null likewise. Those images are of all classes, so a picked lambda sees the future.
 #     js_threshold: 40.0
 #     # Pi: the most images in a cluster.
 #     cluster_size: 128
@@ -434,7 +436,7 @@ compute:
 #     settling_steps: 120
 #     # The most components. At most 1,000.
 #     max_components: 12
-#   # When each baseline of DCM copies itself or grows: see docs/methods.md.
+#   # When each baseline of DCM copies itself or grows.
 #   thresholds:
 #     # The frozen copy is renewed when the memory has turned over this many times.
 #     lts: 4.0

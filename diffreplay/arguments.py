@@ -76,7 +76,9 @@ def command_parser() -> argparse.ArgumentParser:
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     command.add_argument("--force", action="store_true", help=_FORCE)
 
-    command = commands.add_parser("forget", help="teach a model not to draw some classes, and keep nothing of them")
+    command = commands.add_parser(
+        "forget", help="teach a model not to draw some classes, and delete what describes them"
+    )
     command.add_argument("folder", type=Path, help="a model folder; not changed")
     command.add_argument("classes", nargs="+", metavar="CLASS")
     _add_model_options(command)

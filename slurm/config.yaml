@@ -23,6 +23,7 @@ default-resources:
 
 set-resources:
   train_task:
+    # gpu_model: a100
     runtime: 120 * attempt
   train_stream:
     runtime: 120 * attempt

@@ -58,7 +58,7 @@ class Replay(Settings):
     filter_candidates: int = Field(default=3, ge=2, le=1000)
     """A classifier filter generates this many images for each that it keeps."""
     batch_share: Share | None = 0.4
-    """Share of each batch that is replay. If null, the share of the classes that are old."""
+    """Share of each batch that is replay. If null, that of the old classes, which starves the newest task."""
 
 
 class Adapters(Settings):
@@ -86,7 +86,7 @@ class Joint(Settings):
 
 class Ddpo(Settings):
     estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
-    """importance_sampling (PPO's clipped objective) or score_function (REINFORCE)."""
+    """importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only)."""
     epochs: Count = 16
     """Rounds of sampling and learning after each task."""
     inner_epochs: PositiveInt = Field(default=1, le=1000)
@@ -152,7 +152,7 @@ class VarietyReward(Settings):
 
 class DistributionReward(Settings):
     window: BatchSize = Field(default=12, ge=2)
-    """So many of a class's latest samples stand for all that the model draws of it."""
+    """So many of a class's latest samples stand for all that it draws. Older ones are of an older model."""
 
 
 class Rewards(Settings):

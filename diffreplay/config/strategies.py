@@ -38,6 +38,7 @@ PenaltyName = Annotated[str, built_in_or_own("penalty", PENALTIES)]
 
 
 class Ewc(Settings):
+    # The first two won a search with a larger network than the default one.
     diagonal_weight: PositiveFloat = 1.0
     """Lambda of the penalty ewc."""
     rank1_weight: PositiveFloat = 3.0

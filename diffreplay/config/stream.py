@@ -33,14 +33,14 @@ class Stream(Settings):
     rare_share: Share = 0.1
     """The share of a rare class's images that arrive."""
     points: PositiveInt = Field(default=4, le=1000)
-    """The learner is scored this many times, at even distances along the stream."""
+    """So many evenly spaced scorings. The optimiser starts anew after each, so this also changes the model."""
 
 
 class Dcm(Settings):
     se_threshold: PositiveFloat | None = 2000
     """Lambda of dcm_se for 32 x 32 x 3 values; it is scaled to other sizes. If null, validation images pick it."""
     js_threshold: PositiveFloat | None = 40
-    """Lambda of dcm_js. If null, validation images pick it."""
+    """Lambda of dcm_js, or null likewise. Those images are of all classes, so a picked lambda sees the future."""
     cluster_size: PositiveInt = 128
     """Pi: the most images in a cluster."""
     max_clusters: int = Field(default=15, ge=2)
@@ -151,7 +151,7 @@ class Learners(Settings):
     experts: Experts = Experts()
     """The classifier that grows: pairs of a VAE and a classifier."""
     thresholds: Thresholds = Thresholds()
-    """When each baseline of DCM copies itself or grows: see docs/methods.md."""
+    """When each baseline of DCM copies itself or grows."""
     critic_steps: PositiveInt = 5
     """Of a WGAN's critic, for each of its generator."""
     max_components: int = Field(default=16, ge=2, le=1000)

@@ -104,7 +104,7 @@ def _scores_of(folder: Path, names: Mapping[str, str]) -> pa.Table:
 
 
 def forget(folder: str | Path, classes: Sequence[str], out: str | Path, *, steps: int = FORGETTING_STEPS) -> Lesson:
-    """Write to `out` the model of `folder`, taught not to draw these classes, and with nothing kept about them."""
+    """Write to `out` the model of `folder`, taught not to draw these classes, and without what describes them."""
     start, manifest, place = _opened(folder, out, ["forget", classes, steps])
     if place.is_finished:
         return Lesson(place.out.resolve())

@@ -38,7 +38,10 @@ class GrowingExperts(Guesser):
     age: Tensor
     """Steps since the newest component was added."""
     recent: Tensor
-    """[components, RECENT_LATENTS, latents]: of the last images that each component learned from."""
+    """[components, RECENT_LATENTS, latents]: of the last images that each component learned from.
+
+    The paper takes the VAE's samples, but a young VAE's differ more from its own classes than new classes do.
+    """
     signal: Tensor
     """How unlike those the new images are, smoothed over steps."""
 

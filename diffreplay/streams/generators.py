@@ -94,7 +94,8 @@ class Gan(LatentGenerator):
 class Wgan(Decoding):
     """The Wasserstein GAN with a gradient penalty (Gulrajani et al. 2017).
 
-    With classes, the critic's further outputs classify (Odena et al. 2017).
+    With classes, the critic's further outputs classify (Odena et al. 2017). The class joins the noise, where
+    MeRGAN has conditional batch normalisation.
     """
 
     latents = 32

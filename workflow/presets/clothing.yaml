@@ -13,6 +13,7 @@ model:
 sampler:
   steps: 20
   guidance: 2.5
+# There is no flip, because a mirrored latent is not the latent of the mirrored picture.
 train:
   steps: 4000
   batch_size: 16
