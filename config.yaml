@@ -231,7 +231,7 @@ compute:
 #   # Lambda of the penalty rank1_ewc.
 #   rank1_weight: 3.0
 #   # Lambda of the penalty mas.
-#   mas_weight: 1.0
+#   mas_weight: 0.1
 #   # Lambda of the penalty l2.
 #   l2_weight: 0.001
 #   # Images of each task whose gradients estimate how much each weight matters. At most 10,000,000.

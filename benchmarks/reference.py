@@ -13,6 +13,7 @@ REFERENCE = Path("results/reference")
 STUDIES = {
     "mnist": ("presets/mnist", "studies/tuned", "studies/mnist"),
     "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/fashion_mnist"),
+    "ten_tasks": ("presets/mnist", "studies/ten_tasks"),
     "cifar10": ("studies/cifar10",),
     "streams": ("presets/rivals", "studies/streams"),
 }

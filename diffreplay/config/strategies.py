@@ -43,7 +43,7 @@ class Ewc(Settings):
     """Lambda of the penalty ewc."""
     rank1_weight: PositiveFloat = 3.0
     """Lambda of the penalty rank1_ewc."""
-    mas_weight: PositiveFloat = 1.0
+    mas_weight: PositiveFloat = 0.1
     """Lambda of the penalty mas."""
     l2_weight: PositiveFloat = 0.001
     """Lambda of the penalty l2."""

@@ -1,7 +1,7 @@
 # Ten tasks: the digits, and then the clothes. Lay it over presets/mnist.yaml. Nothing was tuned on it.
 run: ten_tasks
 seeds: [1]
-strategies: [matched_replay, joint]
+strategies: [generative_replay, matched_replay, joint]
 evaluation: {samples_per_class: 100, references_per_class: 500, downstream_steps: 0, every_task: false}
 data:
   sequence:
