@@ -1,4 +1,5 @@
 import re
+import subprocess
 from functools import reduce
 
 import pandas as pd
@@ -9,6 +10,7 @@ from project import ROOT
 from benchmarks.reference import STUDIES, config_files
 from diffreplay.config.base import merged
 from diffreplay.config.study import load_study
+from diffreplay.report.provenance import git_commit
 from diffreplay.report.run import Run
 from docs import tables
 
@@ -30,8 +32,20 @@ def test_the_reference_studys_configs_are_those_of_the_committed_results(run):
 def test_the_committed_results_name_one_commit():
     commits = {Run(tables.REFERENCE / run).provenance["commit"] for run in STUDIES}
     for table in (pd.read_csv(path, dtype=str) for path in tables.REFERENCE.glob("*.csv")):
-        commits.update(table.get("commit", ()))
+        commits.update(table["commit"])
     assert len(commits) == 1 and "dirty" not in commits.pop()
+
+
+def test_new_results_leave_a_commit_clean_and_new_code_does_not(in_tmp, monkeypatch):
+    monkeypatch.setattr("diffreplay.report.provenance.WORKFLOW_ROOT", in_tmp)
+    (in_tmp / "results").mkdir()
+    for file in (files := [in_tmp / "results/scores.csv", in_tmp / "code.py"]):
+        file.write_text("old")
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.org commit -qm a"
+    head = subprocess.check_output(f"{commit} && git rev-parse HEAD", shell=True, text=True)[:12]
+    for file, expected in zip(files, (head, f"{head}-dirty"), strict=True):
+        file.write_text("new")
+        assert git_commit() == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

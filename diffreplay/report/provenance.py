@@ -115,12 +115,15 @@ def keeps_pictures(outputs: Mapping[str, str | Path]) -> bool:
 
 
 def git_commit() -> str | None:
-    """Ends in '-dirty' if there are uncommitted changes. An installed package has none."""
+    """Ends in '-dirty' if anything but results has uncommitted changes. An installed package has none."""
     if not (WORKFLOW_ROOT / ".git").exists():
         return None
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
     try:
-        return subprocess.run(command, cwd=WORKFLOW_ROOT, capture_output=True, text=True, check=True).stdout.strip()
+        commit, changed = (
+            subprocess.run(["git", *words], cwd=WORKFLOW_ROOT, capture_output=True, text=True, check=True).stdout
+            for words in (["rev-parse", "--short=12", "HEAD"], ["diff", "--name-only", "HEAD", "--", ":!results"])
+        )
+        return commit.strip() + "-dirty" * bool(changed)
     except (OSError, subprocess.CalledProcessError):
         return None
 
