@@ -1,4 +1,4 @@
-"""Draw the manual's digits, given a run of the MNIST study: python docs/picture.py results/mnist"""
+"""Draw the manual's pictures, after `make reference`: python docs/picture.py results"""
 
 import io
 import sys
@@ -7,6 +7,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
+from diffreplay.data.grids import class_grid, contact_sheet
+from diffreplay.data.image_set import read_images, to_picture
 from diffreplay.report.run import Run
 
 DOCS = Path(__file__).parent
@@ -25,4 +27,15 @@ def draw_samples(run: Run) -> None:
     Image.open(drawn).convert("L").save(DOCS / "samples.png", optimize=True)
 
 
-draw_samples(Run(Path(sys.argv[1])))
+def draw_clothes(folder: Path) -> None:
+    first, last = (read_images(folder / f"model{lesson}.parquet") for lesson in (1, 5))
+    contact_sheet(last.first(dict.fromkeys(last.names, 8))).save(DOCS / "clothes.jpg", quality=85)
+    then, now = (to_picture(class_grid(each, 6)) for each in (first, last))
+    both = Image.new("RGB", (2 * then.width + 24, then.height), "white")
+    both.paste(then)
+    both.paste(now, (both.width - now.width, 0))
+    both.save(DOCS / "remembered.jpg", quality=85)
+
+
+draw_samples(Run(Path(sys.argv[1], "mnist")))
+draw_clothes(Path(sys.argv[1], "clothes"))

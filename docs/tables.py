@@ -21,13 +21,16 @@ HEADLINE = (
     "finetune",
     "generative_replay",
     "cl_rl_ts",
+    "distillation",
     "faithful_replay",
     "matched_replay",
     "experience_replay",
     "joint",
+    "longer_joint",
 )
 PAIRS = [
-    *(("matched_replay", name) for name in ("generative_replay", "experience_replay", "joint")),
+    *(("matched_replay", name) for name in ("generative_replay", "experience_replay", "joint", "longer_joint")),
+    *((name, "distillation") for name in ("matched_replay", "faithful_replay")),
     ("cl_rl_ts", "generative_replay"),
 ]
 
@@ -48,7 +51,7 @@ def table_of(run: str, metrics: Sequence[str], names: Iterable[str] = ()) -> Tab
 def leads() -> Table:
     rows: dict[str, list[Cell]] = {}
     for run in ("mnist", "fashion_mnist"):
-        table = differences(scores_of(run), (pair for pair in PAIRS if pair[0] in scores_of(run).entries))
+        table = differences(scores_of(run), (pair for pair in PAIRS if {*pair} <= {*scores_of(run).entries}))
         table = table.only(["Δ fd\xa0↓", "Δ recall\xa0↑"], table.rows)
         rows |= {f"{DATA_SETS[run]}: {name}": cells for name, cells in table.rows.items()}
     return table._replace(rows=rows)
@@ -62,8 +65,8 @@ def accuracies() -> Table:
     for run, title in DATA_SETS.items():
         values = pd.concat([scores_of(run).final(f"{kind}_accuracy") for kind in ("incremental", "frozen")])
         columns[title] = Column(values.rename(titles), 3)
-    first = columns["MNIST"].values.groupby("strategy").mean().sort_values(ascending=False)
-    return by_strategy([name for name in first.index if name not in scores_of("mnist").apart], columns)
+    order = columns["MNIST"].values.groupby("strategy").mean().sort_values(ascending=False).index
+    return by_strategy([name for name in order if name in columns["FashionMNIST"].values], columns)
 
 
 def memories() -> Table:
@@ -104,6 +107,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "headline": lambda: table_of("mnist", ("fd", "recall", "incremental_accuracy", *COST), HEADLINE),
     "mnist": lambda: table_of("mnist", ("fd", "old_fd", "accuracy", "recall", *COST)),
     "fashion": lambda: table_of("fashion_mnist", ("fd", "old_fd", "accuracy", "recall")),
+    "ten tasks": lambda: table_of("ten_tasks", ("fd", "old_fd", "accuracy", "recall", *COST)),
     "leads": leads,
     "accuracies": accuracies,
     "clothes": clothes,

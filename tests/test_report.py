@@ -242,7 +242,7 @@ def test_the_verdict_shows_the_trade_between_old_and_new_and_a_line_has_the_sett
     assert entries["faithful_replay"].settings["distillation.weight"] == "1.0" and entries["finetune"].settings == {}
 
 
-@pytest.mark.parametrize("name", ["mnist", "streams"])
+@pytest.mark.parametrize("name", ["ten_tasks", "streams"])
 def test_a_sound_run_has_no_warning(name):
     assert Run(REFERENCE / name).warnings == []
 

@@ -91,7 +91,7 @@ distillation:
 ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
-  mas_weight: 1.0
+  mas_weight: 0.1
   l2_weight: 0.001
   samples: 200
 adapters:

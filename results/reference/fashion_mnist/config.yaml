@@ -3,20 +3,55 @@ seeds:
 - 1
 - 2
 - 3
-seeds_by_strategy:
-  finetune:
-  - 1
-  guided_replay:
-  - 1
+seeds_by_strategy: {}
 strategies:
 - finetune
 - experience_replay
 - generative_replay
 - guided_replay
+- cl_rl_ts
+- faithful_replay
 - matched_replay
 - joint
 baseline: null
-custom_strategies: {}
+custom_strategies:
+  agem_tuned:
+    base: agem
+    replay: stored
+    replay_loss: project
+    selection: all
+    correction: none
+    refinement: none
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      replay:
+        batch_share: null
+  c_lora_tuned:
+    base: c_lora
+    replay: none
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: none
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: c_lora
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      adapters:
+        learning_rate: null
+        c_lora_weight: 100
 methods: {}
 rules: []
 sweeps:
@@ -104,7 +139,7 @@ distillation:
 ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
-  mas_weight: 1.0
+  mas_weight: 0.1
   l2_weight: 0.001
   samples: 200
 adapters:

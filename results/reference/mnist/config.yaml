@@ -3,7 +3,11 @@ seeds:
 - 1
 - 2
 - 3
-seeds_by_strategy: {}
+seeds_by_strategy:
+  l2:
+  - 1
+  c_lora_tuned:
+  - 1
 strategies:
 - finetune
 - experience_replay
@@ -13,8 +17,71 @@ strategies:
 - faithful_replay
 - matched_replay
 - joint
+- longer_joint
+- distillation
+- distillation_rank1_ewc
+- adapters
+- agem_tuned
+- mas
+- l2
+- c_lora_tuned
 baseline: null
-custom_strategies: {}
+custom_strategies:
+  agem_tuned:
+    base: agem
+    replay: stored
+    replay_loss: project
+    selection: all
+    correction: none
+    refinement: none
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      replay:
+        batch_share: null
+  c_lora_tuned:
+    base: c_lora
+    replay: none
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: none
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: c_lora
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      adapters:
+        learning_rate: null
+        c_lora_weight: 100
+  longer_joint:
+    base: joint
+    replay: all
+    replay_loss: denoise
+    selection: all
+    correction: none
+    refinement: none
+    refiner: ddpo
+    reward: classifier
+    anchored: false
+    penalty: null
+    adapter: none
+    methods: []
+    memory: null
+    learner: diffusion
+    settings:
+      train:
+        steps: 630
 methods: {}
 rules: []
 sweeps:
@@ -102,7 +169,7 @@ distillation:
 ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
-  mas_weight: 1.0
+  mas_weight: 0.1
   l2_weight: 0.001
   samples: 200
 adapters:

@@ -16,12 +16,15 @@ seeds_by_strategy:
   - 3
 strategies:
 - dcm_se
+- dcm_js
 - reservoir
 - cndpm
 - lts
+- lgm
 - mergan_stream
 - cgkd_gan
 - cgkd_wae
+- cgkd_vae
 baseline: null
 custom_strategies: {}
 methods: {}
@@ -106,7 +109,7 @@ distillation:
 ewc:
   diagonal_weight: 1.0
   rank1_weight: 3.0
-  mas_weight: 1.0
+  mas_weight: 0.1
   l2_weight: 0.001
   samples: 200
 adapters:
