@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from unittest import mock
@@ -18,6 +19,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 def pytest_collection_modifyitems(items):
     """Files that run whole studies go first, so that no worker ends on a long one while the other waits."""
     items.sort(key=lambda item: not hasattr(item.module, "Project"))
+    # The collector would otherwise visit all of the imported libraries again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -30,6 +30,8 @@ def study(tmp_path_factory):
         ewc={"samples": 4},
         train={"steps": 4, "batch_size": 8},
         sampler={"steps": 2},
+        model={"widths": [8]},
+        evaluation={"downstream_steps": 0},
     )
     for digit, count in enumerate([250, 250, 250, 200]):
         write_class(project.folder / "images" / str(digit), digit, count)

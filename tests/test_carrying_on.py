@@ -33,6 +33,8 @@ def study(tmp_path_factory):
         custom_strategies={"si": {"methods": ["si"]}, **TWINS},
         replay={"generated_per_class": 12},
         sampler={"steps": 2},
+        model={"widths": [8]},
+        evaluation={"downstream_steps": 0},
         train={"steps": 4, "batch_size": 8},
         ewc={"samples": 2},
         anchor={"kl_weight": 100},

@@ -258,6 +258,7 @@ def test_a_mistake_at_the_end_of_a_task_shows_before_its_training(in_tmp):
     assert not list(in_tmp.rglob("results/**/model*"))
 
 
+@pytest.mark.system
 def test_the_notebook_runs_a_study_and_plots_it(in_tmp):
     (in_tmp / "config.yaml").write_text("something: else")
     done = subprocess.run([sys.executable, ROOT / "examples/notebook.py", "2"], capture_output=True, text=True)

@@ -108,6 +108,7 @@ def test_without_a_compiler_the_network_is_not_compiled(monkeypatch, caplog):
         hardware.Hardware(torch.device("cuda"), compile="always").compiles(1)
 
 
+@pytest.mark.system
 def test_the_gpu_check_goes_on_after_a_failure_and_says_when_there_is_no_gpu(tmp_path, monkeypatch):
     checks = {
         "slow": (lambda _, seconds: gpu_check._run(["-c", "import time; time.sleep(600)"], seconds), 0.1),

@@ -68,6 +68,7 @@ def test_a_stop_saves_and_says_one_line(tmp_path, stop):
         assert "Starting afresh: the saved state is from other settings" in output
 
 
+@pytest.mark.system
 def test_a_job_that_outlives_snakemake_is_waited_for_and_kept(tmp_path, own_warm_server):
     (tmp_path / "gate.py").write_text(
         "import pathlib, time\n"
