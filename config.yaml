@@ -248,6 +248,15 @@ compute:
 #   # Lambda of c_lora's penalty.
 #   c_lora_weight: 1.0
 
+# # A frozen network for each task.
+# experts:
+#   # A new expert begins as the newest or the first one, or fresh: as the pretrained network, or else at random.
+#   start: newest
+#   # Each weight of an expert but the first is stored in so many bits.
+#   bits: 16
+#   # In place of train.learning_rate, in a task that begins with a trained network.
+#   learning_rate: null
+
 # # The upper bound: all real images so far.
 # joint:
 #   # Train `joint` from scratch after every task. If false, only after the last.
@@ -558,7 +567,7 @@ compute:
 # # A term added to the loss: ewc, rank1_ewc, mas, l2, or your own, such as {use: 'file.py:function', rate: 2}.
 # penalty: null
 
-# # What a task trains in place of the network that it is given: per_task, merged, c_lora or whole_model.
+# # What a task trains in place of the network that it is given: expert, per_task, merged, c_lora or whole_model.
 # adapter: none
 
 # # Your own methods, by their names under the top-level key methods. Their hooks run in this order.

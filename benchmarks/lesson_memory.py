@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -18,8 +19,17 @@ def total_gb(rollups: str, field: str) -> float:
     return 1024 * kibibytes / 1e9
 
 
-def main() -> None:
-    lesson = psutil.Popen([sys.executable, "-c", "from diffreplay.cli import main; main()", "learn", *sys.argv[1:]])
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float
+    peak_gb_without_files: float
+    """Without the pages of mapped files, which the system can drop."""
+
+
+def cost_of_lesson(*arguments: str | Path) -> Cost:
+    """Run `diffreplay learn` with these arguments, and watch all its processes."""
+    started = time.monotonic()
+    lesson = psutil.Popen([sys.executable, "-c", "from diffreplay.cli import main; main()", "learn", *arguments])
     peak = 0.0
     peak_without_files = 0.0
     while lesson.poll() is None:
@@ -30,11 +40,17 @@ def main() -> None:
             peak = max(peak, total_gb(rollups, "Pss"))
             peak_without_files = max(peak_without_files, total_gb(rollups, "Pss_Anon"))
         time.sleep(0.3)
+    if lesson.returncode:
+        raise RuntimeError(f"the lesson failed with the exit status {lesson.returncode}")
+    return Cost(time.monotonic() - started, peak, peak_without_files)
+
+
+def main() -> None:
+    cost = cost_of_lesson(*sys.argv[1:])
     print(
-        f"At most {peak:.2f} GB, or {peak_without_files:.2f} without the pages of mapped files, "
+        f"At most {cost.peak_gb:.2f} GB, or {cost.peak_gb_without_files:.2f} without the pages of mapped files, "
         "which the system can drop"
     )
-    sys.exit(lesson.returncode)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Lessons on photographs, two classes at a time, scored by DINOv2 at full size against held-out photographs.
 
-python -m benchmarks.photographs FOLDER --steps 4000 --out latents: FOLDER has train/ and test/, with a subfolder for
+python -m benchmarks.photographs FOLDER --out latents: FOLDER has train/ and test/, with a subfolder for
 each class. It writes the models, their scores, and the samples after the first lesson and the last. It can be resumed.
 """
 
@@ -55,7 +55,9 @@ class EncodingClock(logging.Handler):
         self._encoding_since = record.created if record.getMessage().startswith("Encoding") else None
 
 
-def give_lesson(number: int, classes: Sequence[Path], out: Path, steps: int, size: str | None) -> dict[str, float]:
+def give_lesson(
+    number: int, classes: Sequence[Path], out: Path, steps: int | None, size: str | None
+) -> dict[str, float]:
     """Teach these classes to the model of the lesson before, and return the seconds that it took."""
     pictures = out / "pictures"
     for source in classes:
@@ -65,16 +67,17 @@ def give_lesson(number: int, classes: Sequence[Path], out: Path, steps: int, siz
             shutil.copyfile(file, target / file.name)
     start = out / f"model{number - 1}" if number > 1 else None
 
+    config = {"train": {"steps": steps}} if steps else {}
     encoding = EncodingClock()
     logging.getLogger("diffreplay").addHandler(encoding)
     started = time.monotonic()
-    api.learn(pictures, out / f"model{number}", start=start, size=size, config={"train": {"steps": steps}}, threads=1)
+    api.learn(pictures, out / f"model{number}", start=start, size=size, config=config, threads=1)
     seconds = time.monotonic() - started
     shutil.rmtree(pictures)
     return {"seconds": seconds - encoding.seconds, "encoding_seconds": encoding.seconds}
 
 
-def teach(classes: Sequence[Path], out: Path, steps: int, size: str | None) -> Iterator[Row]:
+def teach(classes: Sequence[Path], out: Path, steps: int | None, size: str | None) -> Iterator[Row]:
     """Give the lessons that are not finished yet, and yield every lesson's times and its own scores."""
     for number in range(1, len(classes) // 2 + 1):
         times_file = out / f"times{number}.json"
@@ -180,7 +183,7 @@ def scores(folder: Path, out: Path, last: int) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, required=True, help="of each lesson")
+    parser.add_argument("--steps", type=int, help="of each lesson; default: the recipe's")
     parser.add_argument("--lessons", type=int, default=5)
     parser.add_argument("--size", help="as for diffreplay learn; 32 gives the recipe photos")
     parser.add_argument("--out", type=Path, required=True)

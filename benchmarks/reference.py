@@ -33,7 +33,8 @@ BENCHMARKS = {
     "memories": Benchmark("memories results/streams --out results/memories.csv", "results/memories.csv"),
     "recognising": Benchmark("recognising clothing --out results/recognising.csv", "results/recognising.csv"),
     "classifying": Benchmark("classifying clothing/test --out results/classifying.csv", "results/classifying.csv"),
-    "clothes": Benchmark("photographs clothing --steps 4000 --out results/clothes", "results/clothes/scores5.csv"),
+    "twenty_lessons": Benchmark("twenty_lessons --out results/twenty_lessons.csv", "results/twenty_lessons.csv"),
+    "clothes": Benchmark("photographs clothing --out results/clothes", "results/clothes/scores5.csv"),
 }
 
 

@@ -31,12 +31,12 @@ def one_warm_server():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def lessons_without_an_encoder():
-    """Give lessons a default strategy that needs no download.
+def lessons_that_rehearse():
+    """Give lessons a default strategy that rehearses, since most tests are of what can slip.
 
-    test_latents.py and test_refiners.py try the true default, with weights of their own.
+    test_experts.py tries the true default.
     """
-    with mock.patch.dict("diffreplay.lessons.recipes.DEFAULT_STRATEGIES", default="faithful_replay"):
+    with mock.patch("diffreplay.lessons.choice.DEFAULT_STRATEGY", "faithful_replay"):
         yield
 
 

@@ -22,7 +22,7 @@ MODULES = (
     "mas",
     "l2",
     "adapters",
-    "separate_models",
+    "experts",
     "ddpo",
     "backprop",
     "rewards.classifier",

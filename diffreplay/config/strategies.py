@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diffreplay.config.base import PluginSpec, Settings, distinct, merged
 from diffreplay.config.catalogue import choices, declarations
-from diffreplay.config.declaration import Part, PartDeclaration, RefinerDeclaration
+from diffreplay.config.declaration import MethodDeclaration, Part, PartDeclaration, RefinerDeclaration
 from diffreplay.config.methods import built_in_or_own
 from diffreplay.config.sections import declared_groups
 from diffreplay.config.stream import BASELINES, LearnerName, MemoryName
@@ -64,7 +64,7 @@ class Strategy(Settings):
     penalty: Penalty | None = None
     """A term added to the loss: ewc, rank1_ewc, mas, l2, or your own, such as {use: 'file.py:function', rate: 2}."""
     adapter: Literal["none", *choices("adapter")] = "none"  # type: ignore[valid-type]
-    """What a task trains in place of the network that it is given: per_task, merged, c_lora or whole_model."""
+    """What a task trains in place of the network that it is given: expert, per_task, merged, c_lora or whole_model."""
     methods: Annotated[tuple[str, ...], AfterValidator(distinct)] = ()
     """Your own methods, by their names under the top-level key methods. Their hooks run in this order."""
     memory: MemoryName | None = None
@@ -101,6 +101,11 @@ class Strategy(Settings):
     @property
     def uses_encoder(self) -> bool:
         return any(declaration.uses_encoder for declaration in self.declarations)
+
+    @property
+    def keeps_experts(self) -> bool:
+        adapter = self.declaration("adapter")
+        return isinstance(adapter, MethodDeclaration) and adapter.keeps_experts
 
     @model_validator(mode="before")
     @classmethod

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from diffreplay.core.errors import DiffreplayError
-from diffreplay.lessons.choice import INHERITED_KEYS
+from diffreplay.core.fingerprint import file_digest
+from diffreplay.lessons.choice import INHERITED_KEYS, Earlier
 from diffreplay.lessons.jobs import MODEL, LessonJobs
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.page import write_lesson
@@ -35,7 +36,7 @@ def assemble(lesson: LessonJobs, workplace: Workplace, request: str, allow_copie
         if name == MODEL:
             _copy_generator(lesson, path, folder / MODEL, copied)
         else:
-            link_or_copy(path, folder / name)
+            link_or_copy(_earlier_twin(path, choice.earlier) or path, folder / name)
     earlier_scores = [read_table(choice.earlier.folder / SCORES)] if choice.earlier else []
     told_apart = read_table(Path(lesson.job("keep_classifier").outputs["scores"]))
     write_table(folder / SCORES, pa.concat_tables([*earlier_scores, scores, told_apart]))
@@ -82,12 +83,23 @@ def _refuse_copies(copied: dict[str, float], workplace: Workplace) -> None:
     )
 
 
+def _earlier_twin(file: Path, earlier: Earlier | None) -> Path | None:
+    """Find the same file in the earlier folder. Linked to that, a public encoder is on the disk only once."""
+    if earlier and earlier.manifest.sha256.get(file.name) == file_digest(file):
+        return earlier.folder / file.name
+    return None
+
+
 def _copy_generator(lesson: LessonJobs, source: Path, target: Path, newly_copied: Collection[str]) -> None:
     """Put the model into its folder. What is known of its copies goes into its header, and so wherever it goes."""
     start = lesson.choice.start
     names = [*newly_copied, *(start.copied if start else ())]
-    copied = [label for label, name in describe_model(source)["classes"] if name in names]
-    copy_model(source, target, changes={"copied": copied} if copied else {})
+    description = describe_model(source)
+    changes: dict[str, Any] = {"copied": [label for label, name in description["classes"] if name in names]}
+    if lesson.keeps_experts and "experts" not in description:
+        # A first lesson trains a plain network, which is the first expert from now on.
+        changes["experts"] = [{"task": description["tasks"], "pictures": description["pictures"]}]
+    copy_model(source, target, changes)
     note_sampler(target, lesson.study.as_seen_by(lesson.study.strategies[0]).sampler)
 
 

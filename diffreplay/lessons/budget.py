@@ -46,5 +46,6 @@ def _seconds_after_training(lesson: LessonJobs, pace: Pace) -> float:
     per_sample = study.sampler.evaluations * pace.evaluation + pace.features
     per_class = SAMPLES_SCORED * per_sample + SAMPLES_SHOWN * pace.decoding
     real_pictures = min(lesson.pictures, MOST_PICTURES_TO_SCORE * len(lesson.new_classes))
-    scoring = len(lesson.all_classes) * per_class + real_pictures * pace.features
+    scored_classes = lesson.new_classes if lesson.keeps_experts else lesson.all_classes
+    scoring = len(scored_classes) * per_class + real_pictures * pace.features
     return len(jobs) * SECONDS_PER_STAGE + refining + scoring

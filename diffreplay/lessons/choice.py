@@ -17,7 +17,7 @@ from diffreplay.core.errors import DiffreplayError, printable
 from diffreplay.data.sources.catalogue import open_source, source_at
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.looking import Look, look_at
-from diffreplay.lessons.recipes import DEFAULT_STRATEGIES, RecipePicker, preset_of
+from diffreplay.lessons.recipes import DEFAULT_STRATEGY, RecipePicker, preset_of
 from diffreplay.pipeline.plan.memory import USUAL_AUTOENCODER_STEP, require_memory
 from diffreplay.pipeline.run.gpus import has_usable_gpu
 from diffreplay.storage.model_folder import SUMMARIES, Manifest, Recipe, read_manifest
@@ -142,7 +142,7 @@ def _for_a_generator(
     logger.info("The recipe is '%s': %s.", recipe, reason)
 
     fixed = {
-        "strategies": [strategy or (earlier.manifest.strategy if earlier else DEFAULT_STRATEGIES[recipe])],
+        "strategies": [strategy or (earlier.manifest.strategy if earlier else DEFAULT_STRATEGY)],
         "start_from": str(start.given) if start else None,
         "data": {"source": data.source, "path": data.path, "classes_per_task": max(look.classes, 1)},
         # There is no future for a reward model to see, and it must not forget the past.
@@ -270,7 +270,7 @@ def _check_strategy(study: Study) -> None:
     }
     for obstacle, applies in obstacles.items():
         if applies:
-            raise DiffreplayError(f"The strategy {name} {obstacle}, so it cannot teach a lesson. Try matched_replay.")
+            raise DiffreplayError(f"The strategy {name} {obstacle}, so it cannot teach a lesson. Try experts.")
 
 
 def _threads() -> int:

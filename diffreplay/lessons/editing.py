@@ -92,6 +92,9 @@ class Edit:
         mention = _mention_of(self.classes)
         warnings = []
         for text in self.manifest.warnings:
+            # The new folder's page says anew what is still true of its experts.
+            if text.startswith("expert-"):
+                continue
             mentioned = mention.findall(text)
             if not mentioned or any(name in names for name in mentioned):
                 warnings.append(mention.sub(lambda found: names.get(found[0], FORGOTTEN), text))

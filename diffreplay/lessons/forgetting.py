@@ -27,10 +27,9 @@ from diffreplay.methods.moments import MOMENTS_FILE
 from diffreplay.methods.unlearning import own_samples, unlearn
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.hardware import select_hardware, without_tf32
-from diffreplay.models.sampling import generate
 from diffreplay.storage.checkpoints import METHODS_STATE, describe_checkpoint, load_checkpoint, save_checkpoint
 from diffreplay.storage.header import named_code
-from diffreplay.storage.model_folder import FEATURES, SAMPLES_SCORED, SCORES, YARDSTICK
+from diffreplay.storage.model_folder import FEATURES, SCORES, YARDSTICK
 from diffreplay.storage.sampler_note import note_sampler
 from diffreplay.storage.standalone import copy_model
 from diffreplay.storage.start import Start
@@ -143,7 +142,6 @@ def _estimate_importances(source: Path, target: Path, model: Denoiser) -> None:
 def _score(folder: Path, model: Denoiser, lesson: int) -> None:
     features = FixedFeatures(folder / FEATURES, model.device)
     scorer = LessonScorer(features, model.codec, load_yardstick(folder / YARDSTICK))
-    samples = generate(model, dict.fromkeys(model.classes, SAMPLES_SCORED), model.sampler, seed=0)
-    scores = scorer.score(lesson, samples, pictures=None)
+    scores = scorer.score_model(lesson, model, pictures=None)
     save_yardstick(folder / YARDSTICK, scorer.records)
     write_table(folder / SCORES, pa.concat_tables([read_table(folder / SCORES), scores]))

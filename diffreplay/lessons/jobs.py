@@ -60,6 +60,10 @@ class LessonJobs:
         self.jobs = sorted(self._jobs.values(), key=lambda job: not STAGES[job.stage].opens_lesson)
         """The jobs, in an order in which they can run."""
 
+    @property
+    def keeps_experts(self) -> bool:
+        return self._place.strategy.keeps_experts
+
     def job(self, stage: str) -> Job:
         return self._jobs[stage]
 
@@ -116,7 +120,10 @@ class LessonJobs:
         if place.strategy.uses_reward_model:
             rewards.reward_model(place)
         self._kept += rewards.encoder(place)
-        self._kept += rewards.statistics(place)
+        statistics = rewards.statistics(place)
+        # No later lesson changes an expert, so none needs the statistics of its pictures.
+        if not self.keeps_experts:
+            self._kept += statistics
         self._kept += tasks.model(place)
         self._kept += tasks.method_states(place)
 

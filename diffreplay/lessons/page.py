@@ -18,7 +18,7 @@ from diffreplay.report.embedding import plain_markdown, public_name, strips
 from diffreplay.report.page import ASSETS, write_page
 from diffreplay.storage import checkpoints
 from diffreplay.storage.checkpoints import DIFFUSION_MODEL, PRETRAINED, describe_checkpoint, load_checkpoint
-from diffreplay.storage.header import picture_shape
+from diffreplay.storage.header import expert_name, picture_shape
 from diffreplay.storage.model_folder import DRAWS_COPIES, FEATURES, YARDSTICK, Manifest, copied_classes, write_manifest
 
 _STORES = "The strategy stores real pictures: they are in the model folder's replay.parquet."
@@ -34,6 +34,8 @@ def write_lesson(folder: Path, manifest: Manifest, does: str) -> None:
     warnings = [*manifest.warnings, *map(DRAWS_COPIES.format, copied)]
     if (folder / "replay.parquet").exists():
         warnings.append(_STORES)
+    if description:
+        warnings += _warnings_of_traces(description)
     manifest = manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings)), "classes": classes})
     manifest = write_manifest(folder, manifest)
 
@@ -55,6 +57,15 @@ def write_lesson(folder: Path, manifest: Manifest, does: str) -> None:
     failures_first = {name: pictures[name] for name in sorted(pictures, key=lambda name: name not in failures)}
     write_page("lesson.html", lesson.report, None, pictures=failures_first, chart=_history(lesson), **values)
     _write_card(folder, values)
+
+
+def _warnings_of_traces(description: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{expert_name(expert['task'])} began with the weights of an expert that knew a class which has since been "
+        "forgotten, so it may hold a trace of that class."
+        for expert in description.get("experts", ())
+        if expert.get("holds_trace")
+    ]
 
 
 def _then_and_now(folder: Path) -> dict[str, list[tuple[str, str]]]:

@@ -14,18 +14,12 @@ from diffreplay.data.downloads import folder_and_revision
 from diffreplay.lessons.looking import Look
 from diffreplay.storage.model_folder import Recipe
 
-# Refinement has not been measured on photographs in pixels.
-DEFAULT_STRATEGIES = {
-    "default": "matched_replay",
-    "latents": "matched_replay",
-    "photos": "faithful_replay",
-    "pretrained": "faithful_replay",
-}
+DEFAULT_STRATEGY = "experts"
 _PRESETS = {"photos": "photos", "latents": "clothing", "pretrained": "pretrained"}
-_SECTIONS_OF_A_PRESET = ("model", "train", "sampler", "replay", "adapters", "backprop")
+_SECTIONS_OF_A_PRESET = ("model", "train", "sampler", "replay", "adapters", "experts", "backprop")
 # A network that sees a picture more often than this learns it by heart. Latents are few, so they are learned sooner.
 MOST_VIEWS = 400
-MOST_VIEWS_IN_LATENTS = 150
+MOST_VIEWS_IN_LATENTS = 300
 # Of a photograph with a shorter long side, an autoencoder would lose too much.
 LEAST_IN_LATENTS = 96
 # The long side at which photographs are learned in latents.

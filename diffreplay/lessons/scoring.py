@@ -1,5 +1,6 @@
 """Scoring every class of a lesson without its old pictures, against a yardstick that was kept of them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +11,21 @@ from torch import Tensor
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.lessons import verdicts
+from diffreplay.lessons.frozen import are_alike, draw_probes
 from diffreplay.models.codec import Codec
+from diffreplay.models.denoiser import Denoiser
+from diffreplay.models.sampling import generate
 from diffreplay.storage.lesson_scores import scores_table
-from diffreplay.storage.model_folder import MOST_COPIES, MOST_PICTURES_TO_SCORE, SAMPLES_SHOWN
+from diffreplay.storage.model_folder import MOST_COPIES, MOST_PICTURES_TO_SCORE, SAMPLES_SCORED, SAMPLES_SHOWN
 from diffreplay.storage.yardstick import ClassRecord, Marginals
 from diffreplay.training.copies import CopySearch
 
 NOISE_IMAGES = 32
+
+
+def samples_to_score(model: Denoiser, labels: Iterable[int], count: int) -> ImageSet:
+    """Draw from the same noise in every lesson, so that what differs between two is the model."""
+    return generate(model, dict.fromkeys(labels, count), model.sampler, seed=0)
 
 
 class LessonScorer:
@@ -34,20 +43,42 @@ class LessonScorer:
             record = ClassRecord(name, lesson=0, pictures=0, real=None, then=self._marginals(own))
             self.records[label] = replace(record, shown_then=self._shown(record, own))
 
+    def score_model(
+        self, lesson: int, model: Denoiser, pictures: ImageSet | None, count: int = SAMPLES_SCORED
+    ) -> pa.Table:
+        """Score every class of a model. Samples are drawn only of those that may have changed."""
+        probes = draw_probes(model)
+        unchanged = {label for label, record in self.records.items() if are_alike(record.probes, probes.get(label))}
+        taught = pictures.names if pictures else {}
+        changed = [label for label in model.classes if label in taught or label not in unchanged]
+        scores = self.score(lesson, samples_to_score(model, changed, count), pictures)
+        for label in changed:
+            self.records[label].probes = probes.get(label)
+        return scores
+
     def score(self, lesson: int, samples: ImageSet, pictures: ImageSet | None) -> pa.Table:
-        """Score the samples of every class. `pictures` are the real ones that this lesson has brought."""
+        """Score every class. `pictures` are the real ones that this lesson has brought.
+
+        A class without samples is taken to be as it was when it was last scored.
+        """
         noise = self._marginals(self._codec.noise(NOISE_IMAGES, samples.shape))
+        known = {label: record.name for label, record in self.records.items()}
         metrics = {}
-        for label, name in samples.names.items():
+        for label, name in (known | samples.names).items():
             own = samples.pixels[samples.labels == label]
             if pictures and label in pictures.names:
                 real = rows_of(pictures.pixels, pictures.indices_of(label))
                 metrics[name] = self._score_taught(lesson, label, name, own, real, noise)
             else:
-                record = self.records[label]
-                record.shown_now = self._shown(record, own)
-                metrics[name] = verdicts.class_metrics(record, self._marginals(own), noise, self._rule, is_taught=False)
+                metrics[name] = self._score_earlier(self.records[label], own, noise)
         return scores_table(lesson, metrics)
+
+    def _score_earlier(self, record: ClassRecord, samples: Pixels, noise: Marginals) -> dict[str, float]:
+        if len(samples):
+            record.now = self._marginals(samples)
+            record.shown_now = self._shown(record, samples)
+        assert record.now
+        return verdicts.class_metrics(record, record.now, noise, self._rule, is_taught=False)
 
     def _score_taught(
         self, lesson: int, label: int, name: str, samples: Pixels, real: Pixels, noise: Marginals
@@ -56,6 +87,7 @@ class LessonScorer:
         record = self.records.setdefault(label, ClassRecord(name, lesson, pictures=0, real=None, then=now))
         self._add_pictures(record, real)
         record.lesson = lesson
+        record.now = now
         copies = self._search_for_copies(record, samples, real)
         record.shown_now = self._shown(record, samples)
 

@@ -92,10 +92,8 @@ def _remedy_for_slip(manifest: Manifest, slipped_in: int, taught_in: int) -> str
     if taught_in == manifest.lesson:
         return "The new pictures may be unlike the earlier ones. Check that they are of this class."
     again = "Teach this lesson again from the earlier folder"
+    by_experts = "--strategy experts, which changes no class that the lesson has no pictures of"
     strategy = BUILT_IN.get(manifest.strategy)
     if strategy and strategy.replay == "none" and strategy.adapter == "none":
-        return f"{manifest.strategy} rehearses no earlier class. {again}, with --strategy matched_replay."
-    return (
-        f"Small errors add up as a model rehearses. {again}, with some pictures of the class added, or with "
-        "--strategy separate_models, which changes no class that the lesson has no pictures of."
-    )
+        return f"{manifest.strategy} rehearses no earlier class. {again}, with {by_experts}."
+    return f"Small errors add up as a model rehearses. {again}, with some pictures of it added, or with {by_experts}."

@@ -9,7 +9,6 @@ from diffreplay.models.learner import TrainingStep
 from diffreplay.models.lora import adapted_layers, attach_adapter, detach_adapter, factors_of
 from diffreplay.storage.header import Adapter
 from diffreplay.training.experts import begin_expert, task_of
-from diffreplay.training.extending import bytes_of
 from diffreplay.training.method import Method, Task
 
 
@@ -82,9 +81,7 @@ class PerTask(Method):
         else:
             model.base = model.file
         begin_expert(task, started_from=task_of(model.base))
-        size = bytes_of(model)
         attach_adapter(model, Adapter(rank=self._rank))
-        model.added_bytes += bytes_of(model) - size
 
         self._is_other_label = torch.ones(model.no_class + 1, dtype=torch.bool, device=task.device)
         self._is_other_label[list(task.images.names)] = False

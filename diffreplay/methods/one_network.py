@@ -30,7 +30,6 @@ def distil_experts(model: Denoiser, settings: OneNetworkSettings, resumable: Res
     detach_adapter(model, merge=True)
     model.experts = Experts()
     model.base = None
-    model.added_bytes = 0
     model.frozen_by = ()
     if samples:
         retrain(model, samples, settings.train, resumable, seed=settings.seed)

@@ -70,8 +70,12 @@ def _reset_rows(model: Denoiser, labels: Collection[int]) -> None:
 def _unlearn_in_experts(model: Denoiser, gone: Collection[int], train: Train, folder: Path) -> None:
     experts = [replace(expert, file=expert.file or model.file) for expert in model.experts.members]
     knowing_tasks = {expert.task for expert in experts if any(label in gone for label in expert.pictures)}
+    tasks_with_trace = set(knowing_tasks)
     kept = []
     for expert in experts:
+        if expert.started_from in tasks_with_trace:
+            tasks_with_trace.add(expert.task)
+            expert = replace(expert, holds_trace=True)
         pictures = {label: count for label, count in expert.pictures.items() if label not in gone}
         if not pictures:
             continue

@@ -58,7 +58,7 @@ class Denoiser(Learner):
         self.adapter: Adapter | None = None
         self.extensions: tuple[Extension, ...] = ()
         self.added_bytes = 0
-        """The size of all that it holds beyond one plain network."""
+        """The size of the tensors that the extensions have added."""
         self.frozen_by: tuple[str, ...] = ()
         """The methods that froze parameters. Without any of them, a task trains all."""
 

@@ -24,6 +24,10 @@ class Expert:
     """The checkpoint in which it is frozen. Until it has one, it is the model's own network, and may still learn."""
     started_from: int | None = None
     """The task of the expert with whose weights it began."""
+    bits: int = 32
+    """How many bits its file has for each weight."""
+    holds_trace: bool = False
+    """Whether it descends from an expert that knew a class which the model has since forgotten."""
 
 
 @dataclass

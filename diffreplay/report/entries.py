@@ -59,6 +59,8 @@ class Entry(NamedTuple):
     learner: str
     stores_images: bool
     is_upper_bound: bool
+    grows: bool
+    """Whether it keeps a further network, or a further part of one, for each task."""
     settings: Mapping[str, str]
     """The settings of its own parts, and those in which it differs from the rest of the study."""
     protocol: str | None
@@ -83,6 +85,7 @@ def entry_of(study: Study, name: str, keeps_pictures: bool, uses_reward_model: b
         learner=strategy.learner,
         stores_images=keeps_pictures or strategy.replay in ("stored", "all") or strategy.memory not in (None, "none"),
         is_upper_bound=strategy.replay == "all",
+        grows=strategy.keeps_experts,
         settings=_shown_settings(strategy, its_study, study),
         protocol=protocol,
         terms=_terms(strategy, its_study),

@@ -188,6 +188,9 @@ class Scores:
     def stores_images(self, name: str) -> bool:
         return self.entries[self.strategy_of(name)].stores_images or name in self.storing_points
 
+    def grows(self, name: str) -> bool:
+        return self.entries[self.strategy_of(name)].grows
+
     def floor_of(self, name: str) -> str:
         """Find the floor that was scored as this point was: the one with the most of its changes, and no other."""
         fitting = [floor for floor in self._floors if changes_in(floor) <= changes_in(name)]

@@ -9,7 +9,8 @@ from diffreplay.config.metrics import REPORTED
 from diffreplay.data.image_files import pixel_bytes
 from diffreplay.report.catalogue import CLASSIFIER_SECONDS
 from diffreplay.report.lineage import Lineage, of_stage
-from diffreplay.storage.checkpoints import DIFFUSION_MODEL, describe_checkpoint, tensor_bytes
+from diffreplay.storage.checkpoints import tensor_bytes
+from diffreplay.storage.header import base_file, describe_model, expert_file
 from diffreplay.storage.records import Record
 
 
@@ -69,7 +70,17 @@ def _bytes_kept(model: str, jobs: list[Record], lineage: Lineage) -> int:
     kept_files.update(_statistics(training, jobs))
     kept_files.update(_latest_reward_model(jobs))
     total += sum(_content_bytes(Path(path)) for path in kept_files)
-    return total + describe_checkpoint(Path(model), DIFFUSION_MODEL).get("added_bytes", 0)
+    return total + _bytes_beside_one_network(Path(model))
+
+
+def _bytes_beside_one_network(model: Path) -> int:
+    """Count what methods have added to a network, and all of a model's networks but the largest."""
+    description = describe_model(model)
+    references = [base_file(model, description)]
+    references += [expert_file(model, expert) for expert in description.get("experts", ())]
+    files = {model.resolve(), *(reference.path.resolve() for reference in references if reference)}
+    sizes = [tensor_bytes(file) for file in files]
+    return description.get("added_bytes", 0) + sum(sizes) - max(sizes)
 
 
 def _replay_and_states(training: Record, model_maker: Record, lineage: Lineage) -> set[str]:

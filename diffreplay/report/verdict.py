@@ -30,7 +30,11 @@ def verdicts(scores: Scores) -> list[Answer]:
 
     without_images = _best_of(scores, "Without stored images", scores.distance, not_storing)
     with_images = _best_of(scores, "With stored images", scores.distance, storing)
-    answers = [without_images, with_images]
+    answers = [without_images]
+    if without_images and any(scores.grows(name) for name in without_images.names):
+        of_fixed_size = [name for name in not_storing if not scores.grows(name)]
+        answers.append(_best_of(scores, "In one network of fixed size", scores.distance, of_fixed_size))
+    answers.append(with_images)
     if without_images and with_images:
         answers.append(_between_the_two_kinds(scores, [without_images.names[0], with_images.names[0]]))
     answers.append(_best_of(scores, "With all images", scores.distance, upper_bounds))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -54,6 +54,8 @@ class _Expert(Settings):
     file: _File | None = None
     """The checkpoint that holds its weights, unless this one does."""
     started_from: int | None = None
+    bits: Literal[8, 16, 32] = 32
+    holds_trace: bool = False
 
 
 class _Rows(Settings):

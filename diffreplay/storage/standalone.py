@@ -36,16 +36,16 @@ def copy_model(source: Path, target: Path, changes: Mapping[str, Any]) -> None:
     base = base_file(source, description)
     if base:
         header["base"] = _copy_network(base, target.parent).entry_in(target)
-    if "experts" not in description:
+    if "experts" not in header:
         save_checkpoint(target, DIFFUSION_MODEL, own_weights(own, description), header)
         return
 
-    header["experts"] = []
-    for expert in description["experts"]:
+    experts = []
+    for expert in header["experts"]:
         file = _copy_network(expert_file(source, expert) or own, target.parent)
-        header["experts"].append(expert | {"file": file.entry_in(target)})
+        experts.append(expert | {"file": file.entry_in(target)})
     header.pop("rows", None)
-    save_checkpoint(target, DIFFUSION_MODEL, {}, header)
+    save_checkpoint(target, DIFFUSION_MODEL, {}, header | {"experts": experts})
 
 
 def _copy_network(file: FileReference, folder: Path) -> FileReference:
@@ -65,14 +65,21 @@ def _copy_network(file: FileReference, folder: Path) -> FileReference:
 
     header = {key: value for key, value in description.items() if key not in _OF_THE_WHOLE_MODEL}
     header["classes"] = []
-    weights = read_weights(file)
     if copied_base:
-        weights = without_base(weights, copied_base)
         header["base"] = copied_base.entry_in(target)
-    if "rows" in header:
-        weights = only_rows(weights, **header["rows"])
+    weights = _weights_beyond(copied_base, file, description)
     save_checkpoint(target, DIFFUSION_MODEL, weights, header)
     return FileReference.to(target)
+
+
+def _weights_beyond(base: FileReference | None, file: FileReference, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Give what the copy of a network must hold, if it has this base."""
+    if "base" not in description:
+        return own_weights(file, description)
+    weights = read_weights(file)
+    if base:
+        weights = without_base(weights, base)
+    return only_rows(weights, **description["rows"]) if "rows" in description else weights
 
 
 def is_model_file(name: str) -> bool:

@@ -11,6 +11,8 @@ from diffreplay.storage.header import base_file, describe_model
 from diffreplay.storage.migration.parts import migrated_weights
 from diffreplay.storage.references import FileReference
 
+_SCALE = ".scale_of_int8"
+
 
 def plain_name(name: str) -> str:
     """Give the name that a weight has in a checkpoint, wherever peft has moved its layer to adapt it."""
@@ -22,7 +24,7 @@ def read_weights(file: FileReference) -> dict[str, Tensor]:
     description = describe_model(file.path, file.part)
     base = base_file(file.path, description)
     inherited = read_weights(base) if base else {}
-    own = own_weights(file, description)
+    own = _at_full_precision(own_weights(file, description))
 
     # An expert has saved only some rows, which are put back into whole tables.
     rows = description.get("rows", {})
@@ -49,3 +51,30 @@ def without_base(weights: Mapping[str, Tensor], base: FileReference) -> dict[str
 def only_rows(weights: Mapping[str, Tensor], tables: Sequence[str], labels: Sequence[int]) -> dict[str, Tensor]:
     """Cut the tables of classes down to the rows of these labels."""
     return {name: tensor[list(labels)] if name in tables else tensor for name, tensor in weights.items()}
+
+
+def in_bits(weights: Mapping[str, Tensor], bits: int) -> dict[str, Tensor]:
+    """Round the matrices and kernels, which make up nearly all of a network, to so many bits a weight."""
+    rounded = dict(weights)
+    for name, tensor in weights.items():
+        if bits == 32 or tensor.ndim < 2 or not tensor.is_floating_point():
+            continue
+        if bits == 16:
+            rounded[name] = tensor.half()
+            continue
+        largest_of_row = tensor.abs().amax(list(range(1, tensor.ndim)), keepdim=True)
+        scale = largest_of_row.clamp(min=1e-12) / 127
+        rounded[name] = (tensor / scale).round().to(torch.int8)
+        rounded[name + _SCALE] = scale
+    return rounded
+
+
+def _at_full_precision(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Undo `in_bits`, but for the rounding."""
+    weights = {}
+    for name, tensor in stored.items():
+        if name + _SCALE in stored:
+            weights[name] = tensor * stored[name + _SCALE]
+        elif not name.endswith(_SCALE):
+            weights[name] = tensor.float() if tensor.dtype == torch.float16 else tensor
+    return weights

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,6 +37,14 @@ class Marginals(NamedTuple):
         return self.variance.sum().item()
 
 
+class Probes(NamedTuple):
+    """A few samples of a class from fixed seeds. While frozen experts draw the same again, its scores still hold."""
+
+    images: Tensor
+    sampler: dict[str, Any]
+    """The settings of the sampler by which the class was scored."""
+
+
 @dataclass
 class ClassRecord:
     """What the yardstick holds of one class."""
@@ -56,6 +64,9 @@ class ClassRecord:
     shown_then: Tensor | None = None
     shown_now: Tensor | None = None
     """The shown samples as pictures, after the class's own lesson and after the latest."""
+    now: Marginals | None = None
+    probes: Probes | None = None
+    """The features of its samples when it was last scored, and its probes of that time."""
 
 
 _FACTS = ("name", "lesson", "pictures", "copies", "shown")
@@ -70,9 +81,12 @@ def save_yardstick(path: Path, records: dict[int, ClassRecord]) -> None:
             "real": torch.stack(record.real) if record.real else None,
             "shown": record.shown_then,
             "shown_now": record.shown_now,
+            "now": torch.stack(record.now) if record.now else None,
+            "probes": record.probes.images if record.probes else None,
         }
         tensors |= {f"{key}.{label}": tensor for key, tensor in own.items() if tensor is not None}
-        facts.append({"label": label} | {key: getattr(record, key) for key in _FACTS})
+        own_facts = {key: getattr(record, key) for key in _FACTS}
+        facts.append({"label": label, "sampler": record.probes.sampler if record.probes else None, **own_facts})
     save_checkpoint(path, YARDSTICK, tensors, {"classes": facts})
 
 
@@ -81,12 +95,16 @@ def load_yardstick(path: Path) -> dict[int, ClassRecord]:
     records = {}
     for facts in description["classes"]:
         label = facts.pop("label")
+        sampler = facts.pop("sampler", None)
         real = tensors.get(f"real.{label}")
+        now = tensors.get(f"now.{label}")
         records[label] = ClassRecord(
             **facts,
             real=None if real is None else Marginals(*real),
             then=Marginals(*tensors[f"then.{label}"]),
             shown_then=tensors.get(f"shown.{label}"),
             shown_now=tensors.get(f"shown_now.{label}"),
+            now=None if now is None else Marginals(*now),
+            probes=Probes(tensors[f"probes.{label}"], sampler) if sampler else None,
         )
     return records

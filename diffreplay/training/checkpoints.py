@@ -31,7 +31,7 @@ from diffreplay.storage.header import (
 from diffreplay.storage.migration.models import code_digests
 from diffreplay.storage.references import FileReference
 from diffreplay.storage.sampler_note import BLANK_NOTE, NOTE_KEY
-from diffreplay.storage.weights import only_rows, plain_name, read_weights, without_base
+from diffreplay.storage.weights import in_bits, only_rows, plain_name, read_weights, without_base
 from diffreplay.training.building import build_network
 from diffreplay.training.hooks import LoadedMethod
 
@@ -46,7 +46,7 @@ def save_denoiser(path: Path, model: Denoiser) -> None:
         # Only the rows of its own classes are saved. The others may describe those of the expert that it started from.
         tables = [name for name in model.class_tables() if name in weights]
         description["rows"] = {"tables": tables, "labels": [*model.experts.learning.pictures, model.no_class]}
-        weights = only_rows(weights, **description["rows"])
+        weights = in_bits(only_rows(weights, **description["rows"]), model.experts.learning.bits)
     elif model.experts:
         # Every expert is frozen, so other files hold all the weights.
         weights = {}
@@ -86,12 +86,8 @@ def _describe(model: Denoiser, path: Path) -> dict[str, Any]:
 
 
 def _describe_expert(expert: Expert, path: Path) -> dict[str, Any]:
-    return {
-        "task": expert.task,
-        "pictures": list(expert.pictures.items()),
-        "file": expert.file.entry_in(path) if expert.file else None,
-        "started_from": expert.started_from,
-    }
+    file = expert.file.entry_in(path) if expert.file else None
+    return vars(expert) | {"pictures": list(expert.pictures.items()), "file": file}
 
 
 def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[LoadedMethod] = ()) -> Denoiser:
@@ -118,7 +114,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
 
 
 def _read_expert(entry: Mapping[str, Any], path: Path) -> Expert:
-    return Expert(entry["task"], dict(entry["pictures"]), expert_file(path, entry), entry.get("started_from"))
+    return Expert(**{**entry, "pictures": dict(entry["pictures"]), "file": expert_file(path, entry)})
 
 
 def _load_frozen(file: FileReference, trusted: Collection[str]) -> Denoiser:

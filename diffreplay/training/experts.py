@@ -9,7 +9,7 @@ from diffreplay.storage.references import FileReference
 from diffreplay.training.method import Task
 
 
-def begin_expert(task: Task, started_from: int | None) -> None:
+def begin_expert(task: Task, started_from: int | None, bits: int = 32) -> None:
     """Make the model's network this task's expert. `started_from` is the task whose weights it begins with.
 
     What that network has learned stays in the checkpoint that it was loaded from, which now serves as a frozen expert.
@@ -19,7 +19,9 @@ def begin_expert(task: Task, started_from: int | None) -> None:
         raise DiffreplayError("An expert can only be frozen in a checkpoint. Save the model, and load it again.")
     frozen = [replace(expert, file=expert.file or model.file) for expert in experts_before(task)]
     pictures = {label: len(task.images.indices_of(label)) for label in task.images.names}
-    model.experts.members = [*frozen, Expert(task.number, pictures, started_from=started_from)]
+    holds_trace = any(expert.holds_trace for expert in frozen if expert.task == started_from)
+    new = Expert(task.number, pictures, started_from=started_from, bits=bits, holds_trace=holds_trace)
+    model.experts.members = [*frozen, new]
 
 
 def task_of(file: FileReference | None) -> int | None:

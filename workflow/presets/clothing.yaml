@@ -1,6 +1,6 @@
 # A folder of photographs, learned in an autoencoder's latents: see docs/data.md. Set data.path for your own.
 run: clothing
-strategies: [finetune, matched_replay, joint]
+strategies: [finetune, experts, joint]
 data:
   source: folder
   path: clothing
@@ -13,12 +13,13 @@ model:
 sampler:
   steps: 20
   guidance: 2.5
-# There is no flip, because a mirrored latent is not the latent of the mirrored picture.
 train:
-  steps: 4000
+  steps: 7000
   batch_size: 16
   learning_rate: 0.008
   label_dropout: 0.1
+  # A mirrored latent is not the latent of the mirrored picture. The network is told of it, so no sample shows that.
+  flip: true
 replay:
   guidance: 1
 backprop:

@@ -44,11 +44,6 @@ def declarations_of(methods: Collection[str], strategy: Strategy) -> list[Method
     ]
 
 
-def keeps_experts(strategy: Strategy) -> bool:
-    adapter = strategy.declaration("adapter")
-    return isinstance(adapter, MethodDeclaration) and adapter.keeps_experts
-
-
 def refiner_of(study: Study, strategy: Strategy) -> dict[str, Any]:
     """Return the strategy's refiner as a config names code: `use`, and its keyword arguments."""
     declaration = strategy.declaration("refiner")

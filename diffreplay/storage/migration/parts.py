@@ -32,6 +32,8 @@ def with_declared_parts(stored: Mapping[str, Any], path: Path, part: str | None)
     is_whole_model = part is None
     part = part or next(reversed(parts))
     header["part"] = part
+    # It counted the parts, whose size is now that of their files.
+    header.pop("added_bytes", None)
     header["extensions"] = [extension for extension in extensions if not _part_of(extension)]
     header["frozen"] = list(migrated_weights(dict.fromkeys(header.get("frozen", ())), part))
     first_task = min(extension["task"] for extension in parts.values())

@@ -21,6 +21,7 @@ from diffreplay.core.errors import DiffreplayError
 from diffreplay.export.model import export_model
 from diffreplay.methods.adapters import CLora, Merged
 from diffreplay.pipeline.plan.place import methods_of
+from diffreplay.report.upkeep import _bytes_beside_one_network
 from diffreplay.training.checkpoints import load_denoiser
 from diffreplay.training.method import Task
 from diffreplay.training.tasks import TaskSettings
@@ -124,7 +125,7 @@ def test_a_checkpoint_leaves_the_base_where_it_is_and_counts_what_it_adds(tmp_pa
     own = load_file(last)
     adapters = [each for name, each in own.items() if ".lora_" in name]
     assert len(own) == len(adapters) + 2  # the two tables of classes
-    assert load_denoiser(last).added_bytes == 2 * sum(each.nbytes for each in adapters)
+    assert _bytes_beside_one_network(last) == 2 * sum(each.nbytes for each in own.values())
     (tmp_path / "model1").rename(tmp_path / "elsewhere")
     with pytest.raises(DiffreplayError, match=r"draws some classes by .*model1, which is missing"):
         load_denoiser(last)

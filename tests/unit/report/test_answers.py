@@ -124,6 +124,12 @@ def test_the_answer_names_a_point_that_is_better_on_equal_scoring(points, expect
     }
 
 
+def test_beside_experts_that_win_the_answer_names_the_best_of_fixed_size():
+    answers = leaders(scores_of(STRATEGIES | {"experts": [1, 2, 3]}))
+    assert answers["Without stored images"] == ["experts"]
+    assert answers["In one network of fixed size"] == ["generative_replay"]
+
+
 def test_a_point_that_keeps_pictures_competes_with_those_that_do():
     scores = scores_of(STRATEGIES | {LONGER: [5, 6, 7]}, storing_points=[LONGER])
     assert leaders(scores) == {"Without stored images": ["generative_replay"], "With stored images": [LONGER]}

@@ -57,7 +57,8 @@ def statistics(place: Place) -> list[str]:
 
 
 def previous_statistics(place: Place) -> list[str]:
-    return statistics(tasks.task_before(place))
+    """Give the statistics to which this task's are added. An expert is refined towards its own images alone."""
+    return [] if place.strategy.keeps_experts else statistics(tasks.task_before(place))
 
 
 def _if_a_method_asks(place: Place, stage: str) -> list[str]:

@@ -17,7 +17,6 @@ user's own. A strategy has the stage end_task if one of its methods has that hoo
 
 from diffreplay.config.catalogue import state_files
 from diffreplay.config.methods import STORED, role_of_state
-from diffreplay.pipeline.plan.methods import keeps_experts
 from diffreplay.pipeline.plan.place import Place
 
 
@@ -41,7 +40,7 @@ def model(place: Place) -> list[str]:
     """Give the model that goes on from this task, which is never a teacher."""
     if place.task > 0:
         return [place.output(model_writer(place), "model")]
-    if place.start and place.start.expert_count and not keeps_experts(place.strategy):
+    if place.start and place.start.expert_count and not place.strategy.keeps_experts:
         return [place.output("distil_experts", "model")]
     if place.start:
         return given_model(place)
