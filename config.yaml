@@ -35,14 +35,14 @@ model:
 
 # How images are drawn, for replay, refinement and scoring alike.
 sampler:
-  # Denoising steps. Must divide 1000, so that diffusers' scheduler gives the same images. At most 1,000.
+  # Denoising steps. Except with Stable Diffusion, it must divide 1000. At most 1,000.
   steps: 8
 
 # Learning a task.
 train:
   # Optimiser steps for each task, the same for every strategy. At most 10,000,000.
   steps: 300
-  # The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network.
+  # The peak rate. For adamw, 0.002 suits the default network.
   learning_rate: 0.014
 
 # Rehearsing earlier tasks.
@@ -121,6 +121,8 @@ compute:
 #   class_order: null
 #   # One data set for each task, such as [{source: mnist}, {source: svhn}]. Replaces source and tasks.
 #   sequence: null
+#   # For Stable Diffusion, such as {hat: a photo of a sks hat}. By default, a prompt is 'a photo of' and the class.
+#   prompts: {}
 #   # Train, validation and test images never overlap.
 #   split:
 #     # Share of each class's images kept for tuning, unless the source has its own validation set.
@@ -140,8 +142,12 @@ compute:
 
 # # The class-conditional network.
 # model:
-#   # Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/data.md.
+#   # Start from Stable Diffusion or a diffusers UNet2DModel: a folder, or a hub id with an optional @revision.
 #   pretrained: null
+#   # With Stable Diffusion, a LoRA file to go on from. See docs/text_to_image.md.
+#   lora: null
+#   # With Stable Diffusion, the rank of the LoRA on each attention layer. Nothing else learns. At most 1,024.
+#   lora_rank: 4
 #   # velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow).
 #   prediction: flow
 #   # Residual layers at each level. At most 32.
@@ -171,7 +177,7 @@ compute:
 # sampler:
 #   # Noise added at each step: 0 is deterministic, 1 is ancestral.
 #   eta: 1.0
-#   # Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout.
+#   # Classifier-free guidance scale. 1 is none; any other needs train.label_dropout, or Stable Diffusion.
 #   guidance: 1.0
 #   # 1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1. At
 #   # most 2.
@@ -183,6 +189,8 @@ compute:
 #   batch_size: 32
 #   # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.
 #   optimizer: muon
+#   # After its warm-up, the rate falls linearly to zero within each task, or stays constant.
+#   schedule: linear
 #   # Share of the steps over which the rate rises to its peak.
 #   warmup: 0.05
 #   # Decoupled weight decay.

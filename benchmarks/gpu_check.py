@@ -1,4 +1,4 @@
-"""`make gpu-check`: the GPU tests, a kill and resume, the benchmark and a short thesis preset, into one JSON file."""
+"""`make gpu-check`: the GPU tests, a resume, the benchmarks, the thesis preset and Stable Diffusion, as JSON."""
 
 import argparse
 import json
@@ -84,12 +84,29 @@ def thesis_preset(folder: Path, seconds: float) -> dict[str, float]:
     return json.loads(output.splitlines()[-1])
 
 
-# The limits, in seconds, add up to under nine minutes.
+def text_to_image(folder: Path, seconds: float, steps: int = 60) -> dict[str, Any]:
+    """Give Stable Diffusion 1.5 two lessons, and see that the stock pipeline draws the first class as we do.
+
+    If the published weights cannot be had, random ones of the same size stand in for them.
+    """
+    output = _run(["-m", "benchmarks.full_size_lessons", "--steps", str(steps), "--out", folder], seconds)
+    return json.loads(output.splitlines()[-1])
+
+
+def dreambooth(folder: Path, seconds: float) -> Any:
+    """Time a lesson's training beside diffusers' DreamBooth loop."""
+    _run(["-m", "benchmarks.dreambooth", "--base", folder / "base", "--out", folder / "figures.json"], seconds)
+    return json.loads((folder / "figures.json").read_bytes())
+
+
+# Each has its limit in seconds. That of text_to_image leaves time for a download.
 CHECKS: dict[str, tuple[Check, float]] = {
     "tests": (gpu_tests, 130),
     "resume": (kill_and_resume, 60),
     "benchmark": (benchmark, 170),
     "thesis": (thesis_preset, 160),
+    "dreambooth": (dreambooth, 120),
+    "text_to_image": (text_to_image, 900),
 }
 
 
@@ -131,11 +148,12 @@ def _run(arguments: list[str | Path], seconds: float, folder: Path = WORKFLOW_RO
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/gpu_check.json"))
-    out = parser.parse_args().out
+    parser.add_argument("checks", nargs="*", help=f"default: {' '.join(CHECKS)}")
+    arguments = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA GPU here, so nothing was checked.")
     facts = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}
-    if not run_checks(CHECKS, out, facts):
+    if not run_checks({name: CHECKS[name] for name in arguments.checks or CHECKS}, arguments.out, facts):
         sys.exit(1)
 
 

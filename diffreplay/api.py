@@ -27,6 +27,7 @@ from diffreplay.models.objectives import Objective
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.pretrained import pretrained_denoiser
 from diffreplay.models.sampling import SamplingStep, generate
+from diffreplay.models.text_to_image.denoiser import TextToImageDenoiser
 from diffreplay.pipeline.run.running import Config, run_study
 from diffreplay.results import Results
 from diffreplay.storage.checkpoints import LEARNER_KINDS, learner_in
@@ -99,6 +100,7 @@ class Model:
         per_class: int,
         *,
         classes: Sequence[str] | None = None,
+        prompt: str | None = None,
         seed: int = 0,
         steps: int | None = None,
         eta: float | None = None,
@@ -109,14 +111,17 @@ class Model:
         """Draw images of the named classes, by default all. The n-th image of a class does not depend on the others.
 
         Settings of the sampler that are not given are the checkpoint's. `finish` names a pretrained model, as
-        `model.pretrained` does, that redraws the fine detail.
+        `model.pretrained` does, that redraws the fine detail. A text-to-image model draws `prompt` in place of a
+        class's own, by default for each class that it names.
         """
         asked = {"steps": steps, "eta": eta, "guidance": guidance, "order": order}
         given = {name: value for name, value in asked.items() if value is not None}
         names = [classes] if isinstance(classes, str | int) else classes
+        if prompt is not None and names is None:
+            names = self._text_to_image().classes_named_in(prompt)
         request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
         counts = self._counts_by_label(request)
-        model = self._learner
+        model = self._learner if prompt is None else self._text_to_image().with_prompt(prompt)
         if isinstance(model, LatentGenerator):
             unused = [*given, "finish"] if finish else list(given)
             if unused:
@@ -127,11 +132,16 @@ class Model:
         sampler = validate(Sampler, dict(model.sampler) | given, "The request")
         finisher = None
         if finish:
-            if model.settings.autoencoder:
+            if not model.codec.sketches_are_exact:
                 raise DiffreplayError("This model's autoencoder draws the fine detail, so it takes no finish.")
             finisher = pretrained_denoiser(Network(pretrained=str(finish)), model.shape).to_device(model.hardware)
         with without_tf32():
             return model.codec.decoded(generate(model, counts, sampler, request.seed, finisher))
+
+    def _text_to_image(self) -> TextToImageDenoiser:
+        if not isinstance(self._learner, TextToImageDenoiser):
+            raise DiffreplayError("This model knows its classes by their names alone, so it takes no prompt.")
+        return self._learner
 
     def _counts_by_label(self, request: _Request) -> dict[int, int]:
         labels = {name: label for label, name in self.classes.items()}
@@ -144,17 +154,22 @@ class Model:
         return {labels[name]: request.per_class for name in names}
 
 
-def load(checkpoint: str | Path, *, device: str = "auto", precision: str = "fp32", trust_code: bool = False) -> Model:
+def load(
+    checkpoint: str | Path, *, device: str = "auto", precision: str | None = None, trust_code: bool = False
+) -> Model:
     """Open a model folder, a task's folder or a checkpoint.
 
-    `device` and `precision` are as under `compute` in the config. In fp32, devices agree within rounding.
+    `device` and `precision` are as under `compute` in the config. The precision is by default fp32, in which
+    devices agree within rounding, and auto for a text-to-image model.
     A checkpoint with a user's backbone, objective or added layers names their code, which runs only if `trust_code`.
     """
-    compute = validate(Compute, {"device": device, "precision": precision})
+    compute = validate(Compute, {"device": device, "precision": precision or "fp32"})
     start = Start(Path(checkpoint))
     is_checkpoint = not any((start.given / name).exists() for name in ("model_index.json", MANIFEST))
     kind = learner_in(start.model) if is_checkpoint else "diffusion"
     learner = _load_diffusion(start, trust_code) if kind == "diffusion" else _load_other_generator(start.model, kind)
+    if precision is None and isinstance(learner, TextToImageDenoiser):
+        compute = compute.model_copy(update={"precision": "auto"})
     return Model(learner, select_hardware(compute))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from diffreplay.config.base import Reference, Settings
 from diffreplay.config.sampler import Sampler
@@ -12,7 +12,6 @@ from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.lessons.scoring import LessonScorer, samples_to_score
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.pipeline.run.stage import Stage
-from diffreplay.storage.model_folder import SAMPLES_SCORED
 from diffreplay.storage.tables import write_table
 from diffreplay.storage.yardstick import load_yardstick, save_yardstick
 from diffreplay.training.checkpoints import load_denoiser
@@ -21,7 +20,6 @@ from diffreplay.training.checkpoints import load_denoiser
 class LessonSettings(Settings):
     lesson: PositiveInt = 1
     sampler: Sampler = Sampler()
-    samples: int = Field(default=SAMPLES_SCORED, ge=SAMPLES_SCORED)
     trusted: tuple[Reference, ...] = ()
 
 
@@ -47,9 +45,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         scorer = LessonScorer(FixedFeatures(files.features, hardware.device), model.codec, records)
         if files.start and not files.kept:
             start = load(files.start)
-            scorer.inherit(samples_to_score(start, start.classes, settings.samples))
+            scorer.inherit(samples_to_score(start, start.classes))
         pictures = read_images(files.images).without_padding()
-        write_table(files.scores, scorer.score_model(settings.lesson, model, pictures, settings.samples))
+        write_table(files.scores, scorer.score_model(settings.lesson, model, pictures))
         save_yardstick(files.yardstick, scorer.records)
 
 

@@ -13,6 +13,10 @@ def add_configfile(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("--configfile", dest="config", metavar="FILE", help=help, **SEVERAL_VALUES)
 
 
+def add_pretrained(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pretrained", metavar="ID_OR_FOLDER", help="a published model, such as Stable Diffusion")
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
 

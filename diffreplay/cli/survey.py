@@ -11,18 +11,22 @@ from diffreplay.data.digests import DataDigests
 from diffreplay.data.sources.catalogue import downloads_of, source_at
 from diffreplay.data.standard_downloads import download
 from diffreplay.data.tasks import form_tasks
-from diffreplay.lessons.choice import choose, start_at
+from diffreplay.data.text_to_image import text_to_image_pipeline
+from diffreplay.lessons.choice import beginning_of, choose
 from diffreplay.lessons.jobs import LessonJobs
 from diffreplay.pipeline.run.running import Config, read_config
+from diffreplay.storage.start import Start
 
 
 def survey_lesson(pictures: Path, configs: Sequence[Config], start: Path | None = None) -> Survey:
     """Check the pictures as a lesson would, for a new model or for the one in `start`."""
-    choice = choose(pictures.expanduser(), start_at(start), read_config(configs))
+    choice = choose(pictures.expanduser(), *beginning_of(start, None, read_config(configs)))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         check = LessonJobs(choice, folder, folder, DataDigests(folder)).job("check_data")
-    return check_data(CheckSettings.model_validate(check.settings))
+    survey = check_data(CheckSettings.model_validate(check.settings))
+    _add_needs(survey, choice.study, choice.start)
+    return survey
 
 
 def survey_study(pictures: Path | None, configs: Sequence[Config]) -> Survey:
@@ -44,7 +48,24 @@ def survey_study(pictures: Path | None, configs: Sequence[Config]) -> Survey:
     survey = check_data(CheckSettings.model_validate(settings))
     if data.has_several_orders:
         survey.warnings.append("These are the tasks of one order. Each seed deals the classes into them in its own.")
+    _add_needs(survey, study, Start(Path(study.start_from).expanduser()) if study.start_from else None)
     return survey
+
+
+def _add_needs(survey: Survey, study: Study, start: Start | None) -> None:
+    """Say what the first task will take, if it is on a text-to-image pipeline."""
+    pipeline = text_to_image_pipeline(start.pipeline_location if start else study.model.pretrained)
+    if pipeline is None:
+        return
+    # These import torch, which no other check needs.
+    from diffreplay.models.hardware import select_hardware, using_threads
+    from diffreplay.models.text_to_image.needs import needs_of
+
+    rows = [row for row in survey.rows if row["task"] == 1]
+    pictures = sum(int(row["train"]) for row in rows)
+    with using_threads(study.compute.threads):
+        needs = needs_of(pipeline, study, pictures, len(rows), select_hardware(study.compute))
+    survey.findings.append(str(needs))
 
 
 def _study(pictures: Path | None, configs: Sequence[Config]) -> Study:

@@ -112,9 +112,9 @@ def _date_as_text(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 
-_Name = Annotated[str, BeforeValidator(_date_as_text)]
-FolderName = Annotated[_Name, AfterValidator(_check_folder_name)]
-ClassNames = Annotated[tuple[_Name, ...], Field(min_length=1), AfterValidator(distinct)]
+Name = Annotated[str, BeforeValidator(_date_as_text)]
+FolderName = Annotated[Name, AfterValidator(_check_folder_name)]
+ClassNames = Annotated[tuple[Name, ...], Field(min_length=1), AfterValidator(distinct)]
 # These limits are far above any real use, and below what would end in a failed allocation.
 Count = Annotated[int, Field(gt=0, le=10_000_000)]
 PerClass = Annotated[int, Field(gt=0, le=1_000_000)]

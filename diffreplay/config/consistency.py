@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from diffreplay.config.base import PluginSpec
 from diffreplay.config.catalogue import choices
 from diffreplay.config.data import LEAST_LONG_SIDE, LONGEST_IN_LATENTS, LONGEST_IN_PIXELS, SHORTEST_SIDE
+from diffreplay.config.sampler import uneven_stride
 from diffreplay.config.strategies import BUILT_IN, RESERVED_NAMES, Strategy
 from diffreplay.config.sweeps import LONGEST_NAME, owner_of_argument
 from diffreplay.core.errors import suggest
@@ -21,10 +22,22 @@ def check_consistency(study: "Study") -> None:
     _check_swept_arguments(study)
     _check_tasks_or_stream(study)
     _check_start(study)
-    _check_guidance(study)
     _check_judge(study)
     _check_class_orders(study)
-    _check_image_size(study)
+    _check_image_size(study, LONGEST_IN_LATENTS)
+    # Otherwise it takes the model's files to tell what kind it is, so the plan makes these checks.
+    if not (study.model.pretrained or study.start_from):
+        check_class_conditional(study)
+
+
+def check_class_conditional(study: "Study") -> None:
+    """Refuse what only a text-to-image model can do."""
+    _check_guidance(study)
+    _check_strides(study)
+    _check_image_size(study, LONGEST_IN_LATENTS if study.model.autoencoder else LONGEST_IN_PIXELS)
+    for key, value in (("data.prompts", study.data.prompts), ("model.lora", study.model.lora)):
+        if value:
+            raise ValueError(f"{key}: is for Stable Diffusion, which model.pretrained does not name")
 
 
 def _check_custom_strategies(study: "Study") -> None:
@@ -119,6 +132,13 @@ def _check_guidance(study: "Study") -> None:
             raise ValueError(f"{key}.guidance: needs train.label_dropout above 0, such as 0.1")
 
 
+def _check_strides(study: "Study") -> None:
+    samplers = {"sampler": study.sampler, "replay": study.replay_sampler}
+    for key, sampler in samplers.items():
+        if uneven_stride(sampler.steps):
+            raise ValueError(f"{key}.steps: {uneven_stride(sampler.steps)}")
+
+
 def _check_judge(study: "Study") -> None:
     if study.judge.network == "resnet18" and any(study.strategy(name).uses_encoder for name in study.strategies):
         raise ValueError(
@@ -137,13 +157,12 @@ def _check_class_orders(study: "Study") -> None:
             )
 
 
-def _check_image_size(study: "Study") -> None:
+def _check_image_size(study: "Study", longest: int) -> None:
     shape = study.data.shape
     short_side, long_side = sorted((shape.height, shape.width))
-    longest = LONGEST_IN_LATENTS if study.model.autoencoder else LONGEST_IN_PIXELS
     if short_side >= SHORTEST_SIDE and LEAST_LONG_SIDE <= long_side <= longest:
         return
-    alternative = "" if study.model.autoencoder else f", or {LONGEST_IN_LATENTS} with model.autoencoder"
+    alternative = "" if longest == LONGEST_IN_LATENTS else f", or {LONGEST_IN_LATENTS} with model.autoencoder"
     raise ValueError(
         f"data.image_size: is {shape.in_words}. Its long side must be from {LEAST_LONG_SIDE} to {longest}"
         f"{alternative}, and its short side at least {SHORTEST_SIDE}"

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from diffreplay.config.base import ClassNames, Seed, Settings, Share, distinct
+from diffreplay.config.base import ClassNames, Name, Seed, Settings, Share, distinct
 from diffreplay.core.errors import DiffreplayError
 
 SourceName = Literal[
@@ -241,6 +241,8 @@ class Data(Source):
     """In pixels: a side, or such as {width: 96, height: 128}. By default 28 for the MNIST family, else 32."""
     channels: Annotated[Literal[1, 3], BeforeValidator(_read_whole_number)] | None = None
     """1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest."""
+    prompts: dict[Name, Annotated[str, Field(min_length=1)]] = {}
+    """For Stable Diffusion, such as {hat: a photo of a sks hat}. By default, a prompt is 'a photo of' and the class."""
     split: Split = Split()
     """Train, validation and test images never overlap."""
     limits: Limits = Limits()

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from diffreplay.config.base import PluginSpec, Settings
+from diffreplay.config.families import FAMILIES
 
 NOISE_LEVELS = 1000
 HEAD_SIZE = 32
@@ -46,7 +47,11 @@ class Transformer(Settings):
 
 class Model(Settings):
     pretrained: str | None = Field(default=None, min_length=1)
-    """Start from a diffusers UNet2DModel: a folder, or a hub id with an optional @revision. See docs/data.md."""
+    """Start from Stable Diffusion or a diffusers UNet2DModel: a folder, or a hub id with an optional @revision."""
+    lora: str | None = Field(default=None, min_length=1)
+    """With Stable Diffusion, a LoRA file to go on from. See docs/text_to_image.md."""
+    lora_rank: PositiveInt = Field(default=4, le=1024)
+    """With Stable Diffusion, the rank of the LoRA on each attention layer. Nothing else learns."""
     autoencoder: str | None = Field(default=None, min_length=1)
     """Learn in the latents of a diffusers AutoencoderKL: a folder, or a hub id such as stabilityai/sd-vae-ft-mse."""
     prediction: Prediction = "flow"
@@ -81,7 +86,9 @@ class Model(Settings):
         if self.pretrained and (self.transformer or self.backbone or self.objective):
             raise ValueError("a pretrained model brings its own network and objective; keep one")
         if self.pretrained and self.autoencoder:
-            raise ValueError("a pretrained model draws pixels, so it goes with no autoencoder; keep one")
+            raise ValueError("a pretrained model brings its own autoencoder, or draws pixels; keep one")
+        if self.lora and not self.pretrained:
+            raise ValueError("a LoRA needs the model that it was trained on: give --pretrained, or model.pretrained")
         if self.transformer and (self.backbone or self.class_channels):
             raise ValueError("transformer goes with neither backbone nor class_channels; keep one")
         if self.class_maps and (self.class_channels or self.transformer or self.backbone):
@@ -113,12 +120,26 @@ class Model(Settings):
         return tuple(spec.use for spec in (self.backbone, self.objective) if spec)
 
 
+class TextToImage(Settings):
+    """What a checkpoint says of the text-to-image pipeline under it, whose weights it does not hold."""
+
+    family: Literal[*FAMILIES]  # type: ignore[valid-type]
+    location: str
+    """The pipeline's folder, or its hub id and commit."""
+    latent_step: PositiveInt
+    ranks: dict[str, Annotated[int, Field(gt=0, le=4096)]]
+    """The rank of the LoRA on each layer of the U-Net."""
+    text_lora: dict[str, tuple[PositiveInt, PositiveInt]] = {}
+    """The shape of each factor of a frozen LoRA on the text encoders."""
+
+
 class Base(Settings):
     """The network and the schedule of a pretrained model, in diffusers' words."""
 
     revision: str | None = None
     unet: dict[str, JsonValue]
     process: dict[str, JsonValue]
+    pipeline: TextToImage | None = None
 
 
 class Network(Model):

@@ -2,30 +2,30 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from diffreplay.config.base import Settings
 from diffreplay.config.network import NOISE_LEVELS
 
-
-def _check_even_stride(steps: int) -> int:
-    if NOISE_LEVELS % steps:
-        divisors = [count for count in range(2, NOISE_LEVELS + 1) if NOISE_LEVELS % count == 0]
-        nearest = min(divisors, key=lambda count: abs(count - steps))
-        raise ValueError(f"must divide {NOISE_LEVELS}; the nearest that does is {nearest}")
-    return steps
+SamplerSteps = Annotated[int, Field(ge=2, le=NOISE_LEVELS)]
 
 
-SamplerSteps = Annotated[int, Field(ge=2, le=NOISE_LEVELS), AfterValidator(_check_even_stride)]
+def uneven_stride(steps: int) -> str | None:
+    """Say what is wrong with this number of steps, for a model that has no scheduler of its own."""
+    if NOISE_LEVELS % steps == 0:
+        return None
+    divisors = [count for count in range(2, NOISE_LEVELS + 1) if NOISE_LEVELS % count == 0]
+    nearest = min(divisors, key=lambda count: abs(count - steps))
+    return f"must divide {NOISE_LEVELS}; the nearest that does is {nearest}"
 
 
 class Sampler(Settings):
     steps: SamplerSteps = 8
-    """Denoising steps. Must divide 1000, so that diffusers' scheduler gives the same images."""
+    """Denoising steps. Except with Stable Diffusion, it must divide 1000."""
     eta: float = Field(default=1.0, ge=0, le=1)
     """Noise added at each step: 0 is deterministic, 1 is ancestral."""
     guidance: NonNegativeFloat = 1.0
-    """Classifier-free guidance scale. 1 is none; any other value needs train.label_dropout."""
+    """Classifier-free guidance scale. 1 is none; any other needs train.label_dropout, or Stable Diffusion."""
     order: int = Field(default=2, ge=1, le=2)
     """1 is DDIM. 2 is DPM-Solver++ 2M, which keeps more variety at the same cost. DDPO's own steps are of order 1."""
 

@@ -16,7 +16,9 @@ class Train(Settings):
     optimizer: Literal["muon", "adamw"] = "muon"
     """muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps."""
     learning_rate: PositiveFloat = 0.014
-    """The peak rate, which decays linearly to zero within each task. For adamw, 0.002 suits the default network."""
+    """The peak rate. For adamw, 0.002 suits the default network."""
+    schedule: Literal["linear", "constant"] = "linear"
+    """After its warm-up, the rate falls linearly to zero within each task, or stays constant."""
     warmup: float = Field(default=0.05, ge=0, lt=1)
     """Share of the steps over which the rate rises to its peak."""
     weight_decay: NonNegativeFloat = 0.0

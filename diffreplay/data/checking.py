@@ -45,6 +45,8 @@ class Survey:
     """Each class's task, label, name, and number of images in each split."""
     examples: ImageSet
     notes: list[Note]
+    findings: list[str] = field(default_factory=list)
+    """What `diffreplay check` has found out besides, for the terminal alone."""
 
     @cached_property
     def warnings(self) -> list[str]:

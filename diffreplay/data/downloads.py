@@ -62,9 +62,9 @@ def folder_of(network: str, given: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     repository = REPOSITORIES[network]
-    cached = _cached_snapshot(repository, None)
+    cached = cached_snapshot(repository, None)
     try:
-        with _asking_the_hub(repository):
+        with asking_the_hub(repository):
             files = [hf_hub_download(repository, name) for name in TRANSFORMERS_FILES]
     except HubError:
         if cached and all((cached / name).is_file() for name in TRANSFORMERS_FILES):
@@ -82,7 +82,7 @@ def folder_and_revision(name: str, network_folder: NetworkFolder) -> tuple[Path,
     if folder.exists():
         return folder, None
     repository, _, revision = name.partition("@")
-    cached = _cached_snapshot(repository, revision or None)
+    cached = cached_snapshot(repository, revision or None)
     try:
         folder = _download_network(repository, revision or None, network_folder)
     except HubError as error:
@@ -94,12 +94,12 @@ def folder_and_revision(name: str, network_folder: NetworkFolder) -> tuple[Path,
     return folder, folder.name
 
 
-def weights_variant(files: Collection[str]) -> str | None:
+def weights_variant(files: Collection[str], weights: str = DIFFUSERS_WEIGHTS) -> str | None:
     """Choose the variant, as diffusers calls it, to load from a network's folder that has files of these names."""
     for variant in _VARIANTS:
-        if _of_variant(DIFFUSERS_WEIGHTS, variant) in files or _index_of_shards(variant) in files:
+        if _of_variant(weights, variant) in files or _index_of_shards(weights, variant) in files:
             return variant
-    problem = f"it has no {DIFFUSERS_WEIGHTS}"
+    problem = f"it has no {weights}"
     others = sorted(name for name in files if name.endswith(_WEIGHT_SUFFIXES))
     if not others:
         raise ValueError(f"{problem}, and no other weights.")
@@ -115,41 +115,48 @@ def _download_network(repository: str, revision: str | None, network_folder: Net
     from huggingface_hub import list_repo_files, snapshot_download
 
     # The configs come first, so that gigabytes of another kind of model are not fetched only to be refused.
-    with _asking_the_hub(repository):
+    with asking_the_hub(repository):
         snapshot = Path(snapshot_download(repository, revision=revision, allow_patterns="*.json"))
     network = network_folder(snapshot)
     if (network / DIFFUSERS_WEIGHTS).is_file():
         return snapshot
 
     commit = snapshot.name
-    with _asking_the_hub(repository):
+    with asking_the_hub(repository):
         offered = [snapshot / name for name in list_repo_files(repository, revision=commit)]
     variant = weights_variant([path.name for path in offered if path.parent == network])
-    wanted = [path.relative_to(snapshot).as_posix() for path in _weight_files(network, variant)]
-    with _asking_the_hub(repository):
+    wanted = [path.relative_to(snapshot).as_posix() for path in weight_files(network, variant)]
+    with asking_the_hub(repository):
         snapshot_download(repository, revision=commit, allow_patterns=wanted)
     return snapshot
 
 
 def _holds_network(snapshot: Path, network_folder: NetworkFolder) -> bool:
     try:
-        network = network_folder(snapshot)
-        variant = weights_variant([path.name for path in network.iterdir()])
-        return all(path.is_file() for path in _weight_files(network, variant))
+        return holds_weights(network_folder(snapshot))
     except (OSError, ValueError):
         return False
 
 
-def _weight_files(folder: Path, variant: str | None) -> list[Path]:
-    index = folder / _index_of_shards(variant)
+def holds_weights(folder: Path, weights: str = DIFFUSERS_WEIGHTS) -> bool:
+    """Say whether a network's folder has all files of one variant of its weights."""
+    try:
+        variant = weights_variant([path.name for path in folder.iterdir()], weights)
+        return all(path.is_file() for path in weight_files(folder, variant, weights))
+    except (OSError, ValueError):
+        return False
+
+
+def weight_files(folder: Path, variant: str | None, weights: str = DIFFUSERS_WEIGHTS) -> list[Path]:
+    index = folder / _index_of_shards(weights, variant)
     if not index.is_file():
-        return [folder / _of_variant(DIFFUSERS_WEIGHTS, variant)]
+        return [folder / _of_variant(weights, variant)]
     shards = set(json.loads(index.read_bytes())["weight_map"].values())
     return [folder / name for name in sorted(shards)]
 
 
-def _index_of_shards(variant: str | None) -> str:
-    return _of_variant(f"{DIFFUSERS_WEIGHTS}.index.json", variant)
+def _index_of_shards(weights: str, variant: str | None) -> str:
+    return _of_variant(f"{weights}.index.json", variant)
 
 
 def _of_variant(file: str, variant: str | None) -> str:
@@ -157,7 +164,7 @@ def _of_variant(file: str, variant: str | None) -> str:
     return f"{stem}.{variant}.{suffix}" if variant else file
 
 
-def _cached_snapshot(repository: str, revision: str | None) -> Path | None:
+def cached_snapshot(repository: str, revision: str | None) -> Path | None:
     """Return the cache's folder for this revision, if it has one.
 
     Ask before a download, which points the revision at a newer commit.
@@ -171,7 +178,7 @@ def _cached_snapshot(repository: str, revision: str | None) -> Path | None:
 
 
 @contextmanager
-def _asking_the_hub(repository: str) -> Iterator[None]:
+def asking_the_hub(repository: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its HTTP client has errors of its own for an unreachable host

@@ -1,4 +1,4 @@
-"""A checkpoint as a diffusers pipeline, with a model card."""
+"""A checkpoint as a diffusers pipeline or as LoRA files, with a model card."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import diffusers
-import jinja2
 import torch
 from diffusers import DDIMScheduler
 from safetensors import SafetensorError
@@ -16,11 +15,13 @@ from safetensors.torch import save_file
 from diffreplay.config.network import NOISE_LEVELS, PROCESSES
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.files import atomic_folder, follow_umask, require_empty_folder
+from diffreplay.export.cards import render_card
+from diffreplay.export.lora import write_loras
 from diffreplay.export.networks import class_planes, write_networks
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.learner import SEED_STRIDE
 from diffreplay.models.networks import PretrainedDenoiser, UNetDenoiser
-from diffreplay.report.embedding import plain_markdown, public_name
+from diffreplay.models.text_to_image.denoiser import TextToImageDenoiser
 from diffreplay.storage.header import named_code
 from diffreplay.storage.model_folder import DRAWS_COPIES
 from diffreplay.storage.start import Start
@@ -43,9 +44,14 @@ def export_model(checkpoint: Path, folder: Path) -> None:
     warnings = [DRAWS_COPIES.format(name) for name in start.copied]
     with atomic_folder(folder) as partial:
         try:
-            _write_pipeline(model, partial, warnings)
+            if isinstance(model, TextToImageDenoiser):
+                write_loras(model, partial, warnings)
+            else:
+                _write_pipeline(model, partial, warnings)
         except SafetensorError as error:
             raise OSError(error) from error
+        for weights in partial.rglob("*.safetensors"):
+            follow_umask(weights)
 
 
 def _write_pipeline(model: Denoiser, folder: Path, warnings: list[str]) -> None:
@@ -66,8 +72,6 @@ def _write_pipeline(model: Denoiser, folder: Path, warnings: list[str]) -> None:
     (folder / "model_index.json").write_text(json.dumps(index), encoding="utf-8")
     (folder / "README.md").write_text(_model_card(model, parts, warnings), encoding="utf-8")
     shutil.copyfile(_HERE / "pipeline.py.txt", folder / "pipeline.py")
-    for weights in folder.rglob("*.safetensors"):
-        follow_umask(weights)
 
 
 def _scheduler_of(model: Denoiser) -> DDIMScheduler:
@@ -95,14 +99,8 @@ def _details(model: Denoiser) -> dict[str, object]:
 
 
 def _model_card(model: Denoiser, parts: Mapping[str, Mapping[str, Any]], warnings: list[str]) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"plain": plain_markdown, "public": public_name}
-    return environment.get_template("model_card.md.jinja").render(
+    return render_card(
+        "model_card.md.jinja",
         model=model,
         shape=model.codec.picture_shape(model.shape),
         parameters=sum(weights.numel() for weights in model.parameters()),

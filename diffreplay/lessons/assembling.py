@@ -107,7 +107,9 @@ def _config_to_keep(lesson: LessonJobs) -> dict[str, Any]:
     kept: Any = {"data": set(INHERITED_KEYS["data"])}
     if lesson.choice.draws:
         kept |= dict.fromkeys(("seeds", "model", "sampler", "train", "compute"), True)
-    return lesson.study.as_seen_by(lesson.study.strategies[0]).model_dump(mode="json", include=kept)
+    study = lesson.study.as_seen_by(lesson.study.strategies[0])
+    # The LoRA file has become a part of the model, and its path may name its owner.
+    return study.model_dump(mode="json", include=kept, exclude={"model": {"lora"}})
 
 
 def _warnings(lesson: LessonJobs) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ import math
 
 from diffreplay.core.progress import duration
 from diffreplay.lessons.jobs import LessonJobs
-from diffreplay.storage.model_folder import MOST_LOOKS, MOST_PICTURES_TO_SCORE, SAMPLES_SCORED, SAMPLES_SHOWN
+from diffreplay.storage.model_folder import MOST_LOOKS, MOST_PICTURES_TO_SCORE, SAMPLES_SHOWN
 from diffreplay.storage.pace import Pace
 
 # Whatever else a lesson must do, it is not worth doing for less training than this share of its time.
@@ -20,7 +20,8 @@ def steps_within(seconds: float, spent: float, lesson: LessonJobs, pace: Pace) -
     overhead = spent + _seconds_after_training(lesson, pace)
     training = max(seconds - overhead, LEAST_SHARE_OF_TRAINING * seconds)
     looks = min(math.ceil(training / pace.step / pace.steps_between_looks), MOST_LOOKS)
-    evaluations_per_look = len(lesson.new_classes) * SAMPLES_SCORED * lesson.study.train.watching_sampler.evaluations
+    samples_per_look = len(lesson.new_classes) * pace.samples_scored
+    evaluations_per_look = samples_per_look * lesson.study.train.watching_sampler.evaluations
     looking = looks * evaluations_per_look * pace.evaluation
     looking = min(looking, training / 2) if lesson.study.train.stop_at_copies else 0
     steps = max(int((training - looking) / pace.step), 1)
@@ -44,7 +45,7 @@ def _seconds_after_training(lesson: LessonJobs, pace: Pace) -> float:
     with_gradient = pace.step / (3 * study.train.batch_size)
     refining = sum(job.network_evaluations for job in jobs if job.stage == "ddpo_refine") * with_gradient
     per_sample = study.sampler.evaluations * pace.evaluation + pace.features
-    per_class = SAMPLES_SCORED * per_sample + SAMPLES_SHOWN * pace.decoding
+    per_class = pace.samples_scored * per_sample + SAMPLES_SHOWN * pace.decoding
     real_pictures = min(lesson.pictures, MOST_PICTURES_TO_SCORE * len(lesson.new_classes))
     scored_classes = lesson.new_classes if lesson.keeps_experts else lesson.all_classes
     scoring = len(scored_classes) * per_class + real_pictures * pace.features

@@ -20,6 +20,7 @@ from diffreplay.lessons.looking import Look, look_at
 from diffreplay.lessons.recipes import DEFAULT_STRATEGY, RecipePicker, preset_of
 from diffreplay.pipeline.plan.memory import USUAL_AUTOENCODER_STEP, require_memory
 from diffreplay.pipeline.run.gpus import has_usable_gpu
+from diffreplay.storage.checkpoints import is_foreign_safetensors
 from diffreplay.storage.model_folder import SUMMARIES, Manifest, Recipe, read_manifest
 from diffreplay.storage.start import Start
 
@@ -66,16 +67,19 @@ class Choice:
         return replace(self, study=self.study.model_copy(update={"train": train}))
 
 
-def start_at(start: str | Path | None) -> Start | None:
+def beginning_of(
+    start: str | Path | None, pretrained: str | Path | None, config: Mapping[str, Any]
+) -> tuple[Start | None, dict[str, Any]]:
+    """Open the model that a lesson goes on from. A pretrained one, or somebody's LoRA file, goes into the config."""
+    config = merged(config, {"model": {"pretrained": str(pretrained)}}) if pretrained else dict(config)
     if start is None:
-        return None
+        return None, config
     path = Path(start).expanduser()
     if not path.exists():
-        raise DiffreplayError(
-            f"The model to start from, {path}, does not exist. A pretrained one goes into a --configfile, as "
-            "model: {pretrained: ...}."
-        )
-    return Start(path)
+        raise DiffreplayError(f"The model to start from, {path}, does not exist. A published one follows --pretrained.")
+    if is_foreign_safetensors(path):
+        return None, merged(config, {"model": {"lora": str(path)}})
+    return Start(path), config
 
 
 def choose(

@@ -8,7 +8,6 @@ from diffreplay.config.sampler import Sampler
 from diffreplay.data.image_set import ImageSet
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.models.sampling import generate
-from diffreplay.storage.model_folder import SAMPLES_SCORED
 from diffreplay.storage.pace import Pace
 from diffreplay.training.copy_watch import steps_between_looks
 from diffreplay.training.resume import History, Resumable
@@ -26,14 +25,16 @@ def measure_pace(training: TaskTraining, images: ImageSet, features: FixedFeatur
     training.train(stopwatch)
     model = training.model
     sampler = Sampler(steps=4)
-    counts = {next(iter(images.names)): SAMPLES_SCORED}
+    counts = {next(iter(images.names)): model.samples_scored}
     some = images.first(dict.fromkeys(counts, TIMED_IMAGES))
+    seconds_per_class = _seconds(lambda: generate(model, counts, sampler, seed=0))
     return Pace(
         step=stopwatch.seconds_per_step,
-        evaluation=_seconds(lambda: generate(model, counts, sampler, seed=0)) / (SAMPLES_SCORED * sampler.evaluations),
+        evaluation=seconds_per_class / (model.samples_scored * sampler.evaluations),
         features=_seconds(lambda: features(some.pixels, model.codec)) / len(some),
         decoding=_seconds(lambda: model.codec.decoded(some)) / len(some),
         steps_between_looks=steps_between_looks(images, model.recipe.batch_size),
+        samples_scored=model.samples_scored,
     )
 
 

@@ -11,12 +11,23 @@ from diffreplay.config.data import ImageShape, Rectangle
 from diffreplay.config.network import Model
 from diffreplay.config.reading import read_config_file
 from diffreplay.data.downloads import folder_and_revision
+from diffreplay.data.text_to_image import PipelineFiles, required_pipeline, text_to_image_pipeline
 from diffreplay.lessons.looking import Look
 from diffreplay.storage.model_folder import Recipe
 
 DEFAULT_STRATEGY = "experts"
-_PRESETS = {"photos": "photos", "latents": "clothing", "pretrained": "pretrained"}
-_SECTIONS_OF_A_PRESET = ("model", "train", "sampler", "replay", "adapters", "experts", "backprop")
+_PRESETS = {"photos": "photos", "latents": "clothing", "pretrained": "pretrained", "text_to_image": "text_to_image"}
+_SECTIONS_OF_A_PRESET = (
+    "model",
+    "train",
+    "sampler",
+    "replay",
+    "adapters",
+    "experts",
+    "distillation",
+    "backprop",
+    "ddpo",
+)
 # A network that sees a picture more often than this learns it by heart. Latents are few, so they are learned sooner.
 MOST_VIEWS = 400
 MOST_VIEWS_IN_LATENTS = 300
@@ -49,9 +60,19 @@ class RecipePicker:
         own_keys = self.user_config.get("model", {}).keys() - {"max_classes", "autoencoder"}
         return self.start_model is None and not own_keys
 
+    @property
+    def pipeline(self) -> PipelineFiles | None:
+        """The text-to-image pipeline that the model is a LoRA on, if it is one."""
+        if self.start_model is None:
+            return text_to_image_pipeline(self.user_config.get("model", {}).get("pretrained"))
+        described = self.start_model.get("base", {}).get("pipeline")
+        return required_pipeline(described["location"]) if described else None
+
     def pick(self) -> tuple[Recipe, str]:
         """Choose the recipe of a first lesson, and give the reason for it."""
         model = self.start_model or self.user_config.get("model", {})
+        if self.pipeline:
+            return "text_to_image", f"{model['pretrained']} is a model of {self.pipeline.family.title}"
         if model.get("pretrained"):
             return "pretrained", f"the model starts from {model['pretrained']}"
         if model.get("autoencoder"):
@@ -81,6 +102,10 @@ class RecipePicker:
                 "stop_at_copies": True,
             },
         }
+        if self.pipeline:
+            fitted = merged(
+                fitted, {"data": {"channels": 3}, "train": {"learning_rate": self.pipeline.family.learning_rate}}
+            )
         return merged(preset, fitted)
 
     def _suits_latents(self) -> bool:
@@ -105,6 +130,8 @@ class RecipePicker:
         return "pretrained", f"these look like photographs, and there is {means} for {name}"
 
     def _size(self, recipe: Recipe) -> Rectangle:
+        if self.pipeline:
+            return self.look.commonest_size(step=self.pipeline.size_step, area=self.pipeline.side**2)
         if recipe == "pretrained":
             return Rectangle(width=32, height=32)
         if recipe == "latents":

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from diffreplay.data.image_set import ImageSet, Pixels, rows_of
 from diffreplay.evaluation.fixed_features import FixedFeatures
@@ -16,16 +17,26 @@ from diffreplay.models.codec import Codec
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.sampling import generate
 from diffreplay.storage.lesson_scores import scores_table
-from diffreplay.storage.model_folder import MOST_COPIES, MOST_PICTURES_TO_SCORE, SAMPLES_SCORED, SAMPLES_SHOWN
+from diffreplay.storage.model_folder import MOST_COPIES, MOST_PICTURES_TO_SCORE, SAMPLES_SHOWN
 from diffreplay.storage.yardstick import ClassRecord, Marginals
 from diffreplay.training.copies import CopySearch
 
 NOISE_IMAGES = 32
+# At their full size, the shown samples of a large model would outweigh its LoRA.
+LONGEST_SIDE_SHOWN = 192
 
 
-def samples_to_score(model: Denoiser, labels: Iterable[int], count: int) -> ImageSet:
+def samples_to_score(model: Denoiser, labels: Iterable[int]) -> ImageSet:
     """Draw from the same noise in every lesson, so that what differs between two is the model."""
-    return generate(model, dict.fromkeys(labels, count), model.sampler, seed=0)
+    return generate(model, dict.fromkeys(labels, model.samples_scored), model.sampler, seed=0)
+
+
+def _small_enough_to_show(pictures: Tensor) -> Tensor:
+    scale = LONGEST_SIDE_SHOWN / max(pictures.shape[2:])
+    if scale >= 1:
+        return pictures
+    size = [round(scale * side) for side in pictures.shape[2:]]
+    return functional.interpolate(pictures, size, mode="bilinear", antialias=True)
 
 
 class LessonScorer:
@@ -43,15 +54,13 @@ class LessonScorer:
             record = ClassRecord(name, lesson=0, pictures=0, real=None, then=self._marginals(own))
             self.records[label] = replace(record, shown_then=self._shown(record, own))
 
-    def score_model(
-        self, lesson: int, model: Denoiser, pictures: ImageSet | None, count: int = SAMPLES_SCORED
-    ) -> pa.Table:
+    def score_model(self, lesson: int, model: Denoiser, pictures: ImageSet | None) -> pa.Table:
         """Score every class of a model. Samples are drawn only of those that may have changed."""
         probes = draw_probes(model)
         unchanged = {label for label, record in self.records.items() if are_alike(record.probes, probes.get(label))}
         taught = pictures.names if pictures else {}
         changed = [label for label in model.classes if label in taught or label not in unchanged]
-        scores = self.score(lesson, samples_to_score(model, changed, count), pictures)
+        scores = self.score(lesson, samples_to_score(model, changed), pictures)
         for label in changed:
             self.records[label].probes = probes.get(label)
         return scores
@@ -125,7 +134,7 @@ class LessonScorer:
             return None
         chosen = samples[list(record.shown)]
         decoded = self._codec.decoded(ImageSet(chosen, np.zeros(len(chosen), np.int64), {}))
-        return torch.from_numpy(decoded.pixels)
+        return _small_enough_to_show(torch.from_numpy(decoded.pixels))
 
     def _marginals(self, images: Pixels) -> Marginals:
         return Marginals.of(self._features(images, self._codec))

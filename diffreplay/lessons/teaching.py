@@ -17,7 +17,7 @@ from diffreplay.core.fingerprint import digest, file_digest
 from diffreplay.data.digests import DataDigests
 from diffreplay.lessons.assembling import assemble
 from diffreplay.lessons.budget import steps_within
-from diffreplay.lessons.choice import choose, start_at
+from diffreplay.lessons.choice import beginning_of, choose
 from diffreplay.lessons.jobs import LessonJobs
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.workplace import Workplace
@@ -40,6 +40,7 @@ def learn(
     out: str | Path,
     *,
     start: str | Path | None = None,
+    pretrained: str | Path | None = None,
     strategy: str | None = None,
     minutes: float | None = None,
     size: int | str | None = None,
@@ -53,7 +54,7 @@ def learn(
 
     After a kill, the same call goes on where it stopped; after the end, it returns the same lesson. `config` is a
     study's, or a list of them, later ones last. `size` is a side, or such as "96x128". `force` deletes the saved
-    training of another lesson for `out`.
+    training of another lesson for `out`. With `pretrained`, which is a hub id or a folder, `start` may be a LoRA file.
     """
     started = time.monotonic()
     pictures = Path(pictures).expanduser()
@@ -61,10 +62,9 @@ def learn(
     workplace.tidy()
     if minutes is not None and not 0 < minutes < math.inf:
         raise DiffreplayError(f"minutes must be a number above 0, not {minutes}.")
-    start_model = start_at(start)
+    start_model, settings = beginning_of(start, pretrained, read_config(config))
     if not workplace.is_finished:
         workplace.check(pictures, start_model.given if start_model else None)
-    settings = read_config(config)
     if threads is not None:
         settings = merged(settings, {"compute": {"threads": threads}})
     choice = choose(pictures, start_model, settings, strategy, minutes, size, classify_only)
@@ -89,6 +89,7 @@ def _facts(lesson: LessonJobs, minutes: float | None) -> dict[str, Any]:
     """List what tells this lesson from any other. Paths and threads do not count."""
     choice = lesson.choice
     ignored: Any = {"execution": True, "start_from": True, "data": {"path"}, "compute": {"threads"}}
+    lora = lesson.study.model.lora
     if choice.earlier:
         start: object = digest([choice.earlier.manifest.sha256])
     else:
@@ -98,6 +99,7 @@ def _facts(lesson: LessonJobs, minutes: float | None) -> dict[str, Any]:
         "the model that it starts from": start,
         "--classify-only": not choice.draws,
         "--minutes": minutes,
+        **({"the LoRA file": file_digest(Path(lora).expanduser())} if lora else {}),
         **flattened(lesson.study.model_dump(mode="json", exclude=ignored)),
     }
 

@@ -64,7 +64,7 @@ class Backprop(Refiner):
                 raise DiffreplayError("The reward has no gradient, which backprop needs. Use refiner: ddpo for it.")
 
             optimizer.zero_grad()
-            (-rewards.mean()).backward()
+            task.model.backward(-rewards.mean())
             gradient_norm = torch.nn.utils.clip_grad_norm_(task.parameters, MAX_GRAD_NORM)
             # The rate falls to nothing, so that the last batches leave no noise of their own.
             optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - step / settings.steps)

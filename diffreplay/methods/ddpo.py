@@ -162,7 +162,7 @@ def roll_out(model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: f
         # The same batch goes through the same kernels as in `update`, gradients enabled and all. Anything else
         # rounds differently in bf16 or when compiled, and the first ratio would not be 1.
         mean = step_mean(model, states[-1], device_labels, step, guidance).detach()
-        if step.std:
+        if step is not steps[-1]:
             states.append(mean + step.std * torch.randn_like(mean))
             log_probabilities.append(log_probability(states[-1], mean, step.std))
 
@@ -209,7 +209,7 @@ def update(
             unrefined_mean = step_mean(anchor.unrefined, states[index], labels, step, guidance)
             anchor_kl = step_divergence(mean, unrefined_mean, step.std)
             loss = loss + anchor.weight * anchor_kl
-        loss.backward()
+        model.backward(loss)
 
         kl = 0.5 * log_ratios.square().mean()
         clip_fraction = (log_ratios.expm1().abs() > settings.clip_ratio).float().mean()

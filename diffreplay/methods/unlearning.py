@@ -101,6 +101,7 @@ def _saved_anew(model: Denoiser, expert: Expert, learned: Collection[int], train
     network = load_network(expert.file).to_device(model.hardware)
     network.codec = model.codec
     network.sampler = model.sampler
+    network.prompts = {label: prompt for label, prompt in model.prompts.items() if label in learned}
     network.classes = {label: model.classes[label] for label in learned}
     network.tasks_learned = expert.task
     gone = [label for label in learned if label not in expert.pictures]
@@ -116,4 +117,5 @@ def _saved_anew(model: Denoiser, expert: Expert, learned: Collection[int], train
 def _drop_classes(model: Denoiser, gone: Collection[int]) -> None:
     model.classes = {label: name for label, name in model.classes.items() if label not in gone}
     model.pictures = {label: count for label, count in model.pictures.items() if label not in gone}
+    model.prompts = {label: prompt for label, prompt in model.prompts.items() if label not in gone}
     model.copied = tuple(label for label in model.copied if label not in gone)

@@ -31,7 +31,7 @@ def require_same_weights(name: str, weights: Tensor, kept: Iterable[Tensor]) -> 
 def sample_gradients(task: Task, count: int, loss: Callable[[Tensor, Tensor], Tensor]) -> Iterator[Tensor]:
     """Yield the gradient of `loss(prediction, target)` for one image at a time. Every call yields the same ones."""
     # Small gradients are squared, so they need fp32.
-    in_fp32 = replace(task.model.hardware, bf16=False)
+    in_fp32 = replace(task.model.hardware, bf16=False, fp16=False)
     # Every weight needs a gradient here, frozen or not, so this works on a copy.
     model = frozen_copy(task.model).to_device(in_fp32).requires_grad_(True)
     pool = ImagePool(task.images, task.device)

@@ -14,9 +14,12 @@ from diffreplay.config.data import ImageShape
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.data.downloads import DIFFUSERS_WEIGHTS, HubError, folder_and_revision, in_one_line
 from diffreplay.data.image_set import Pixels
+from diffreplay.data.text_to_image import text_to_image_pipeline
 from diffreplay.models.codec import LATENT_LIMIT, latents_of
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.published import LOADING_ERRORS, load_network, public_config
+from diffreplay.models.text_to_image.base import load_component
+from diffreplay.models.text_to_image.start import require_usable
 from diffreplay.storage.checkpoints import AUTOENCODER, save_checkpoint
 
 PROBES = 10
@@ -26,29 +29,55 @@ DISCS_PER_PROBE = 50
 
 class AutoencoderSettings(Settings):
     autoencoder: str = "stabilityai/sd-vae-ft-mse"
+    of_a_pipeline: bool = False
+    """Whether that is the name of a text-to-image pipeline."""
     shape: ImageShape = ImageShape.of(3, 128, 96)
 
 
 @torch.no_grad()
 def fetch_autoencoder(path: Path, settings: AutoencoderSettings) -> None:
     """Write the autoencoder's file. It is fitted on made-up pictures, so it holds nothing of a user's."""
+    if settings.of_a_pipeline:
+        _refer_to_pipeline(path, settings)
+        return
     network, revision = published(settings.autoencoder, settings.shape)
-    step = step_of(network)
-    random = np.random.default_rng(0)
-    made_up = np.stack([dead_leaves(step * PROBE_SIDE_IN_LATENTS, random) for _ in range(PROBES)])
-    probes = to_floats(torch.from_numpy(made_up))
-    latents = torch.cat([latents_of(network, probe) for probe in probes.split(1)])
-
+    probes, latents = _made_up_pictures_and_latents(network)
     # The scale is measured, as a config's scaling_factor is often left at the default of another autoencoder.
     centre = latents.mean((0, 2, 3), keepdim=True)
-    unit = LATENT_LIMIT * (latents - centre).std()
-    half_size_probes = functional.avg_pool2d(probes, min(step, 2))
-    weight, bias = _fit_sketch((latents - centre) / unit, half_size_probes)
-
-    tensors = {f"vae.{name}": weights.half() for name, weights in network.state_dict().items()}
-    tensors |= {"centre": centre, "unit": unit, "sketch.weight": weight, "sketch.bias": bias}
+    tensors = _scale_and_sketch(probes, latents, centre, std=(latents - centre).std())
+    tensors |= {f"vae.{name}": weights.half() for name, weights in network.state_dict().items()}
     description = {"name": settings.autoencoder, "revision": revision, "config": public_config(network)}
     save_checkpoint(path, AUTOENCODER, tensors, description)
+
+
+def _refer_to_pipeline(path: Path, settings: AutoencoderSettings) -> None:
+    """Write a file without the weights, and with the scale on which the pipeline's U-Net was trained."""
+    files = text_to_image_pipeline(settings.autoencoder)
+    if files is None:
+        raise DiffreplayError(f"{settings.autoencoder} is no text-to-image pipeline.")
+    require_usable(files, settings.shape)
+    network = load_component(files, "vae", AutoencoderKL)
+    config = network.config
+    centre = torch.tensor(config.latents_mean or [0.0]).view(1, -1, 1, 1)
+    std = torch.tensor(config.latents_std or [1.0]).view(1, -1, 1, 1) / config.scaling_factor
+    tensors = _scale_and_sketch(*_made_up_pictures_and_latents(network), centre, std)
+    description = {"name": files.name, "revision": files.revision(), "location": files.location}
+    save_checkpoint(path, AUTOENCODER, tensors, description)
+
+
+def _made_up_pictures_and_latents(network: AutoencoderKL) -> tuple[Tensor, Tensor]:
+    random = np.random.default_rng(0)
+    made_up = np.stack([dead_leaves(step_of(network) * PROBE_SIDE_IN_LATENTS, random) for _ in range(PROBES)])
+    probes = to_floats(torch.from_numpy(made_up))
+    return probes, torch.cat([latents_of(network, probe) for probe in probes.split(1)])
+
+
+def _scale_and_sketch(probes: Tensor, latents: Tensor, centre: Tensor, std: Tensor) -> dict[str, Tensor]:
+    unit = LATENT_LIMIT * std
+    step = probes.shape[-1] // latents.shape[-1]
+    half_size_probes = functional.avg_pool2d(probes, min(step, 2))
+    weight, bias = _fit_sketch((latents - centre) / unit, half_size_probes)
+    return {"centre": centre, "unit": unit, "sketch.weight": weight, "sketch.bias": bias}
 
 
 def published(name: str, shape: ImageShape) -> tuple[AutoencoderKL, str | None]:

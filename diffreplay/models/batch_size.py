@@ -17,11 +17,10 @@ TRIAL_IMAGES = 2
 
 def sampling_batch_size(model: Denoiser, guidance: float) -> int:
     """Count the images that keep the device busy, but on a GPU no more than fit this process's share of its memory."""
-    most = model.hardware.batch_size(model.shape.side)
+    most = model.most_at_once
     if model.device.type == "cpu":
         return most
-    weights = sum(parameter.nbytes for parameter in model.parameters())
-    room = SHARE_FOR_ACTIVATIONS * (model.hardware.gpu_bytes() - weights)
+    room = SHARE_FOR_ACTIVATIONS * (model.hardware.gpu_bytes() - model.weight_bytes)
     # Guidance asks for each image with its class and without.
     passes = 1 if guidance == 1 else 2
     return max(1, min(most, int(room / (passes * bytes_per_image(model)))))

@@ -23,8 +23,10 @@ from diffreplay.config.data import ImageShape
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.progress import Progress
 from diffreplay.data.image_set import ImageSet, Pixels, collected
+from diffreplay.data.text_to_image import required_pipeline
 from diffreplay.models.hardware import Hardware, using_threads
 from diffreplay.models.pixels import to_bytes, to_floats
+from diffreplay.models.text_to_image.base import load_component
 from diffreplay.storage.checkpoints import AUTOENCODER, describe_checkpoint, load_checkpoint
 from diffreplay.storage.migration.images import migrated_latents
 from diffreplay.storage.references import relative_path
@@ -237,13 +239,31 @@ class Autoencoder(Codec):
         return [self.fitted[name].to(device) for name in names]
 
 
+class PipelineAutoencoder(Autoencoder):
+    """The codec of a text-to-image model. Its file names the pipeline, which has the weights and sets the scale."""
+
+    @cached_property
+    def network(self) -> AutoencoderKL:
+        with torch.random.fork_rng(devices=[]):
+            network = load_component(required_pipeline(self._description["location"]), "vae", AutoencoderKL)
+        return network.to(self.hardware.device, memory_format=torch.channels_last)
+
+    def clamp(self, images: Tensor) -> Tensor:
+        """Leave the latents as they are, as the stock pipeline does. Here `limit` is only their usual range."""
+        return images
+
+    def holds(self, images: Pixels) -> bool:
+        return bool(np.isfinite(images).all())
+
+
 def codec_of(file: Path | None, shape: ImageShape | None, hardware: Hardware) -> Codec:
     """Open the autoencoder in `file` for pictures of this shape. Without a file, the model learns in pixels."""
     if file is None:
         return Codec()
     if shape is None:
         raise DiffreplayError("With --autoencoder, the settings need `shape`: that of the pictures.")
-    codec = Autoencoder(file, shape)
+    kind = PipelineAutoencoder if "location" in describe_checkpoint(file, AUTOENCODER) else Autoencoder
+    codec = kind(file, shape)
     codec.hardware = hardware
     return codec
 

@@ -1,6 +1,6 @@
 """The diffusion learner, whatever its backbone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from diffreplay.config.data import ImageShape
 from diffreplay.config.network import NOISE_LEVELS, Model
-from diffreplay.config.sampler import Sampler
+from diffreplay.config.sampler import Sampler, uneven_stride
 from diffreplay.config.train import Train
+from diffreplay.core.errors import DiffreplayError
 from diffreplay.models.augmentation import augmented
 from diffreplay.models.codec import Codec
 from diffreplay.models.experts import Expert, Experts
@@ -18,6 +19,7 @@ from diffreplay.models.hardware import Hardware
 from diffreplay.models.learner import Learner, TrainingStep
 from diffreplay.models.objectives import objective_of
 from diffreplay.storage.header import Adapter, Extension
+from diffreplay.storage.model_folder import SAMPLES_SCORED
 from diffreplay.storage.references import FileReference
 
 # The weight of the loss on padding. At 0, the model would draw noise where no picture of the class reaches.
@@ -29,6 +31,12 @@ class Denoiser(Learner):
 
     reads_mirroring = False
     """Whether it can take a step's `conditions`. Any other network learns a mirrored image without its class."""
+    samples_scored = SAMPLES_SCORED
+    """How many samples of a class are drawn to score it, or to search it for copies."""
+    file: FileReference | None = None
+    """The checkpoint from which its own network was loaded."""
+    base: FileReference | None = None
+    """A checkpoint that shares weights with it, so that its own need not hold those again."""
 
     def __init__(self, settings: Model, shape: ImageShape) -> None:
         super().__init__(shape)
@@ -49,6 +57,8 @@ class Denoiser(Learner):
         self.tasks_learned = 0
         self.pictures: dict[int, int] = {}
         """How many pictures of each class it has been taught from."""
+        self.prompts: dict[int, str] = {}
+        """The text for which each label stands, in a text-to-image model."""
         self.copied: tuple[int, ...] = ()
         """The labels of the classes of which it was found to draw near copies of real pictures."""
 
@@ -61,12 +71,6 @@ class Denoiser(Learner):
         """The size of the tensors that the extensions have added."""
         self.frozen_by: tuple[str, ...] = ()
         """The methods that froze parameters. Without any of them, a task trains all."""
-
-        # Where it lies on disk.
-        self.file: FileReference | None = None
-        """The checkpoint from which its own network was loaded."""
-        self.base: FileReference | None = None
-        """A checkpoint that shares weights with it, so that its own need not hold those again."""
 
     @property
     def network(self) -> nn.Module:
@@ -85,6 +89,15 @@ class Denoiser(Learner):
     def no_class(self) -> int:
         """The label of an image whose class is withheld."""
         return self.settings.max_classes
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(weights.nbytes for weights in self.parameters())
+
+    @property
+    def most_at_once(self) -> int:
+        """How many images it takes at once to keep its device busy, in work without gradients."""
+        return self.hardware.batch_size(self.shape.side)
 
     @property
     def learning_labels(self) -> list[int]:
@@ -133,6 +146,7 @@ class Denoiser(Learner):
             return self
         frozen = self.experts.network_in(expert.file)
         frozen.codec = self.codec
+        frozen.prompts = self.prompts
         return frozen if frozen.hardware == self.hardware else frozen.to_device(self.hardware)
 
     def forward(self, noisy: Tensor, timesteps: Tensor, labels: Tensor, *, classes: Tensor | None = None) -> Tensor:
@@ -170,6 +184,19 @@ class Denoiser(Learner):
         """Give the noisy images, and what the network should predict from them."""
         signal, spread = self.scales(timesteps)
         return signal * images + spread * noise, self.objective.target(images, noise, signal, spread)
+
+    def noise_levels_of(self, steps: int) -> tuple[list[int], float]:
+        """Give the timesteps of a sampler of so many steps, and the alpha_bar at which it ends.
+
+        diffusers calls this spacing trailing.
+        """
+        if uneven_stride(steps):
+            raise DiffreplayError(f"The sampler's steps {uneven_stride(steps)}.")
+        return list(range(NOISE_LEVELS - 1, -1, -(NOISE_LEVELS // steps))), 1.0
+
+    def take_on(self, names: Mapping[int, str], prompts: Mapping[str, str]) -> None:
+        """Add the classes that a task teaches. A text-to-image model finds their prompts here, by their names."""
+        self.classes |= names
 
     def train_by(self, recipe: Train) -> None:
         """Set how the coming steps augment images, withhold labels and choose noise levels, and reset the sampler."""

@@ -29,6 +29,15 @@ class Hardware:
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
     bf16: bool = False
     compile: str = "never"
+    fp16: bool = False
+    """Whether a text-to-image model's frozen weights are in fp16, on a GPU that lacks bf16."""
+
+    @property
+    def base_dtype(self) -> torch.dtype:
+        """The type of a text-to-image model's frozen weights."""
+        if self.bf16:
+            return torch.bfloat16
+        return torch.float16 if self.fp16 else torch.float32
 
     def compiles(self, calls: int) -> bool:
         """Decide whether to compile a network that will be called this often. On a CPU, compiled code is slower."""
@@ -75,7 +84,8 @@ class Hardware:
 def select_hardware(compute: Compute) -> Hardware:
     device = _select_device(compute.device)
     bf16 = _has_bf16(device) if compute.precision == "auto" else compute.precision == "bf16"
-    return Hardware(torch.device(device), bf16, compute.compile)
+    fp16 = compute.precision == "auto" and device != "cpu" and not bf16
+    return Hardware(torch.device(device), bf16, compute.compile, fp16)
 
 
 def _select_device(asked: str) -> str:

@@ -1,4 +1,4 @@
-"""The networks that a diffusion learner can have: diffusers' U-Net or transformer, or a user's own."""
+"""The networks that a diffusion learner can have: diffusers' U-Net or transformer, a published one, or a user's own."""
 
 import math
 from collections.abc import Iterator
@@ -13,10 +13,13 @@ from diffreplay.config.network import HEAD_SIZE, NOISE_LEVELS, Model, Network
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.plugins import Plugin
 from diffreplay.models.denoiser import Denoiser
+from diffreplay.models.text_to_image.denoiser import TextToImageDenoiser
 
 
 def new_denoiser(settings: Model, shape: ImageShape) -> Denoiser:
     """Build the network that the settings ask for, with random weights."""
+    if isinstance(settings, Network) and settings.base and settings.base.pipeline:
+        return TextToImageDenoiser(settings, shape)
     if isinstance(settings, Network) and settings.base:
         return PretrainedDenoiser(settings, shape)
     if settings.backbone:

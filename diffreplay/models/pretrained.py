@@ -15,7 +15,7 @@ from diffreplay.core.errors import DiffreplayError, warn
 from diffreplay.data.downloads import folder_and_revision, in_one_line
 from diffreplay.models.networks import PretrainedDenoiser
 from diffreplay.models.published import LOADING_ERRORS, load_network, public_config
-from diffreplay.storage.pipelines import obstacle_to_pretraining
+from diffreplay.storage.pipelines import WHAT_WILL_DO, obstacle_to_pretraining
 
 _SCHEDULE_KEYS = (
     "num_train_timesteps",
@@ -42,7 +42,7 @@ def network_folder(folder: Path) -> Path:
     index = _read_json(folder / "model_index.json")
     obstacle = obstacle_to_pretraining(index)
     if obstacle:
-        raise ValueError(f"{obstacle}. Only one U-Net on pixels will do.")
+        raise ValueError(f"{obstacle}. {WHAT_WILL_DO}")
     inner = folder / "unet" if (folder / "unet").is_dir() else folder
     config = _read_json(inner / "config.json")
     kind = config.get("_class_name") or config.get("model_type")

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from diffreplay.config.network import NOISE_LEVELS
 from diffreplay.config.sampler import Sampler
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.progress import Progress
@@ -34,7 +33,7 @@ class Step(NamedTuple):
     alpha_bar: float
     next_alpha_bar: float
     std: float
-    """The standard deviation of the noise that the step adds. The last step adds none."""
+    """The standard deviation of the noise that the step adds. The last step adds none, or next to none."""
 
     @property
     def signal(self) -> float:
@@ -68,11 +67,11 @@ Callback = Callable[[SamplingStep], None]
 
 
 def sampler_steps(model: Denoiser, steps: int, eta: float) -> list[Step]:
-    """Plan the way from pure noise to the clean image, with what diffusers calls trailing spacing."""
-    timesteps = list(range(NOISE_LEVELS - 1, -1, -(NOISE_LEVELS // steps)))
+    """Plan the way from pure noise to the clean image."""
+    timesteps, final_alpha_bar = model.noise_levels_of(steps)
     alpha_bars = model.alpha_bar[timesteps].tolist()
     planned = []
-    for timestep, now, after in zip(timesteps, alpha_bars, [*alpha_bars[1:], 1.0], strict=True):
+    for timestep, now, after in zip(timesteps, alpha_bars, [*alpha_bars[1:], final_alpha_bar], strict=True):
         # Equation 16 of Song et al.
         std = eta * math.sqrt((1 - after) / (1 - now) * (1 - now / after))
         planned.append(Step(timestep, now, after, std))
@@ -141,7 +140,8 @@ def sample(
                 clean = predict_x0(model, images, classes, step, sampler.guidance)
         if callback:
             clean = _steered(model, callback, step, classes, images, clean)
-        aim = _extrapolated(clean, step, *earlier) if earlier and sampler.order == 2 else clean
+        looks_ahead = sampler.order == 2 and step is not steps[-1]
+        aim = _extrapolated(clean, step, *earlier) if earlier and looks_ahead else clean
         images = ddim_step(aim, images, step)
         if step.std:
             images += step.std * next(noises)
@@ -159,8 +159,7 @@ def _noises(model: Denoiser, seeds: Sequence[int]) -> Iterator[Tensor]:
 
 def _extrapolated(clean: Tensor, step: Step, earlier_clean: Tensor, earlier_step: Step) -> Tensor:
     """Carry the clean image's trend to the middle of this step, by algorithm 2 of Lu et al. 2022."""
-    is_last = step.next_alpha_bar >= 1
-    if is_last or not earlier_step.length:
+    if not earlier_step.length:
         return clean
     return clean + step.length / earlier_step.length / 2 * (clean - earlier_clean)
 

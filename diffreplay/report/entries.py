@@ -106,7 +106,7 @@ def common_settings(study: Study) -> dict[str, str]:
     config = study.model_dump(mode="json", exclude={"data": {"limits"}})
     values = flattened({section: config[section] for section in sections})
     unread = _unread_keys(study)
-    return {key: as_text(value) for key, value in values.items() if value not in (None, []) and key not in unread}
+    return {key: as_text(value) for key, value in values.items() if value not in (None, [], {}) and key not in unread}
 
 
 def as_text(value: object) -> str:
@@ -122,7 +122,11 @@ def _unread_keys(study: Study) -> set[str]:
     if study.data.tasks or study.data.sequence:
         unread.add("data.classes_per_task")
     if study.model.pretrained:
-        unread |= {f"model.{key}" for key, _ in study.model if key not in ("pretrained", "max_classes")}
+        unread |= {
+            f"model.{key}" for key, _ in study.model if key not in ("pretrained", "lora", "lora_rank", "max_classes")
+        }
+    else:
+        unread.add("model.lora_rank")
     return unread
 
 

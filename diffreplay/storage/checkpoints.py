@@ -131,6 +131,14 @@ def describe_checkpoint(path: Path, kind: str | None) -> dict[str, Any]:
     return description
 
 
+def is_foreign_safetensors(path: Path) -> bool:
+    """Say whether this is a safetensors file that another program wrote."""
+    if path.suffix != ".safetensors" or not path.is_file():
+        return False
+    with _open(path, "numpy") as file:
+        return _METADATA_KEY not in (file.metadata() or {})
+
+
 def tensor_shapes(path: Path) -> dict[str, list[int]]:
     with _open(path, "numpy") as file:
         return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118 (not a dict)

@@ -18,6 +18,8 @@ from diffreplay.storage.references import FileReference, find, named_path
 
 BASE = "base.safetensors"
 AUTOENCODER_FILE = "autoencoder.safetensors"
+# The name by which peft knows the adapter of a method. It is a part of its weights' names.
+ADAPTER_NAME = "default"
 
 
 class Extension(Settings):
@@ -30,7 +32,7 @@ class Extension(Settings):
 
 
 class Adapter(Settings):
-    """A low-rank adapter on every linear layer and convolution of the network."""
+    """A low-rank adapter on every linear layer and convolution, or on those of a text-to-image model's own LoRA."""
 
     rank: int = Field(gt=0, le=1024)
     after: NonNegativeInt = 0
@@ -93,6 +95,7 @@ class _Header(Settings):
     classes: tuple[tuple[int, str], ...]
     tasks: int = 0
     pictures: tuple[tuple[int, int], ...] = ()
+    prompts: tuple[tuple[int, str], ...] = ()
     copied: tuple[int, ...] = ()
     guidable: bool
     sampler: Sampler
@@ -112,7 +115,7 @@ def describe_model(path: Path, part: str | None = None) -> dict[str, Any]:
     expected = PROCESSES[header.model.prediction]
     if has_built_in_process and header.process != expected:
         raise DiffreplayError(f"{path} was trained under the process {header.process}, not under {expected}.")
-    if not all(0 <= label < header.model.max_classes for label, _ in header.classes):
+    if not all(0 <= label < header.model.max_classes for label, _ in (*header.classes, *header.prompts)):
         raise DiffreplayError(f"{path} is damaged: it has a class that its network has no room for.")
     return description
 

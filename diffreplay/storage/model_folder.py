@@ -32,7 +32,7 @@ SAMPLES_SHOWN = 8
 MOST_PICTURES_TO_SCORE = 500
 DRAWS_COPIES = "The model draws near copies of the real pictures of '{}', so in effect it holds them."
 
-Recipe = Literal["default", "photos", "latents", "pretrained", "classifier"]
+Recipe = Literal["default", "photos", "latents", "pretrained", "text_to_image", "classifier"]
 
 
 class Manifest(Settings):

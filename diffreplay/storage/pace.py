@@ -1,8 +1,9 @@
 """What the stage time_lesson writes, and a lesson plans its minutes by."""
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from diffreplay.config.base import Settings
+from diffreplay.storage.model_folder import SAMPLES_SCORED
 
 
 class Pace(Settings):
@@ -16,3 +17,4 @@ class Pace(Settings):
     decoding: NonNegativeFloat
     """Turning one image into a picture."""
     steps_between_looks: PositiveFloat
+    samples_scored: PositiveInt = SAMPLES_SCORED

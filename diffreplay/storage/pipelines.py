@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from diffreplay.config.families import FAMILIES
+
+WHAT_WILL_DO = "Only Stable Diffusion 1.x, 2.x or XL will do, or one U-Net on pixels."
+
 
 def obstacle_to_pretraining(index: Mapping[str, Any]) -> str | None:
     """Say why the pipeline with this index cannot be `model.pretrained`, if the index shows it."""
@@ -35,6 +39,8 @@ def advice_for_pipeline(folder: Path) -> str:
         index = dict(json.loads((folder / "model_index.json").read_bytes()))
     except (ValueError, TypeError):
         return advice
+    if str(index.get("_class_name")) in FAMILIES:
+        return f"{folder} is a text-to-image pipeline. To teach it, give it to --pretrained, or as model.pretrained."
     obstacle = obstacle_to_pretraining(index)
     if obstacle:
         return f"{advice} Nor can a new model start from its weights, as {obstacle}."

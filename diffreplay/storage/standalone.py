@@ -20,7 +20,17 @@ from diffreplay.storage.references import FileReference
 from diffreplay.storage.weights import only_rows, own_weights, read_weights, without_base
 
 # An expert's file must stay the same whatever becomes of the model, so it says nothing of these.
-_OF_THE_WHOLE_MODEL = ("experts", "autoencoder", "pictures", "copied", "added_bytes", "sampler_note", "part", "base")
+_OF_THE_WHOLE_MODEL = (
+    "experts",
+    "autoencoder",
+    "pictures",
+    "prompts",
+    "copied",
+    "added_bytes",
+    "sampler_note",
+    "part",
+    "base",
+)
 
 
 def copy_model(source: Path, target: Path, changes: Mapping[str, Any]) -> None:

@@ -90,6 +90,11 @@ class Start:
         return autoencoder_file(self.model, self.description)
 
     @property
+    def pipeline_location(self) -> str | None:
+        """Where the text-to-image pipeline is, if the model is a LoRA on one."""
+        return self.description["model"].get("base", {}).get("pipeline", {}).get("location")
+
+    @property
     def classes(self) -> dict[int, str]:
         """Each class's name, by its label."""
         return dict(self.description["classes"])

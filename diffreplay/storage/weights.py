@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from diffreplay.storage.checkpoints import DIFFUSION_MODEL, load_checkpoint
-from diffreplay.storage.header import base_file, describe_model
+from diffreplay.storage.header import ADAPTER_NAME, base_file, describe_model
 from diffreplay.storage.migration.parts import migrated_weights
 from diffreplay.storage.references import FileReference
 
@@ -33,7 +33,8 @@ def read_weights(file: FileReference) -> dict[str, Tensor]:
         table = inherited.get(name, own[name].new_zeros(label_count, own[name].shape[1]))
         own[name] = table.index_copy(0, torch.tensor(rows["labels"]), own[name])
     # An adapter belongs to the checkpoint that declares it.
-    return {name: tensor for name, tensor in inherited.items() if ".lora_" not in name} | own
+    of_an_adapter = (f".lora_A.{ADAPTER_NAME}.weight", f".lora_B.{ADAPTER_NAME}.weight")
+    return {name: tensor for name, tensor in inherited.items() if not name.endswith(of_an_adapter)} | own
 
 
 def own_weights(file: FileReference, description: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -78,6 +78,7 @@ def frozen_copy(model: Denoiser) -> Denoiser:
         twin = build_network(model.settings, model.shape, model.extensions, model.adapter)
     twin.load_state_dict(model.state_dict())
     twin.classes = dict(model.classes)
+    twin.prompts = dict(model.prompts)
     twin.guidable = model.guidable
     twin.tasks_learned = model.tasks_learned
     twin.experts = copy.deepcopy(model.experts)

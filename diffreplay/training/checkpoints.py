@@ -69,6 +69,7 @@ def _describe(model: Denoiser, path: Path) -> dict[str, Any]:
         "process": PROCESSES[settings.prediction] if has_built_in_process else None,
         "tasks": model.tasks_learned,
         "pictures": list(model.pictures.items()),
+        "prompts": list(model.prompts.items()),
         "copied": model.copied,
         "base": model.base.entry_in(path) if model.base else None,
         "experts": [_describe_expert(expert, path) for expert in model.experts.members],
@@ -106,6 +107,7 @@ def load_denoiser(path: Path, trusted: Collection[str] = (), methods: Sequence[L
     model.codec = codec_of(autoencoder_file(path, description), picture_shape(description), model.hardware)
     model.classes = dict(description["classes"])
     model.pictures = dict(description.get("pictures", ()))
+    model.prompts = dict(description.get("prompts", ()))
     model.tasks_learned = description.get("tasks", 0)
     model.copied = tuple(description.get("copied", ()))
     model.sampler = Sampler(**description["sampler"])

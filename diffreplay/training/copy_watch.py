@@ -14,7 +14,7 @@ from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.learner import TrainingStep
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.sampling import generate
-from diffreplay.storage.model_folder import MOST_COPIES, MOST_LOOKS, SAMPLES_SCORED
+from diffreplay.storage.model_folder import MOST_COPIES, MOST_LOOKS
 from diffreplay.training.copies import CopySearch
 
 # Copies begin after a hundred views of each picture or more, and are then common within a few dozen.
@@ -24,7 +24,7 @@ WARY_DEVIATIONS = 2.75
 TOLERATED_COPIES = MOST_COPIES / 2
 # The watch's moving average of the weights spans about this share of the steps between two looks.
 AVERAGED_SHARE = 0.25
-# So many samples are drawn to stand in for the pictures of a class that began to be copied.
+# So many samples at most are drawn to stand in for the pictures of a class that began to be copied.
 STAND_INS = 200
 
 
@@ -112,7 +112,7 @@ class CopyWatch:
     def _classes_that_the_average_copies(self) -> list[int]:
         current = _copy_of(self._weights)
         _assign(self._weights, self._average)
-        samples = self._draw(dict.fromkeys(self._images.names, SAMPLES_SCORED), self._sampler)
+        samples = self._draw(dict.fromkeys(self._images.names, self._model.samples_scored), self._sampler)
         _assign(self._weights, current)
 
         copied = []
@@ -124,7 +124,7 @@ class CopyWatch:
 
     def _draw_stand_ins(self, labels: Sequence[int]) -> None:
         for label in labels:
-            samples = self._draw({label: STAND_INS}, Sampler(steps=20)).pixels
+            samples = self._draw({label: min(STAND_INS, 4 * self._model.samples_scored)}, Sampler(steps=20)).pixels
             are_copies = self._searches[label].are_copies(samples)
             # The copies are left out, but one sample must stay.
             originals_first = are_copies.argsort(stable=True)

@@ -129,6 +129,7 @@ def _can_be_rebuilt(model: Denoiser) -> bool:
         twin.load_state_dict(model.state_dict())
     except RuntimeError:
         return False
+    twin.prompts = model.prompts
     twin.to_device(model.hardware)
     labels = model.learning_labels
     return _answers(twin, labels).allclose(_answers(model, labels), atol=1e-5, equal_nan=True)

@@ -78,8 +78,8 @@ def _hidden_matrices(model: Denoiser, parameters: dict[str, nn.Parameter]) -> di
 
 
 def learning_rate(step: int, train: Train) -> float:
-    """Give a step's rate, which rises linearly over the warm-up, and then falls linearly towards zero."""
+    """Give a step's rate, which rises linearly over the warm-up, and then follows the schedule."""
     warmup = int(train.warmup * train.steps)
     rising = (step + 1) / (warmup + 1)
-    falling = (train.steps - step) / (train.steps - warmup)
+    falling = (train.steps - step) / (train.steps - warmup) if train.schedule == "linear" else 1
     return train.learning_rate * min(rising, falling)

@@ -34,6 +34,8 @@ from diffreplay.training.state import MethodSettings, load_states
 class TaskSettings(MethodSettings):
     train: Train = Train()
     replay_share: Share | None = None
+    prompts: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    """The prompts that the config gives to classes, by their names."""
 
 
 class TaskTraining:
@@ -92,7 +94,7 @@ class TaskTraining:
             new_pictures = len(images.indices_of(label))
             old_and_new_pictures = new_pictures / self._new_shares.get(label, 1)
             model.pictures[label] = round(old_and_new_pictures)
-        model.classes |= images.names
+        model.take_on(images.names, self._settings.prompts)
         model.train_by(self._settings.train)
         model.tasks_learned = self._settings.number
 

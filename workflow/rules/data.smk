@@ -43,6 +43,8 @@ rule prepare_data:
 
 rule fetch_model:
     """The pretrained model that task 1 starts from. It stays local: compute nodes often have no network."""
+    input:
+        autoencoder=data.autoencoder,
     output:
         model="<results>/{strategy}/base.safetensors",
         record="<results>/{strategy}/base.json",

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from diffreplay.cli.options import Subparsers, add_configfile, add_force
+from diffreplay.cli.options import Subparsers, add_configfile, add_force, add_pretrained
 from diffreplay.core.errors import DiffreplayError, printable
 from diffreplay.storage.outputs import note_outputs, require_replaceable
 
@@ -17,6 +17,7 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument("--size", metavar="WIDTHxHEIGHT", help="in place of data.image_size")
     parser.add_argument("--lesson", action="store_true", help="as `diffreplay learn` reads it, holding none out")
     parser.add_argument("--from", dest="start", type=Path, metavar="FOLDER", help="the model of such a lesson")
+    add_pretrained(parser)
     add_force(parser)
 
 
@@ -34,11 +35,15 @@ def perform(arguments: argparse.Namespace) -> None:
     configs = list(arguments.config)
     if arguments.size:
         configs.append({"data": {"image_size": arguments.size}})
+    if arguments.pretrained:
+        configs.append({"model": {"pretrained": arguments.pretrained}})
     if arguments.lesson:
         survey = survey_lesson(arguments.pictures, configs, arguments.start)
     else:
         survey = survey_study(arguments.pictures, configs)
     print(survey)
+    for finding in survey.findings:
+        print(finding)
     for warning in survey.warnings:
         print(f"Warning: {printable(str(warning))}")
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from diffreplay.cli import new_model
-from diffreplay.cli.options import Subparsers, add_configfile
+from diffreplay.cli.options import Subparsers, add_configfile, add_pretrained
 
 
 def register(subparsers: Subparsers) -> None:
@@ -13,11 +13,14 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument("pictures", type=Path, help="a folder with a subfolder for each class")
     new_model.add_options(parser)
     parser.add_argument(
-        "--from", dest="start", type=Path, metavar="FOLDER", help="the model to go on from; not changed"
+        "--from",
+        dest="start",
+        type=Path,
+        metavar="FOLDER",
+        help="the model or LoRA to go on from; not changed",
     )
-    parser.add_argument(
-        "--strategy", metavar="NAME", help="default: that of --from, or else one that stores no picture"
-    )
+    add_pretrained(parser)
+    parser.add_argument("--strategy", metavar="NAME", help="default: that of --from, or else experts")
     parser.add_argument("--minutes", type=float, metavar="N", help="about how long the lesson may take")
     parser.add_argument(
         "--size",
@@ -38,6 +41,7 @@ def perform(arguments: argparse.Namespace) -> None:
         arguments.pictures,
         arguments.out,
         start=arguments.start,
+        pretrained=arguments.pretrained,
         strategy=arguments.strategy,
         minutes=arguments.minutes,
         size=arguments.size,

@@ -17,6 +17,7 @@ def register(subparsers: Subparsers) -> None:
     parser.add_argument("--out", type=Path, required=True, help="a picture such as grid.png, a .parquet, or a folder")
     parser.add_argument("--per-class", type=int, default=8, metavar="N", help="default: 8")
     parser.add_argument("--classes", nargs="+", metavar="NAME", help="default: all")
+    parser.add_argument("--prompt", metavar="TEXT", help="for Stable Diffusion, in place of the class's own")
     parser.add_argument("--seed", type=int, default=0)
     # Each setting of the sampler is an option.
     for name, description in descriptions(Sampler).items():
@@ -39,7 +40,12 @@ def perform(arguments: argparse.Namespace) -> None:
     model = load(arguments.checkpoint, device=arguments.device, trust_code=arguments.trust_code)
     sampler = {name: getattr(arguments, name) for name in Sampler.model_fields}
     images = model.sample(
-        arguments.per_class, classes=arguments.classes, seed=arguments.seed, finish=arguments.finish, **sampler
+        arguments.per_class,
+        classes=arguments.classes,
+        prompt=arguments.prompt,
+        seed=arguments.seed,
+        finish=arguments.finish,
+        **sampler,
     )
 
     # A file may have appeared there since the first look.

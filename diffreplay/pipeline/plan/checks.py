@@ -1,13 +1,16 @@
 """What shows only once the config meets the data and the machine, and is refused before any job starts."""
 
+import difflib
 import re
 from importlib.util import find_spec
 from pathlib import Path
 
+from diffreplay.config.consistency import check_class_conditional
 from diffreplay.config.study import Study
+from diffreplay.config.train import Train
 from diffreplay.core.errors import DiffreplayError, suggest
 from diffreplay.data.tasks import TaskData
-from diffreplay.pipeline.plan.place import Setup
+from diffreplay.pipeline.plan.place import Setup, is_text_to_image
 from diffreplay.storage.model_folder import MANIFEST
 
 
@@ -15,6 +18,7 @@ def check_setup(setup: Setup) -> None:
     _check_capacity(setup.study, setup.tasks)
     _check_rare_classes(setup.study, setup.tasks)
     _check_pretrained(setup.study)
+    _check_kind_of_model(setup)
     _check_extras(setup.study)
     _check_rules(setup.study)
 
@@ -44,9 +48,44 @@ def _check_pretrained(study: Study) -> None:
         return
     folder = Path(name).expanduser()
     if folder.is_file() or (folder / MANIFEST).exists():
-        raise DiffreplayError(f"model.pretrained: {name} is no diffusers folder. Give our own to --from or start_from.")
+        raise DiffreplayError(
+            f"model.pretrained: {name} is no diffusers folder. Give a model of diffreplay, or a LoRA, to --from or "
+            "start_from. A pipeline in one file must first be saved as a folder, by diffusers' save_pretrained."
+        )
     if not (folder.is_dir() or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", name)):
         raise DiffreplayError(f"model.pretrained: {name} is neither a folder nor a hub id such as owner/model.")
+
+
+def _check_kind_of_model(setup: Setup) -> None:
+    for name in setup.study.strategies:
+        study = setup.as_seen_by(name)
+        if is_text_to_image(study.model.pretrained, setup.start):
+            _check_text_to_image(study, setup)
+            continue
+        try:
+            check_class_conditional(study)
+        except ValueError as error:
+            raise DiffreplayError(f"{error}.") from None
+
+
+def _check_text_to_image(study: Study, setup: Setup) -> None:
+    if study.train.learning_rate == Train().learning_rate:
+        raise DiffreplayError(
+            f"train.learning_rate: {study.train.learning_rate} is for a small network from scratch, and would ruin "
+            "Stable Diffusion. Lay your config over workflow/presets/text_to_image.yaml."
+        )
+    if study.model.lora and not Path(study.model.lora).expanduser().is_file():
+        raise DiffreplayError(f"model.lora: there is no file {study.model.lora}.")
+    # One config may serve many lessons, so only a name that looks mistyped is refused.
+    names = [taught.name for task in setup.tasks for taught in task.classes]
+    without_prompt = [name for name in names if name not in study.data.prompts]
+    known = [*names, *(setup.start.classes.values() if setup.start else ())]
+    for key in study.data.prompts.keys() - set(known):
+        meant = difflib.get_close_matches(key, without_prompt, n=1, cutoff=0.8)
+        if meant:
+            raise DiffreplayError(
+                f"data.prompts: there is no class '{key}', and '{meant[0]}' has no prompt. Give it one."
+            )
 
 
 def _check_extras(study: Study) -> None:

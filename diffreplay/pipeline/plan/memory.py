@@ -1,11 +1,8 @@
 """Refusing work that cannot fit this machine's memory, before any of it starts."""
 
-from pathlib import Path
-
-import psutil
-
 from diffreplay.config.study import Study
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.core.machine import machine_bytes
 from diffreplay.pipeline.run.gpus import has_usable_gpu
 
 # These were measured on a CPU in fp32. A process takes this much for torch itself.
@@ -14,7 +11,6 @@ BYTES_PER_ACTIVATION = 60
 # This is with Stable Diffusion's autoencoder.
 BYTES_PER_DECODED_PIXEL = 4000
 USUAL_AUTOENCODER_STEP = 8
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def require_memory(study: Study) -> None:
@@ -59,10 +55,3 @@ def _bytes_to_decode(study: Study) -> float:
 
 def _pixels(study: Study) -> int:
     return study.data.shape.height * study.data.shape.width
-
-
-def machine_bytes() -> int:
-    """Return the machine's memory, or a container's limit if that is lower."""
-    physical = psutil.virtual_memory().total
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
-    return min(physical, int(limit)) if limit.isdigit() else physical

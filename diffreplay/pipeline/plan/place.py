@@ -16,6 +16,7 @@ from diffreplay.core.fingerprint import named_references
 from diffreplay.core.plugins import is_built_in
 from diffreplay.data.digests import DataDigests
 from diffreplay.data.tasks import TaskData, form_tasks, in_order_of
+from diffreplay.data.text_to_image import text_to_image_pipeline
 from diffreplay.pipeline.plan.inheritance import inherited_states, start_of
 from diffreplay.pipeline.plan.methods import Methods, methods_of
 from diffreplay.pipeline.plan.outline import TRAINING_HOOKS, Outline, outline
@@ -61,6 +62,10 @@ class Setup:
 
     def _tasks_in_order_of(self, seed: int | None) -> list[TaskData]:
         return self.tasks if seed is None else in_order_of(seed, self.tasks, self.study.data)
+
+
+def is_text_to_image(pretrained: str | None, start: Start | None) -> bool:
+    return bool(start.pipeline_location if start else text_to_image_pipeline(pretrained))
 
 
 def tasks_of(data: Data, start: Start | None) -> list[TaskData]:
@@ -165,9 +170,13 @@ class Place:
     @property
     def is_in_latents(self) -> bool:
         """Whether the model learns an autoencoder's latents in place of pictures."""
-        if not (self.strategy_name and self.study.model.autoencoder):
+        if not self.strategy_name or self.strategy.learner != "diffusion":
             return False
-        return self.strategy.learner == "diffusion"
+        return bool(self.study.model.autoencoder) or self.is_text_to_image
+
+    @property
+    def is_text_to_image(self) -> bool:
+        return is_text_to_image(self.study.model.pretrained, self.start)
 
     @property
     def has_own_reward_model(self) -> bool:

@@ -1,5 +1,7 @@
 """The stages that read the data and fetch pretrained weights."""
 
+from pathlib import Path
+
 from diffreplay.config.network import Model
 from diffreplay.core.fingerprint import digest
 from diffreplay.pipeline.plan.stages.declaration import Slice, StageDeclaration
@@ -67,8 +69,13 @@ class FetchModel(Fetches, stage="fetch_model"):
         return self.study.model.pretrained
 
     def settings(self) -> Slice:
-        model = Model(pretrained=self.weights(), max_classes=self.study.model.max_classes)
+        model = self.study.model.model_dump(include={"pretrained", "lora", "lora_rank", "max_classes"})
         return {"model": model, "shape": self.study.data.shape}
+
+    def data_digest(self) -> str:
+        lora = self.study.model.lora
+        of_lora = [self.place.setup.digests.of_files([("lora", Path(lora).expanduser())], None)] if lora else []
+        return "".join([super().data_digest(), *of_lora])
 
     def is_shared(self) -> bool:
         return self.is_common_work()
@@ -76,10 +83,11 @@ class FetchModel(Fetches, stage="fetch_model"):
 
 class FetchAutoencoder(Fetches, stage="fetch_autoencoder"):
     def weights(self) -> str | None:
-        return self.study.model.autoencoder
+        return _autoencoder_of(self.study.model)
 
     def settings(self) -> Slice:
-        return {"autoencoder": self.weights(), "shape": self.study.data.shape}
+        is_of_a_pipeline = self.place.is_text_to_image
+        return {"autoencoder": self.weights(), "of_a_pipeline": is_of_a_pipeline, "shape": self.study.data.shape}
 
     def is_shared(self) -> bool:
         return _has_common_autoencoder(self)
@@ -105,4 +113,9 @@ class FetchEncoder(Fetches, stage="fetch_encoder"):
 
 
 def _has_common_autoencoder(job: StageDeclaration) -> bool:
-    return job.study.model.autoencoder == job.place.setup.study.model.autoencoder
+    return _autoencoder_of(job.study.model) == _autoencoder_of(job.place.setup.study.model)
+
+
+def _autoencoder_of(model: Model) -> str | None:
+    """Name the autoencoder of a model that learns in latents. A text-to-image pipeline has its own."""
+    return model.autoencoder or model.pretrained

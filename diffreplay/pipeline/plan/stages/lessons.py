@@ -33,7 +33,6 @@ class ScoreLesson(StageDeclaration, stage="score_lesson"):
             "sampler": self.study.sampler,
             "trusted": slices.trusted_code(self.place),
             "compute": self.study.compute,
-            "samples": SAMPLES_SCORED,
         }
 
     def network_evaluations(self) -> int:

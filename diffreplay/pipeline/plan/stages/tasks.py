@@ -131,6 +131,12 @@ class GenerateReplay(StageDeclaration, stage="generate_replay"):
         return "replay"
 
 
+def _prompts_of_task(place: Place) -> dict[str, str]:
+    tasks = place.tasks[place.task - slices.tasks_at_once(place) : place.task]
+    names = {taught.name for task in tasks for taught in task.classes}
+    return {name: prompt for name, prompt in place.study.data.prompts.items() if name in names}
+
+
 def training_settings(place: Place, methods: Methods) -> Slice:
     """Give the settings of a stage that sets a task's training up with these methods."""
     study = place.study
@@ -146,6 +152,7 @@ def training_settings(place: Place, methods: Methods) -> Slice:
         "model": study.model,
         "train": train,
         "replay_share": study.replay.batch_share if may_replay else None,
+        "prompts": _prompts_of_task(place),
         "methods": dict(methods),
         "sampler": study.replay_sampler if draws_samples else None,
         **slices.picture_shape(place),
