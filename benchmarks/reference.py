@@ -16,6 +16,14 @@ STUDIES = {
     "mnist": ("presets/mnist", "studies/tuned", "studies/mnist"),
     "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/fashion_mnist"),
     "ten_tasks": ("presets/mnist", "studies/ten_tasks"),
+    "equal_time": ("presets/mnist", "studies/equal_time"),
+    "equal_time_fashion": ("presets/fashion_mnist", "studies/equal_time_fashion"),
+    "equal_time_ten_tasks": (
+        "presets/mnist",
+        "studies/ten_tasks",
+        "studies/equal_time",
+        "studies/equal_time_ten_tasks",
+    ),
     "cifar10": ("studies/cifar10",),
     "streams": ("presets/rivals", "studies/streams"),
 }
