@@ -282,6 +282,9 @@ compute:
 #   batches_per_epoch: 1
 #   # Trajectories in a batch. This bounds the network's memory. At most 65,536.
 #   batch_size: 40
+#   # So many trajectories share a class and their starting noise, and are compared. At 1, a class's are. At most
+#   # 65,536.
+#   group_size: 4
 #   # AdamW's rate.
 #   learning_rate: 0.0001
 #   # AdamW's weight decay.
@@ -292,14 +295,33 @@ compute:
 #   eta: 1.0
 #   # PPO's clip on the probability ratio, whose logarithm is a mean over pixels.
 #   clip_ratio: 0.002
+#   # Weight of the KL divergence from the unrefined model's steps.
+#   kl_weight: 0.0
 #   # Advantages are clipped to plus or minus this.
 #   clip_advantages: 5.0
-#   # Rewards of each class that the advantage tracker remembers. At most 1,000,000.
+#   # Without groups, so many rewards of each class are remembered to compare with. At most 1,000,000.
 #   tracker_size: 64
 #   # A class with fewer remembered rewards is standardised against all classes.
 #   tracker_min_count: 8
 #   # Rewards are divided by at least this, so that noise in a saturated reward is not magnified.
 #   min_reward_std: 0.01
+
+# # Refinement by advantage-weighted denoising, for a reward without a gradient.
+# awm:
+#   # Optimiser steps after each task. Each has new samples. At most 10,000,000.
+#   steps: 60
+#   # Groups of samples in a step. A group is of one class. At most 65,536.
+#   groups: 10
+#   # Samples in a group, whose rewards are compared with each other. At most 65,536.
+#   group_size: 4
+#   # Adam's rate at the first step. It falls to zero.
+#   learning_rate: 0.0005
+#   # Weight of the squared difference from the unrefined model's answers. Without it, a bad sample repels for ever.
+#   kl_weight: 0.3
+#   # Samples are noised again to at least this level, of 1000.
+#   lowest_timestep: 300
+#   # In place of sampler.steps, if that is more. Raise it for a model that draws badly in so few. At most 1,000.
+#   sampler_steps: 4
 
 # # Refinement by a reward's gradient through the sampler.
 # backprop:
@@ -317,9 +339,9 @@ compute:
 #   # A folder with model.safetensors of timm/resnet18.a1_in1k. By default it is downloaded.
 #   weights: null
 
-# # Holding DDPO near the unrefined model, in strategies that are anchored.
+# # Holding DDPO nearer to the unrefined model, in strategies that are anchored.
 # anchor:
-#   # Weight of the KL divergence from the unrefined model's steps.
+#   # In place of ddpo.kl_weight.
 #   kl_weight: 0.04
 
 # # Settings of the built-in rewards.
@@ -539,7 +561,7 @@ compute:
 #   # Stages that may share one GPU. More finish a study sooner, but then count each other's time as their cost. At most
 #   # 256.
 #   jobs_per_gpu: 1
-#   # On Linux without a GPU, import torch once and fork each stage from that process.
+#   # On Linux, import torch once and fork each stage from that process.
 #   warm_start: true
 
 
@@ -563,7 +585,8 @@ compute:
 # # After each task: none, direct (the refined model goes on) or teacher (it only makes the replay).
 # refinement: none
 
-# # ddpo, backprop, 'file.py:Class', or a name under the top-level key methods. Any but ddpo implies direct.
+# # ddpo, backprop, 'file.py:Class', or a name under the top-level key methods. Any but ddpo implies direct. It may also
+# # be awm.
 # refiner: ddpo
 
 # # What it raises: classifier, mixed, variety, distribution (backprop's default), none, or 'file.py:function'.

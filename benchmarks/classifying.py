@@ -1,108 +1,150 @@
-"""The rate of `diffreplay classify` beside its bare encoder's, and its memory as the pictures go by. Linux only.
+"""The classifier's speed and accuracy beside a plain transformers loop over DINOv2 with logistic regression.
 
-python -m benchmarks.classifying FOLDER: a subfolder for each class. Its pictures are repeated until there are enough.
+python -m benchmarks.classifying FOLDER --others FOLDER ...: each has train/ and test/, with a subfolder for each class.
+Speed, and how well swapped labels are found, are measured on the first. Both sides learn from the same pictures.
 """
 
 import argparse
 import logging
-import resource
+import re
+import shutil
+import statistics
 import tempfile
 import time
-from dataclasses import dataclass, field
-from itertools import cycle, islice
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from unittest import mock
+from typing import Any
 
+import numpy as np
+import onnxruntime
 import pandas as pd
 import torch
+from PIL import Image, ImageOps
+from sklearn.linear_model import LogisticRegression
+from transformers import AutoImageProcessor, AutoModel
 
 from diffreplay import api
-from diffreplay.data.image_set import Pixels
-from diffreplay.evaluation.fixed_features import FixedFeatures
+from diffreplay.classify.inputs import entry_of
+from diffreplay.classify.keeping import add_classes
+from diffreplay.classify.summaries import Summaries
+from diffreplay.config.data import Data
+from diffreplay.data.downloads import REPOSITORIES
+from diffreplay.data.tasks import form_tasks
+from diffreplay.export.classifier import export_classifier
 from diffreplay.report.provenance import git_commit
 
-BARE_BATCHES = 40
+TAUGHT = 40
+SWAPPED_SHARE = 0.05
+TIMED_ALONE = 30
 
 
-@dataclass
-class Observations:
-    """What is noted while `classify` runs."""
+class PlainLoop:
+    """What an engineer would write in twenty lines."""
 
-    pictures: int = 0
-    seconds: float = 0.0
-    memory_mb: list[float] = field(default_factory=list)
-    """The resident memory before each batch."""
-    first_batch: Pixels | None = None
+    def __init__(self) -> None:
+        self._processor: Any = AutoImageProcessor.from_pretrained(REPOSITORIES["dinov2"])
+        self._network = AutoModel.from_pretrained(REPOSITORIES["dinov2"]).eval()
+        self._regression = LogisticRegression(C=0.03, max_iter=1000)
 
+    def fit(self, files: Sequence[Path]) -> None:
+        self._regression.fit([self._features(file) for file in files], [file.parent.name for file in files])
 
-def resident_mb() -> float:
-    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return resident_pages * resource.getpagesize() / 1e6
+    def classes_of(self, files: Sequence[Path]) -> list[str]:
+        return [self._regression.predict([self._features(file)])[0] for file in files]
 
-
-def fill_inbox(inbox: Path, folder: Path, count: int) -> None:
-    inbox.mkdir()
-    files = sorted(folder.glob("*/*.*"))
-    for number, file in enumerate(islice(cycle(files), count)):
-        (inbox / f"{number}{file.suffix}").write_bytes(file.read_bytes())
+    @torch.inference_mode()
+    def _features(self, file: Path) -> np.ndarray:
+        picture = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
+        return self._network(**self._processor(picture, return_tensors="pt")).pooler_output[0].numpy()
 
 
-def observe_classifying(model: Path, inbox: Path) -> Observations:
-    observed = Observations()
-    encode = FixedFeatures.__call__
-
-    def observe_and_encode(encoder: FixedFeatures, pixels: Pixels) -> torch.Tensor:
-        observed.memory_mb.append(resident_mb())
-        if observed.first_batch is None:
-            observed.first_batch = pixels
-        return encode(encoder, pixels)
-
-    with mock.patch.object(FixedFeatures, "__call__", observe_and_encode):
-        started = time.monotonic()
-        answers = api.classify(model, inbox)
-        observed.seconds = time.monotonic() - started
-    observed.pictures = len(answers.table)
-    return observed
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
 
 
-def bare_encoder_rate(model: Path, batch: Pixels) -> float:
-    """Return the pictures a second of a model's encoder alone."""
-    encoder = FixedFeatures(model / "features.safetensors", torch.device("cpu"))
-    started = time.monotonic()
-    for _ in range(BARE_BATCHES):
-        encoder(batch)
-    return BARE_BATCHES * len(batch) / (time.monotonic() - started)
+def copy_lesson(folder: Path, target: Path) -> list[Path]:
+    for source in sorted((folder / "train").iterdir()):
+        (target / source.name).mkdir(parents=True)
+        for file in sorted(source.iterdir())[:TAUGHT]:
+            shutil.copyfile(file, target / source.name / file.name)
+    return sorted(target.glob("*/*"))
+
+
+def compare(folder: Path, home: Path, is_timed: bool) -> dict[str, float]:
+    taught = copy_lesson(folder, home / "lesson")
+    files = sorted((folder / "test").glob("*/*"))
+    truth = np.array([file.parent.name for file in files])
+    plain = PlainLoop()
+    plain.fit(taught)
+    classifier = api.Classifier(api.learn(home / "lesson", home / "model", classify_only=True).folder)
+    plain_answers, plain_seconds = timed(lambda: plain.classes_of(files))
+    chances, seconds = timed(lambda: classifier.probabilities(files))
+    figures = {
+        f"accuracy on {folder.name}": (chances.idxmax(axis=1) == truth).mean(),
+        f"the plain loop's accuracy on {folder.name}": (plain_answers == truth).mean(),
+    }
+    if not is_timed:
+        return figures
+
+    in_fp32 = api.Classifier(home / "model", precision="fp32")
+    _, seconds_in_fp32 = timed(lambda: in_fp32.probabilities(files))
+    return figures | {
+        "the plain loop's pictures a second": len(files) / plain_seconds,
+        "times its speed": plain_seconds / seconds,
+        "times its speed without bf16": plain_seconds / seconds_in_fp32,
+        "time for one picture, over the bare encoder's in fp32": latency_ratio(classifier, files),
+        "the same without bf16": latency_ratio(in_fp32, files),
+        "largest difference in a chance from the ONNX file": onnx_difference(classifier, chances, files, home),
+        **swaps_found(classifier, taught, home),
+    }
+
+
+def latency_ratio(classifier: api.Classifier, files: Sequence[Path]) -> float:
+    whole = []
+    bare = []
+    for file in files[:: len(files) // TIMED_ALONE]:
+        pixels = classifier.view.read(entry_of(1, file))[None].copy()
+        whole.append(timed(lambda: classifier.probabilities(file))[1])  # noqa: B023 (it is called at once)
+        bare.append(timed(lambda: classifier.features(pixels))[1])  # noqa: B023
+    return statistics.mean(whole) / statistics.mean(bare)
+
+
+def onnx_difference(classifier: api.Classifier, chances: pd.DataFrame, files: Sequence[Path], home: Path) -> float:
+    export_classifier(home / "model", home / "model.onnx")
+    session = onnxruntime.InferenceSession(home / "model.onnx")
+    pictures = [classifier.view.read(entry_of(1, file)).transpose(1, 2, 0) for file in files]
+    theirs = [session.run(None, {"picture": picture})[0] for picture in pictures]
+    return float(np.abs(chances.to_numpy() - theirs).max())
+
+
+def swaps_found(classifier: api.Classifier, taught: Sequence[Path], home: Path) -> dict[str, float]:
+    random = np.random.default_rng(0)
+    swapped = random.permutation(len(taught))[: round(SWAPPED_SHARE * len(taught))]
+    for number in swapped:
+        others = [name for name in classifier.classes if name != taught[number].parent.name]
+        taught[number].rename(home / "lesson" / random.choice(others) / f"swapped-{taught[number].name}")
+    (task,) = form_tasks(Data(source="folder", path=str(home / "lesson"), classes_per_task=1000), {})
+    doubts = add_classes(Summaries(), task, classifier.features).doubts
+    found = sum(bool(re.match(r"\S*swapped-", line)) for line in doubts)
+    return {
+        "share of swapped labels that are listed": found / len(swapped),
+        "share of the list that are swapped": found / len(doubts),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--count", type=int, default=10_000)
-    parser.add_argument("--network", default="resnet18", help="the quicker it is, the more all other work counts")
+    parser.add_argument("--others", type=Path, nargs="*", default=[])
     parser.add_argument("--out", type=Path, default="results/classifying.csv")
     arguments = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-
-    with tempfile.TemporaryDirectory() as home:
-        model = Path(home, "model")
-        inbox = Path(home, "inbox")
-        api.learn(arguments.folder, model, classify_only=True, config={"judge": {"network": arguments.network}})
-        fill_inbox(inbox, arguments.folder, arguments.count)
-        observed = observe_classifying(model, inbox)
-        # The encoder is quicker in the layout of decoded pictures, so it is timed on some of those.
-        assert observed.first_batch is not None
-        bare_rate = bare_encoder_rate(model, observed.first_batch)
-
-    rate = observed.pictures / observed.seconds
-    memory = observed.memory_mb
-    figures = {
-        "pictures": observed.pictures,
-        "pictures a second": rate,
-        "share of the bare encoder's rate": rate / bare_rate,
-        "MB in the first tenth": max(memory[: len(memory) // 10]),
-        "MB in the last tenth": max(memory[-len(memory) // 10 :]),
-    }
-    pd.DataFrame([figures]).round(2).assign(commit=git_commit()).to_csv(arguments.out, index=False)
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    figures = {}
+    for folder in [arguments.folder, *arguments.others]:
+        with tempfile.TemporaryDirectory() as home:
+            figures |= compare(folder, Path(home), is_timed=folder == arguments.folder)
+    pd.DataFrame([figures]).round(3).assign(commit=git_commit()).to_csv(arguments.out, index=False)
 
 
 if __name__ == "__main__":

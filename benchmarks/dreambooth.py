@@ -147,7 +147,7 @@ def main() -> None:
     parser.add_argument("--base", default="results/random_sd15", help="random weights are written to a new folder")
     parser.add_argument("--side", type=int, default=512)
     parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=30)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("results/dreambooth.json"))
     arguments = parser.parse_args()

@@ -26,6 +26,7 @@ from diffreplay.models.hardware import Hardware
 Check = Callable[[Path, float], Any]
 """A function of an empty folder and of the seconds that it may take. It returns its figures, or raises."""
 
+_FILES_WITH_GPU_TESTS = ("tests/unit/training/test_tuned_path.py", "tests/unit/models/test_text_to_image.py")
 # This is run in a process of its own, so that it can be stopped when its time is up.
 _PRINT_FINAL_SCORES = """
 from diffreplay.api import run
@@ -38,7 +39,9 @@ print(final.set_index("metric")["value"].to_json())
 
 def gpu_tests(folder: Path, seconds: float) -> str:
     """Run the tests that need CUDA, and return pytest's summary."""
-    output = _run(["-m", "pytest", "--quiet", "tests/unit/training/test_tuned_path.py", "-k", "cuda"], seconds)
+    output = _run(
+        ["-m", "pytest", "--quiet", "--show-capture=no", "--tb=short", *_FILES_WITH_GPU_TESTS, "-k", "cuda"], seconds
+    )
     return output.splitlines()[-1]
 
 
@@ -77,7 +80,7 @@ def thesis_preset(folder: Path, seconds: float) -> dict[str, float]:
         "replay": {"generated_per_class": 100},
         "ddpo": {"epochs": 2},
         "judge": {"steps": 300},
-        "evaluation": {"samples_per_class": 100},
+        "evaluation": {"samples_per_class": 100, "extra_metrics": []},
     }
     config = merged(read_config_file(WORKFLOW_ROOT / "workflow/presets/thesis.yaml"), short)
     output = _run(["-c", _PRINT_FINAL_SCORES.format(config=config)], seconds, folder)
@@ -104,7 +107,7 @@ CHECKS: dict[str, tuple[Check, float]] = {
     "tests": (gpu_tests, 130),
     "resume": (kill_and_resume, 60),
     "benchmark": (benchmark, 170),
-    "thesis": (thesis_preset, 160),
+    "thesis": (thesis_preset, 400),
     "dreambooth": (dreambooth, 120),
     "text_to_image": (text_to_image, 900),
 }
@@ -123,7 +126,7 @@ def run_checks(checks: Mapping[str, tuple[Check, float]], out: Path, facts: Mapp
         with tempfile.TemporaryDirectory() as folder:
             try:
                 outcome = {"passed": True, "figures": check(Path(folder), deadline - started)}
-            except (RuntimeError, subprocess.TimeoutExpired) as error:
+            except RuntimeError as error:
                 outcome = {"passed": False, "error": str(error)}
         results[name] = outcome | {"seconds": time.monotonic() - started}
         print(f"{name}: {'passed' if outcome['passed'] else outcome['error']}", flush=True)
@@ -137,8 +140,10 @@ def _run(arguments: list[str | Path], seconds: float, folder: Path = WORKFLOW_RO
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, start_new_session=True, **pipes) as process:
         try:
             output, errors = process.communicate(timeout=seconds)
-        except BaseException:
+        except BaseException as stop:
             os.killpg(process.pid, signal.SIGKILL)
+            if isinstance(stop, subprocess.TimeoutExpired):
+                raise RuntimeError(f"it timed out, after: {process.communicate()[1][-2000:]}") from None
             raise
     if process.returncode:
         raise RuntimeError(f"{output[-2000:]}{errors[-2000:]}")

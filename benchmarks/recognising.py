@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression  # type: ignore[import-untyped]
+from sklearn.linear_model import LogisticRegression
 
 from diffreplay import api
 from diffreplay.classify.calibration import cross_validate, temperature_of
 from diffreplay.classify.discriminant import Discriminant
-from diffreplay.classify.summaries import Array, Summary
+from diffreplay.classify.summaries import Array, Summaries, Summary
 from diffreplay.classify.viewing import View
 from diffreplay.config.data import Source
 from diffreplay.data.decoding import decode
@@ -53,7 +53,7 @@ def teach(lessons: list[Path], out: Path) -> list[Path]:
 
 def features_by_class(folder: Path, model: Path) -> Features:
     network = FixedFeatures(model / "features.safetensors", torch.device("cpu"))
-    view = View.of(network, is_whole=True, source=Source())
+    view = View.of(network, Summaries(), Source())
 
     def features_of(file: Path) -> Array:
         entry = Entry("", "", "train", file)

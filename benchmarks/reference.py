@@ -1,6 +1,7 @@
 """Run the reference study, and put its results in results/reference: `make reference`.
 
-It reads CIFAR-10 as parquet from cifar10/, and photographs from clothing/train and clothing/test.
+It reads CIFAR-10 as parquet from cifar10/, and photographs from the folders train and test of clothing, cifar100
+and flowers.
 """
 
 import argparse
@@ -40,7 +41,12 @@ class Benchmark(NamedTuple):
 BENCHMARKS = {
     "memories": Benchmark("memories results/streams --out results/memories.csv", "results/memories.csv"),
     "recognising": Benchmark("recognising clothing --out results/recognising.csv", "results/recognising.csv"),
-    "classifying": Benchmark("classifying clothing/test --out results/classifying.csv", "results/classifying.csv"),
+    "classifying": Benchmark(
+        "classifying clothing --others cifar100 flowers --out results/classifying.csv", "results/classifying.csv"
+    ),
+    "commands": Benchmark("commands --out results/commands.csv", "results/commands.csv"),
+    "rewards": Benchmark("rewards --out results/rewards", "results/rewards/curves.csv"),
+    "small_text_to_image": Benchmark("small_text_to_image --out results/small", "results/small/scores.csv"),
     "twenty_lessons": Benchmark("twenty_lessons --out results/twenty_lessons.csv", "results/twenty_lessons.csv"),
     "clothes": Benchmark("photographs clothing --out results/clothes", "results/clothes/scores5.csv"),
 }

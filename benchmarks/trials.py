@@ -35,6 +35,28 @@ _GROUNDWORK = {
 }
 
 
+class Groundwork:
+    """The training images of a config's data, and its judge, which scores samples against validation images."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        study = load_study(config)
+        run = f"bench_{study.run}"
+        run_study(merged(config, _GROUNDWORK | {"run": run}), cores=1)
+        shared = Path("results", run, "shared")
+
+        self.hardware = claim_process(study.compute)
+        networks = {name: shared / f"{name}.safetensors" for name in ("judge", "classifier", "pretrained")}
+        files = argparse.Namespace(encoder=None, inception=None, dino=None, **networks)
+        self._extractor = FeatureExtractor(files, self.hardware)
+        self.train = _read_split(shared, "train")
+        self._reference = self._extractor.extract(_read_split(shared, "validation"))
+
+    @torch.no_grad()
+    def scores(self, samples: ImageSet) -> dict[str, float]:
+        metrics = Metrics({name: BUILT_IN_MEASURES[name] for name in FIGURES})
+        return metrics(self._extractor.extract(samples), self._reference)
+
+
 class Trials:
     """A table of trials, which is kept in the file `out`. A recipe and seed that it holds are not trained again."""
 
@@ -43,17 +65,7 @@ class Trials:
         self._out = out
         self._rows = pd.read_csv(out).to_dict("records") if out.exists() else []
 
-        study = load_study(self._config)
-        run = f"bench_{study.run}"
-        run_study(merged(self._config, _GROUNDWORK | {"run": run}), cores=1)
-        shared = Path("results", run, "shared")
-
-        self._hardware = claim_process(study.compute)
-        networks = {name: shared / f"{name}.safetensors" for name in ("judge", "classifier", "pretrained")}
-        files = argparse.Namespace(encoder=None, inception=None, dino=None, **networks)
-        self._extractor = FeatureExtractor(files, self._hardware)
-        self._train = _read_split(shared, "train")
-        self._reference = self._extractor.extract(_read_split(shared, "validation"))
+        self._ground = Groundwork(self._config)
 
     def mean_of(self, name: str, changes: Mapping[str, Any], seeds: Sequence[int]) -> dict[str, float]:
         """Return a recipe's seconds and scores, averaged over these seeds. `changes` are its settings."""
@@ -70,16 +82,11 @@ class Trials:
         study = load_study(merged(self._config, changes))
         started = time.process_time()
         settings = TaskSettings(model=study.model, train=study.train, seed=seed)
-        training = TaskTraining(self._train, None, None, settings, self._hardware)
+        training = TaskTraining(self._ground.train, None, None, settings, self._ground.hardware)
         training.train(Resumable())
         counts = dict.fromkeys(training.model.classes, study.evaluation.samples_per_class)
         samples = generate(training.model, counts, study.sampler, seed)
-        seconds = time.process_time() - started
-
-        metrics = Metrics({name: BUILT_IN_MEASURES[name] for name in FIGURES})
-        with torch.no_grad():
-            scores = metrics(self._extractor.extract(samples), self._reference)
-        return {"seconds": seconds, **scores}
+        return {"seconds": time.process_time() - started, **self._ground.scores(samples)}
 
 
 def _read_split(shared: Path, split: str) -> ImageSet:

@@ -1,12 +1,14 @@
 """The public Python interface: studies, lessons, sampling, and what your own code extends or receives."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 from torch import nn
 
 from diffreplay.classify.answers import Answers
+from diffreplay.classify.classifier import Classifier
 from diffreplay.classify.pictures import classify
 from diffreplay.config.base import Settings, validate
 from diffreplay.config.compute import Compute
@@ -23,6 +25,7 @@ from diffreplay.methods.rewards.context import RewardContext
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.hardware import Hardware, select_hardware, without_tf32
 from diffreplay.models.learner import TrainingStep
+from diffreplay.models.merged_classes import drawn_by_name
 from diffreplay.models.objectives import Objective
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.pretrained import pretrained_denoiser
@@ -41,6 +44,7 @@ from diffreplay.training.method import Method, ReplayTask, Task
 
 __all__ = [
     "Answers",
+    "Classifier",
     "DiffreplayError",
     "ImageSet",
     "Lesson",
@@ -92,7 +96,7 @@ class Model:
 
     @property
     def classes(self) -> Mapping[int, str]:
-        """The name of each label that the model has been taught, in order of arrival."""
+        """The name of each label that the model has been taught, in order of arrival. A merged class has several."""
         return dict(self._learner.classes)
 
     def sample(
@@ -120,14 +124,15 @@ class Model:
         if prompt is not None and names is None:
             names = self._text_to_image().classes_named_in(prompt)
         request = validate(_Request, {"per_class": per_class, "seed": seed, "classes": names}, "The request")
-        counts = self._counts_by_label(request)
+        known_names = self._known_names(request)
         model = self._learner if prompt is None else self._text_to_image().with_prompt(prompt)
         if isinstance(model, LatentGenerator):
             unused = [*given, "finish"] if finish else list(given)
             if unused:
                 raise DiffreplayError(f"This model draws an image in one pass, so it takes no {' or '.join(unused)}.")
             with without_tf32():
-                return model.generate(counts, request.seed)
+                draw = partial(model.generate, seed=request.seed)
+                return drawn_by_name(draw, model.classes, {}, known_names, request.per_class)
 
         sampler = validate(Sampler, dict(model.sampler) | given, "The request")
         finisher = None
@@ -136,14 +141,16 @@ class Model:
                 raise DiffreplayError("This model's autoencoder draws the fine detail, so it takes no finish.")
             finisher = pretrained_denoiser(Network(pretrained=str(finish)), model.shape).to_device(model.hardware)
         with without_tf32():
-            return model.codec.decoded(generate(model, counts, sampler, request.seed, finisher))
+            draw = partial(generate, model, sampler=sampler, seed=request.seed, finisher=finisher)
+            images = drawn_by_name(draw, model.classes, model.pictures, known_names, request.per_class)
+            return model.codec.decoded(images)
 
     def _text_to_image(self) -> TextToImageDenoiser:
         if not isinstance(self._learner, TextToImageDenoiser):
             raise DiffreplayError("This model knows its classes by their names alone, so it takes no prompt.")
         return self._learner
 
-    def _counts_by_label(self, request: _Request) -> dict[int, int]:
+    def _known_names(self, request: _Request) -> list[str]:
         labels = {name: label for label, name in self.classes.items()}
         names = list(labels if request.classes is None else map(str, request.classes))
         if request.per_class < 1 or not names:
@@ -151,7 +158,7 @@ class Model:
         for name in names:
             if name not in labels:
                 raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, labels)}")
-        return {labels[name]: request.per_class for name in names}
+        return list(dict.fromkeys(names))
 
 
 def load(

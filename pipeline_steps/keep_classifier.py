@@ -1,13 +1,15 @@
 """Add a lesson's classes to the summaries by which `classify` recognises them."""
 
+import logging
 from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import PositiveInt
 
-from diffreplay.classify.keeping import add_classes
+from diffreplay.classify.keeping import add_classes, doubts_in_words
 from diffreplay.classify.summaries import Summaries
 from diffreplay.config.base import Settings
+from diffreplay.core.errors import PRIVATE
 from diffreplay.data.tasks import TaskData
 from diffreplay.evaluation.fixed_features import FixedFeatures, keep_features
 from diffreplay.pipeline.run.stage import Stage
@@ -31,9 +33,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.output("scores", "parquet of how well each new class is told apart")
     with stage.running(argv) as (files, settings):
         keep_features(files.pretrained, files.features, settings.channels)
-        features = FixedFeatures(files.features, stage.hardware().device)
+        hardware = stage.hardware()
+        features = FixedFeatures(files.features, hardware.device).quickest_on(hardware)
         earlier = Summaries.load(files.kept) if files.kept else Summaries()
-        summaries, told_apart = add_classes(earlier, settings.task, features)
+        summaries, told_apart, doubts = add_classes(earlier, settings.task, features)
+        if doubts:
+            logging.getLogger(PRIVATE).warning(doubts_in_words(doubts))
         summaries.save(files.summaries)
         metrics = {name: {"told_apart": share} for name, share in told_apart.items()}
         write_table(files.scores, scores_table(settings.lesson, metrics))

@@ -1,7 +1,9 @@
 """The answers of `classify`, as a table, a file and a summary for the terminal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -10,6 +12,33 @@ from diffreplay.core.files import write_bytes
 from diffreplay.report.spreadsheet import csv_bytes
 
 COMMONEST_CONFUSIONS = 5
+_COLUMNS = ("file", "class", "confidence", "familiar", "problem")
+
+
+class Row(NamedTuple):
+    """The answer for one file."""
+
+    file: str
+    likeliest: list[tuple[str, float]]
+    """The likeliest classes with their chances, best first. A file that cannot be read has none."""
+    familiar: bool | None
+    problem: str | None
+    truth: str | None
+    """The class after which a folder around the file is named."""
+
+    def cells(self) -> dict[str, object]:
+        """Give its cells in a table. The second guess is in class_2 and confidence_2, and so on."""
+        cells: dict[str, object] = dict.fromkeys(_COLUMNS)
+        cells |= {"file": self.file, "familiar": self.familiar, "problem": self.problem}
+        for place, (name, chance) in enumerate(self.likeliest, 1):
+            suffix = f"_{place}" if place > 1 else ""
+            cells |= {f"class{suffix}": name, f"confidence{suffix}": round(chance, 3)}
+        return cells
+
+    def as_json(self) -> dict[str, object]:
+        cells = self.cells()
+        top = [{"class": name, "confidence": round(chance, 3)} for name, chance in self.likeliest]
+        return {column: cells[column] for column in _COLUMNS} | {"top": top}
 
 
 @dataclass(frozen=True)
@@ -20,6 +49,12 @@ class Answers:
     """A row for each file. One that cannot be read has a `problem` in place of an answer."""
     truth: pd.Series
     """The true class of each row, if a folder around its file is named after a class."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Self:
+        table = pd.DataFrame([row.cells() for row in rows], columns=None if rows else _COLUMNS)
+        truth = pd.Series([row.truth for row in rows], dtype=object)
+        return cls(table.astype({"confidence": float, "familiar": "boolean"}), truth)
 
     @property
     def accuracy(self) -> pd.Series:

@@ -1,6 +1,7 @@
 """What held-out pictures say of a classifier: which classes it confuses, and how sure it may be."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from diffreplay.classify.discriminant import Discriminant
-from diffreplay.classify.summaries import Array, Summary
+from diffreplay.classify.summaries import Array, Summaries, Summary, Threshold
 
 FOLDS = 5
 TEMPERATURES = np.geomspace(1, 10_000, 200)
@@ -17,6 +18,7 @@ TEMPERATURES = np.geomspace(1, 10_000, 200)
 ALLOWANCE_FOR_OUTLIERS = 1.15
 LEAST_SHARE_OF_THE_MARGIN = 0.02
 MOST_SIMULATED = 200
+WANTED_ACCURACIES = (0.95, 0.99)
 
 
 class HeldOut(NamedTuple):
@@ -25,6 +27,8 @@ class HeldOut(NamedTuple):
     names: list[str]
     labels: NDArray[np.intp]
     """Each picture's true class, as an index into `names`."""
+    rows: NDArray[np.intp]
+    """Its place among the pictures of its class."""
     logits: Array
     logits_of_centres: Array
     """What that fit gave the mean of the picture's class."""
@@ -45,6 +49,22 @@ class HeldOut(NamedTuple):
         if len(self.names) < 2:
             return None
         return max(min(self._temperature_by_mistakes(), self._temperature_by_margins()), 1.0)
+
+    def thresholds(self, temperature: float) -> tuple[Threshold, ...]:
+        """Find the lowest confidence that gives each of `WANTED_ACCURACIES`. Few pictures may show none."""
+        confidences = softmax(self.logits / temperature, axis=1).max(1)
+        surest_first = np.argsort(-confidences, kind="stable")
+        passing = np.arange(1, len(confidences) + 1)
+        hits = (self.logits.argmax(1) == self.labels)[surest_first].cumsum()
+        # The next picture may be the one that is wrong, so half a mistake more is assumed.
+        accuracies = (hits + 0.5) / (passing + 1)
+        thresholds = []
+        for wanted in WANTED_ACCURACIES if len(self.names) > 1 else ():
+            enough = np.flatnonzero(accuracies >= wanted)
+            if len(enough):
+                lowest = np.floor(1000 * confidences[surest_first[enough[-1]]]) / 1000
+                thresholds.append(Threshold(wanted, float(lowest), float((confidences >= lowest).mean())))
+        return tuple(thresholds)
 
     def _temperature_by_mistakes(self) -> float:
         """Find the temperature at which the mean confidence is the accuracy. Half a mistake more is assumed."""
@@ -78,6 +98,7 @@ class HeldOut(NamedTuple):
 def cross_validate(earlier: Sequence[Summary], new: Mapping[str, Array]) -> HeldOut:
     """Classify each fold of a lesson's pictures by a fit to the rest. `new` has the features of each of its classes."""
     labels = []
+    rows = []
     logits = []
     logits_of_centres = []
     for fold in range(FOLDS):
@@ -88,9 +109,18 @@ def cross_validate(earlier: Sequence[Summary], new: Mapping[str, Array]) -> Held
             held_out = features[fold_rows]
             held_out_labels = np.full(len(held_out), fitted.names.index(name))
             labels.append(held_out_labels)
+            rows.append(np.arange(len(features))[fold_rows])
             logits.append(fitted.logits(held_out))
             logits_of_centres.append(fitted.logits(fitted.centres[held_out_labels]))
-    return HeldOut(fitted.names, np.concatenate(labels), np.concatenate(logits), np.concatenate(logits_of_centres))
+    return HeldOut(fitted.names, *map(np.concatenate, (labels, rows, logits, logits_of_centres)))
+
+
+def recalibrated(summaries: Summaries) -> Summaries:
+    """Calibrate anew after a merge. What the lessons measured has counted a confusion of its kinds as a mistake."""
+    unmeasured = [replace(summary, temperature=None) for summary in summaries.by_lesson]
+    temperature = temperature_of(unmeasured)
+    by_lesson = tuple(replace(summary, temperature=temperature) for summary in unmeasured)
+    return replace(summaries, by_lesson=by_lesson, thresholds=())
 
 
 def temperature_of(summaries: Sequence[Summary]) -> float:

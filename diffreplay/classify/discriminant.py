@@ -29,15 +29,15 @@ class Discriminant:
 
         scatter = self._scatter(self.centres[labels])
         precision = np.linalg.inv(_shrunk_covariance(scatter, class_sizes.sum()))
-        self._weights = precision @ self.centres.T
+        self.weights = precision @ self.centres.T
         # A mean of few pictures has noise of its own, which makes every picture seem further from it.
         degrees_of_freedom = max(class_sizes.sum() - len(class_sizes), 1)
         noise = (precision * scatter).sum() / degrees_of_freedom / class_sizes
-        squared_centre_lengths = (self.centres.T * self._weights).sum(0)
-        self._biases = (noise - squared_centre_lengths) / 2
+        squared_centre_lengths = (self.centres.T * self.weights).sum(0)
+        self.biases = (noise - squared_centre_lengths) / 2
 
     def logits(self, features: Array) -> Array:
-        return features @ self._weights + self._biases
+        return features @ self.weights + self.biases
 
     def is_familiar(self, features: Array) -> NDArray[np.bool_]:
         """Say of each picture whether it is as near to some summary's mean as that summary's own pictures were."""

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from diffreplay.storage.checkpoints import CLASS_SUMMARIES, reading, save_checkpoint
@@ -21,6 +21,17 @@ LARGEST_SHARE_OF_AN_AXIS = 0.25
 # This share of a class's own pictures counts as unfamiliar. Those of later days vary more, and reach one in twenty.
 UNFAMILIAR_SHARE = 0.04
 _ARRAY_FIELDS = ("mean", "axes", "rest")
+# DINOv2 names pictures of this size as well as those of its own 224, in half the time.
+SIDE = 154
+SIDE_IF_UNSAID = 224
+
+
+class Threshold(NamedTuple):
+    """Of the last lesson's held-out pictures, a `share` reached this `confidence`, and those had this `accuracy`."""
+
+    accuracy: float
+    confidence: float
+    share: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,9 @@ class Summaries:
     """A summary for each class of each lesson. A class that was taught twice has two."""
     sees_whole: bool = True
     """Whether the features are of whole pictures. A stored file that does not say so has those of their centres."""
+    side: int = SIDE
+    """Pretrained features see a picture at about the area of a square of this side."""
+    thresholds: tuple[Threshold, ...] = ()
 
     @property
     def names(self) -> set[str]:
@@ -85,24 +99,28 @@ class Summaries:
         tensors = {}
         for index, summary in enumerate(summaries):
             for field in _ARRAY_FIELDS:
-                tensors[f"{field}.{index}"] = torch.tensor(getattr(summary, field))
+                tensors[f"{field}.{index}"] = getattr(summary, field)
         description = {
             "summaries": [(summary.name, summary.pictures, summary.least_cosine) for summary in summaries],
             "temperatures": [summary.temperature for summary in summaries],
             "sees_whole": self.sees_whole,
+            "side": self.side,
+            "thresholds": self.thresholds,
         }
         save_checkpoint(path, CLASS_SUMMARIES, tensors, description)
 
     @staticmethod
     def load(path: Path) -> "Summaries":
-        with reading(path, CLASS_SUMMARIES) as (tensors, description):
+        with reading(path, CLASS_SUMMARIES, "numpy") as (tensors, description):
             # A stored file may have no temperatures.
             temperatures = description.get("temperatures") or [None] * len(description["summaries"])
             summaries = []
             for index, (name, pictures, least_cosine) in enumerate(description["summaries"]):
-                arrays = {field: tensors[f"{field}.{index}"].numpy() for field in _ARRAY_FIELDS}
+                arrays = {field: tensors[f"{field}.{index}"] for field in _ARRAY_FIELDS}
                 summaries.append(Summary(name, pictures, least_cosine, temperature=temperatures[index], **arrays))
-        return Summaries(tuple(summaries), description.get("sees_whole", False))
+        thresholds = tuple(Threshold(*own) for own in description.get("thresholds", ()))
+        sees_whole = description.get("sees_whole", False)
+        return Summaries(tuple(summaries), sees_whole, description.get("side", SIDE_IF_UNSAID), thresholds)
 
 
 def unit_length(vectors: Array) -> Array:

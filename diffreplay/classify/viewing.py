@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from diffreplay.config.data import ImageShape, Source
+from diffreplay.classify.summaries import Summaries
+from diffreplay.config.data import ImageShape, Limits, Source
+from diffreplay.data.decoding import DECODING_ERRORS, why_unreadable
+from diffreplay.data.image_set import Pixels
+from diffreplay.data.reading import UnreadablePicture, read_picture, why_too_large
 from diffreplay.data.sizes import upright_size
 from diffreplay.data.sources.base import Entry
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.models.encoders import DINOV2_PATCH_SIDE
 
-PRETRAINED_SIDE = 224
 RANDOM_SIDE = 32
 RANDOM_STEP = 4
 
@@ -25,18 +28,31 @@ class View:
     source: Source
 
     @staticmethod
-    def of(features: FixedFeatures, is_whole: bool, source: Source) -> "View":
-        """Choose the view that suits these features."""
+    def of(features: FixedFeatures, summaries: Summaries, source: Source) -> "View":
+        """Give the view with which these summaries are made."""
         if features.is_pretrained:
-            side = PRETRAINED_SIDE
+            side = summaries.side
             step = DINOV2_PATCH_SIDE
         else:
             side = RANDOM_SIDE
             step = RANDOM_STEP
-        if is_whole:
+        if summaries.sees_whole:
             # Rounding leaves a sliver at most, which is better cut off than padded.
             source = source.model_copy(update={"fit": "crop"})
-        return View(ImageShape(channels=features.channels, size=side), step, is_whole, source)
+        return View(ImageShape(channels=features.channels, size=side), step, summaries.sees_whole, source)
+
+    def read(self, entry: Entry) -> Pixels:
+        """Return what the classifier sees of a picture, or raise UnreadablePicture."""
+        limits = Limits()
+        try:
+            # Looking for a PNG's orientation decodes it, so its size is checked first.
+            excess = why_too_large(entry, limits)
+            if excess:
+                raise UnreadablePicture(excess)
+            shape = self.shape_of(entry)
+        except DECODING_ERRORS as error:
+            raise UnreadablePicture(why_unreadable(entry, error)) from None
+        return read_picture(entry, shape, self.source, limits, is_hasty=True)
 
     def shape_of(self, entry: Entry) -> ImageShape:
         """Choose the shape to which this picture is resized."""

@@ -1,7 +1,10 @@
 """Options that several subcommands have."""
 
 import argparse
+from pathlib import Path
 from typing import Any, TypeAlias
+
+from diffreplay.core.errors import DiffreplayError
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -11,6 +14,12 @@ SEVERAL_VALUES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [
 
 def add_configfile(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("--configfile", dest="config", metavar="FILE", help=help, **SEVERAL_VALUES)
+
+
+def require_existing(path: Path) -> None:
+    """Refuse a mistyped path at once, before torch is imported."""
+    if not path.exists():
+        raise DiffreplayError(f"{path} does not exist.")
 
 
 def add_pretrained(parser: argparse.ArgumentParser) -> None:

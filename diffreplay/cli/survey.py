@@ -4,17 +4,21 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from diffreplay.classify.summaries import Summaries
 from diffreplay.config.base import merged
 from diffreplay.config.study import Study, load_study
+from diffreplay.core.errors import DiffreplayError
 from diffreplay.data.checking import CheckSettings, Survey, check_data
 from diffreplay.data.digests import DataDigests
 from diffreplay.data.sources.catalogue import downloads_of, source_at
 from diffreplay.data.standard_downloads import download
-from diffreplay.data.tasks import form_tasks
+from diffreplay.data.tasks import TaskData, form_tasks
 from diffreplay.data.text_to_image import text_to_image_pipeline
 from diffreplay.lessons.choice import beginning_of, choose
 from diffreplay.lessons.jobs import LessonJobs
+from diffreplay.lessons.wording import thresholds_in_words
 from diffreplay.pipeline.run.running import Config, read_config
+from diffreplay.storage.model_folder import FEATURES
 from diffreplay.storage.start import Start
 
 
@@ -23,10 +27,38 @@ def survey_lesson(pictures: Path, configs: Sequence[Config], start: Path | None 
     choice = choose(pictures.expanduser(), *beginning_of(start, None, read_config(configs)))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        check = LessonJobs(choice, folder, folder, DataDigests(folder)).job("check_data")
-    survey = check_data(CheckSettings.model_validate(check.settings))
-    _add_needs(survey, choice.study, choice.start)
+        lesson = LessonJobs(choice, folder, folder, DataDigests(folder))
+        survey = check_data(CheckSettings.model_validate(lesson.job("check_data").settings))
+        survey.warnings.extend(lesson.warnings)
+        _add_needs(survey, choice.study, choice.start)
+        _add_doubts(survey, lesson, folder)
     return survey
+
+
+def _add_doubts(survey: Survey, lesson: LessonJobs, scratch: Path) -> None:
+    """Fit the lesson's classifier, for what it says of the labels."""
+    # These import torch, which the check of a study does not need.
+    from diffreplay.classify.keeping import add_classes, doubts_in_words
+    from diffreplay.evaluation.fixed_features import FixedFeatures, keep_features
+    from diffreplay.evaluation.pretrained import FetchSettings, fetch_judge
+    from diffreplay.models.hardware import select_hardware
+
+    job = lesson.job("keep_classifier")
+    pretrained = next(map(Path, job.inputs["pretrained"]), None)
+    if pretrained and not pretrained.exists():
+        try:
+            fetch_judge(pretrained, FetchSettings.model_validate(lesson.job("fetch_judge").settings))
+        except DiffreplayError as error:
+            survey.warnings.append(f"The labels are not checked, and the lesson would fail. {error}")
+            return
+    keep_features(pretrained, scratch / FEATURES, job.settings["channels"])
+    hardware = select_hardware(lesson.study.compute)
+    features = FixedFeatures(scratch / FEATURES, hardware.device).quickest_on(hardware)
+    earlier = Summaries.load(Path(job.inputs["kept"][0])) if job.inputs["kept"] else Summaries()
+    kept = add_classes(earlier, TaskData.model_validate(job.settings["task"]), features)
+    survey.findings += thresholds_in_words(kept.summaries.thresholds)
+    if kept.doubts:
+        survey.findings.append(doubts_in_words(kept.doubts))
 
 
 def survey_study(pictures: Path | None, configs: Sequence[Config]) -> Survey:
@@ -57,7 +89,7 @@ def _add_needs(survey: Survey, study: Study, start: Start | None) -> None:
     pipeline = text_to_image_pipeline(start.pipeline_location if start else study.model.pretrained)
     if pipeline is None:
         return
-    # These import torch, which no other check needs.
+    # These import torch, which takes seconds.
     from diffreplay.models.hardware import select_hardware, using_threads
     from diffreplay.models.text_to_image.needs import needs_of
 

@@ -24,6 +24,7 @@ MODULES = (
     "adapters",
     "experts",
     "ddpo",
+    "awm",
     "backprop",
     "rewards.classifier",
     "rewards.mixed",

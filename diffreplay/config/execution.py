@@ -17,4 +17,4 @@ class Execution(Settings):
     jobs_per_gpu: PositiveInt = Field(default=1, le=256)
     """Stages that may share one GPU. More finish a study sooner, but then count each other's time as their cost."""
     warm_start: bool = True
-    """On Linux without a GPU, import torch once and fork each stage from that process."""
+    """On Linux, import torch once and fork each stage from that process."""

@@ -174,3 +174,11 @@ def remove_backups(run: Path) -> None:
     results = run.parent
     backups = results.parent / ".snakemake/backups"
     shutil.rmtree(backups / results.name / run.name, ignore_errors=True)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a file that never changes a second name. On one disk, that takes no room."""
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -36,6 +36,8 @@ _RAW_MODE_OF_16_BITS = re.compile(r";16[BLN]")
 # This bit of a TIFF page's NewSubfileType marks a smaller copy of another page.
 _PREVIEW_BIT = 1
 _DEFAULT_SOURCE = Source()
+# A JPEG that is decoded in haste stays so many times larger than wanted.
+_LEAST_OVERSAMPLING = 4
 
 Frame = tuple[float, float]
 """The shares of an image's height and width that are picture, and no padding."""
@@ -46,6 +48,9 @@ def open_picture(entry: Entry) -> Image.Image:
     """Open a picture, and read only its header. It raises one of DECODING_ERRORS for what is no picture."""
     if isinstance(entry.content, np.ndarray):
         return Image.fromarray(entry.content)
+    if isinstance(entry.content, Image.Image):
+        # Whoever opens a picture closes it, and this one is the caller's.
+        return entry.content.copy()
     if isinstance(entry.content, bytes):
         return Image.open(io.BytesIO(entry.content), formats=FORMATS)
     # Opening a named pipe would wait for a writer for ever.
@@ -56,19 +61,22 @@ def open_picture(entry: Entry) -> Image.Image:
     return Image.open(entry.content, formats=FORMATS)
 
 
-def decode(entry: Entry, shape: ImageShape, source: Source = _DEFAULT_SOURCE) -> Pixels:
-    """Return a picture's pixels: upright, on the background where transparent, and cut or padded to the shape."""
-    pixels, _ = decode_with_frame(entry, shape, source)
+def decode(entry: Entry, shape: ImageShape, source: Source = _DEFAULT_SOURCE, is_hasty: bool = False) -> Pixels:
+    """Return a picture's pixels: upright, on the background where transparent, and cut or padded to the shape.
+
+    If it `is_hasty`, a large JPEG is decoded at a fraction of its size, which moves a few pixels by a grey level.
+    """
+    pixels, _ = decode_with_frame(entry, shape, source, is_hasty)
     return pixels
 
 
-def decode_with_frame(entry: Entry, shape: ImageShape, source: Source) -> tuple[Pixels, Frame]:
+def decode_with_frame(entry: Entry, shape: ImageShape, source: Source, is_hasty: bool = False) -> tuple[Pixels, Frame]:
     """Return the pixels that `decode` does, and how much of them is no padding."""
     if isinstance(entry.content, np.ndarray):
         channels_first = np.atleast_3d(entry.content).transpose(2, 0, 1)
         if channels_first.shape == shape.dimensions:
             return channels_first, _NO_PADDING
-    picture = _load_upright(entry, shape, source)
+    picture = _load_upright(entry, shape, source, is_hasty)
     if source.fit == "crop":
         cropped = ImageOps.fit(picture, (shape.width, shape.height), Image.Resampling.LANCZOS)
         return from_picture(cropped), _NO_PADDING
@@ -103,11 +111,14 @@ def why_unreadable(entry: Entry, error: Exception) -> str:
     return f"{entry.where}: damaged, or none of {', '.join(FORMATS)}"
 
 
-def _load_upright(entry: Entry, shape: ImageShape, source: Source) -> Image.Image:
+def _load_upright(entry: Entry, shape: ImageShape, source: Source, is_hasty: bool) -> Image.Image:
     """Load a picture, turned as its EXIF orientation says, and with the shape's channels."""
     try:
         with open_picture(entry) as picture:
             _seek_only_page(picture)
+            if is_hasty:
+                least_side = _LEAST_OVERSAMPLING * shape.side
+                picture.draft(None, (least_side, least_side))
             if picture.width * picture.height > MOST_PIXELS_AT_ONCE:
                 return ImageOps.exif_transpose(_shrink_in_strips(picture, shape, source))
             return converted(ImageOps.exif_transpose(picture), shape.channels, source)

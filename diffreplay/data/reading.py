@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from diffreplay.config.data import ImageShape, Limits, Source
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.data.decoding import DECODING_ERRORS, decode, open_picture, peak_of_16_bits, why_unreadable
@@ -23,13 +21,13 @@ class UnreadablePicture(DiffreplayError):
     """A picture cannot be used. The text names the picture and its fault."""
 
 
-def read_picture(entry: Entry, shape: ImageShape, source: Source, limits: Limits) -> Pixels:
+def read_picture(entry: Entry, shape: ImageShape, source: Source, limits: Limits, is_hasty: bool = False) -> Pixels:
     """Return the pixels that a model would learn from, or raise UnreadablePicture."""
     try:
         excess = why_too_large(entry, limits)
         if excess:
             raise UnreadablePicture(excess)
-        pixels = decode(entry, shape, source)
+        pixels = decode(entry, shape, source, is_hasty)
         peak = peak_of_16_bits(entry, source.white_level)
     except DECODING_ERRORS as error:
         raise UnreadablePicture(why_unreadable(entry, error)) from None
@@ -42,7 +40,7 @@ def read_picture(entry: Entry, shape: ImageShape, source: Source, limits: Limits
 
 def why_too_large(entry: Entry, limits: Limits) -> str | None:
     """Name the limit that a picture passes, if any. Only its header is read."""
-    if isinstance(entry.content, np.ndarray):
+    if not isinstance(entry.content, Path | bytes):
         return None
     size = entry.content.stat().st_size if isinstance(entry.content, Path) else len(entry.content)
     if size > limits.max_file_bytes:

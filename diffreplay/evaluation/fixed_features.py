@@ -1,7 +1,9 @@
 """The network in whose features a model folder's classes are scored and recognised. It never learns."""
 
+import copy
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +11,16 @@ from torch import Tensor, nn
 from diffreplay.core.files import atomic
 from diffreplay.core.seeds import derive_seed
 from diffreplay.data.image_set import Pixels
-from diffreplay.evaluation.pretrained import load_features
-from diffreplay.models.codec import Codec
+from diffreplay.evaluation.pretrained import PretrainedFeatures, load_features
+from diffreplay.models.hardware import Hardware
 from diffreplay.models.inference import run_in_batches
 from diffreplay.storage.checkpoints import PRETRAINED, describe_checkpoint, load_checkpoint, save_checkpoint
 
+if TYPE_CHECKING:
+    from diffreplay.models.codec import Codec
+
 IMAGES_PER_PASS = 64
+GRID_SIDE = 4
 
 
 class RandomFeatures(nn.Sequential):
@@ -26,7 +32,7 @@ class RandomFeatures(nn.Sequential):
             nn.ReLU(),
             nn.Conv2d(32, 32, 3, stride=2, padding=1),
             nn.ReLU(),
-            nn.AdaptiveAvgPool2d(4),
+            nn.AdaptiveAvgPool2d(GRID_SIDE),
             nn.Flatten(),
         )
 
@@ -46,6 +52,7 @@ class FixedFeatures:
 
     def __init__(self, file: Path, device: torch.device) -> None:
         self.is_pretrained = describe_checkpoint(file, PRETRAINED)["network"] != "random"
+        self._is_in_bf16 = False
         self._network: nn.Module
         if self.is_pretrained:
             self.channels = 3
@@ -59,10 +66,52 @@ class FixedFeatures:
             self._network = RandomFeatures(self.channels)
             self._network.load_state_dict(weights)
 
-    def __call__(self, pixels: Pixels, codec: Codec | None = None) -> Tensor:
+    def __call__(self, pixels: Pixels, codec: "Codec | None" = None) -> Tensor:
         """Return [images, features] on the CPU. If the images are a model's own, its `codec` sketches them first."""
 
         def features_of(images: Tensor) -> Tensor:
-            return self._network(codec.sketch(images) if codec else images)
+            pictures = codec.sketch(images) if codec else images
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._is_in_bf16):
+                return self._network(pictures).float()
 
         return run_in_batches(features_of, pixels, IMAGES_PER_PASS, self._device)
+
+    def quickest_on(self, hardware: Hardware) -> Self:
+        """Give a twin that multiplies in bf16, if the hardware has that. Random features are quick as they are."""
+        if not (self.is_pretrained and hardware.bf16):
+            return self
+        twin = copy.deepcopy(self)
+        twin._is_in_bf16 = True
+        # Autocast would convert these anew in every call.
+        for layer in twin._network.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.bfloat16()
+        return twin
+
+    def for_export(self) -> nn.Module:
+        """Give the network in a form that ONNX can hold, for images in [-1, 1] that have their final size."""
+        if isinstance(self._network, PretrainedFeatures):
+            return nn.Sequential(_InUnitRange(), self._network.encoder)
+        assert isinstance(self._network, RandomFeatures)
+        *convolutions, _, flatten = self._network
+        return nn.Sequential(*convolutions, _GridMeans(), flatten)
+
+
+class _InUnitRange(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return (images + 1) / 2
+
+
+class _GridMeans(nn.Module):
+    """Adaptive average pooling as two matrix products. ONNX has no such pooling for sides that vary."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return _cell_weights(maps.shape[2]) @ maps @ _cell_weights(maps.shape[3]).T
+
+
+def _cell_weights(length: int) -> Tensor:
+    """Give each place's share in the mean of each cell: [cells, places]. A cell has every place that it touches."""
+    places = torch.arange(length)
+    cells = torch.arange(GRID_SIDE)[:, None]
+    touches = (GRID_SIDE * (places + 1) > cells * length) & (GRID_SIDE * places < (cells + 1) * length)
+    return touches.float() / touches.float().sum(1, keepdim=True)

@@ -42,7 +42,9 @@ class PretrainedFeatures(nn.Module):
         size = _input_size(ImageShape.of(*images.shape[1:]))
         features = []
         for batch in images.split(IMAGES_PER_PASS):
-            pictures = functional.interpolate((batch + 1) / 2, size, mode="bicubic", antialias=True).clamp(0, 1)
+            pictures = (batch + 1) / 2
+            if pictures.shape[2:] != size:
+                pictures = functional.interpolate(pictures, size, mode="bicubic", antialias=True).clamp(0, 1)
             features.append(self.encoder(pictures))
         return torch.cat(features)
 

@@ -87,6 +87,7 @@ def _details(model: Denoiser) -> dict[str, object]:
     """Give what the pipeline must know, and no component of diffusers has room for."""
     return {
         "labels": [[name, label] for label, name in model.classes.items()],
+        "pictures": list(model.pictures.items()),
         "no_class": model.no_class if model.guidable else None,
         "shape": model.shape.dimensions,
         "canvas": model.canvas,

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.core.files import link_or_copy
 from diffreplay.core.fingerprint import file_digest
 from diffreplay.lessons.choice import INHERITED_KEYS, Earlier
 from diffreplay.lessons.jobs import MODEL, LessonJobs
@@ -19,7 +20,7 @@ from diffreplay.storage.header import describe_model
 from diffreplay.storage.lesson_scores import scores_table
 from diffreplay.storage.model_folder import MOST_COPIES, SCORES, Manifest
 from diffreplay.storage.sampler_note import note_sampler
-from diffreplay.storage.standalone import copy_model, link_or_copy
+from diffreplay.storage.standalone import copy_model
 from diffreplay.storage.tables import read_table, write_table
 
 

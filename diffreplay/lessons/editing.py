@@ -2,27 +2,29 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
+from diffreplay.classify.calibration import recalibrated
 from diffreplay.classify.summaries import Summaries
 from diffreplay.config.catalogue import state_files
 from diffreplay.config.methods import STORED
 from diffreplay.core.errors import DiffreplayError, suggest
+from diffreplay.core.files import link_or_copy
 from diffreplay.core.fingerprint import digest
 from diffreplay.data.image_files import drawn_from, read_images, write_images
 from diffreplay.lessons.jobs import MODEL
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.workplace import Workplace
+from diffreplay.storage import checkpoints
+from diffreplay.storage.header import is_model_file
+from diffreplay.storage.lesson_scores import with_names
 from diffreplay.storage.model_folder import SCORES, SUMMARIES, YARDSTICK, Manifest, require_manifest
-from diffreplay.storage.standalone import is_model_file, link_or_copy
 from diffreplay.storage.tables import read_table, write_table
-from diffreplay.storage.yardstick import load_yardstick, save_yardstick
 
 FORGOTTEN = "a forgotten class"
 
@@ -50,24 +52,18 @@ class Edit:
         return self.manifest.recipe != "classifier"
 
     @property
+    def files_of_networks(self) -> list[str]:
+        return [name for name in self.manifest.sha256 if is_model_file(name)]
+
+    @property
     def result(self) -> Lesson:
         return Lesson(self._workplace.out.resolve())
-
-    def known(self, names: Iterable[str]) -> list[str]:
-        """Give these names as the model spells them. One that it lacks is refused."""
-        wanted = list(dict.fromkeys(unicodedata.normalize("NFC", str(name)) for name in names))
-        if not wanted:
-            raise DiffreplayError(f"Name at least one class. The model has: {', '.join(self.classes)}")
-        for name in wanted:
-            if name not in self.classes:
-                raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, self.classes)}")
-        return wanted
 
     @contextmanager
     def new_folder(self, names: Mapping[str, str], without: Sequence[str] = ()) -> Iterator[Path]:
         """Yield a copy that has only the classes in `names`, each under its new name, and then deliver it.
 
-        The generator and the files in `without` are the caller's to write. Nothing of a class that goes is copied
+        The model's own file and those in `without` are the caller's to write. Nothing of a class that goes is copied
         even for a moment, since a kill would leave it there.
         """
         rewriters = {
@@ -82,7 +78,7 @@ class Edit:
                 name = Path(listed).name
                 if name in rewriters:
                     rewriters[name](self.source / name, folder / name, names)
-                elif name not in (MODEL, *without) and not is_model_file(name):
+                elif name not in (MODEL, *without):
                     link_or_copy(self.source / name, folder / name)
             yield folder
             self._workplace.deliver()
@@ -96,9 +92,22 @@ class Edit:
             if text.startswith("expert-"):
                 continue
             mentioned = mention.findall(text)
-            if not mentioned or any(name in names for name in mentioned):
+            is_settled_by_a_merge = "hardly distinct" in text and len({names.get(name) for name in mentioned}) == 1
+            is_of_the_forgotten = bool(mentioned) and not any(name in names for name in mentioned)
+            if not (is_settled_by_a_merge or is_of_the_forgotten):
                 warnings.append(mention.sub(lambda found: names.get(found[0], FORGOTTEN), text))
         return self.manifest.model_copy(update={"warnings": tuple(warnings)})
+
+
+def known_among(classes: Collection[str], names: Iterable[str]) -> list[str]:
+    """Give these names as a model of these classes spells them. One that it lacks is refused."""
+    wanted = list(dict.fromkeys(unicodedata.normalize("NFC", str(name)) for name in names))
+    if not wanted:
+        raise DiffreplayError(f"Name at least one class. The model has: {', '.join(classes)}")
+    for name in wanted:
+        if name not in classes:
+            raise DiffreplayError(f"The model has no class '{name}'. {suggest(name, classes)}")
+    return wanted
 
 
 def _mention_of(classes: Iterable[str]) -> re.Pattern[str]:
@@ -110,18 +119,22 @@ def _mention_of(classes: Iterable[str]) -> re.Pattern[str]:
 
 
 def _rewrite_scores(source: Path, target: Path, names: Mapping[str, str]) -> None:
-    scores = read_table(source)
-    rows = [row | {"class": names[row["class"]]} for row in scores.to_pylist() if row["class"] in names]
-    write_table(target, pa.Table.from_pylist(rows, scores.schema))
+    write_table(target, with_names(read_table(source), names))
 
 
 def _rewrite_summaries(source: Path, target: Path, names: Mapping[str, str]) -> None:
-    Summaries.load(source).renamed(names).save(target)
+    summaries = Summaries.load(source).renamed(names)
+    if len(set(names.values())) < len(names):
+        summaries = recalibrated(summaries)
+    summaries.save(target)
 
 
 def _rewrite_yardstick(source: Path, target: Path, names: Mapping[str, str]) -> None:
-    records = {label: record for label, record in load_yardstick(source).items() if record.name in names}
-    save_yardstick(target, {label: replace(record, name=names[record.name]) for label, record in records.items()})
+    arrays, description = checkpoints.load_checkpoint(source, checkpoints.YARDSTICK, "numpy")
+    classes = [facts | {"name": names[facts["name"]]} for facts in description["classes"] if facts["name"] in names]
+    labels = {str(facts["label"]) for facts in classes}
+    kept = {key: array for key, array in arrays.items() if key.rpartition(".")[2] in labels}
+    checkpoints.save_checkpoint(target, checkpoints.YARDSTICK, kept, {"classes": classes})
 
 
 def _rewrite_stored_images(source: Path, target: Path, names: Mapping[str, str]) -> None:

@@ -16,7 +16,7 @@ from diffreplay.config.train import Train
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.data.image_set import ImageSet
 from diffreplay.evaluation.fixed_features import FixedFeatures
-from diffreplay.lessons.editing import Edit
+from diffreplay.lessons.editing import Edit, known_among
 from diffreplay.lessons.jobs import MODEL, STATE
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.page import write_lesson
@@ -52,7 +52,7 @@ def forget(
     edit = Edit(folder, out, ["forget", classes, steps])
     if edit.is_done:
         return edit.result
-    forgotten = edit.known([classes] if isinstance(classes, str) else classes)
+    forgotten = known_among(edit.classes, [classes] if isinstance(classes, str) else classes)
     names = {name: name for name in edit.classes if name not in forgotten}
     if not names:
         raise DiffreplayError("No class would be left. Delete the folder.")
@@ -67,7 +67,7 @@ def forget(
     train = validate(Train, manifest.config["train"] | {"steps": steps})
     hardware = select_hardware(validate(Compute, {"device": device}))
     manifest = manifest.model_copy(update={"lesson": manifest.lesson + 1})
-    with edit.new_folder(names, without=_WRITTEN_ANEW) as new_folder, without_tf32():
+    with edit.new_folder(names, without=[*_WRITTEN_ANEW, *edit.files_of_networks]) as new_folder, without_tf32():
         logger.info("Teaching the model, in %d steps, to draw what is left in place of what it forgets", steps)
         model = load_denoiser(start.model).to_device(hardware)
         model.sampler = start.sampler

@@ -7,9 +7,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from diffreplay.classify.summaries import Summaries, Threshold
 from diffreplay.core.errors import printable
-from diffreplay.lessons.wording import FAILURES, ClassFacts, advice, table_as_text, verdict, with_status
-from diffreplay.storage.model_folder import SCORES, require_manifest
+from diffreplay.lessons.wording import (
+    FAILURES,
+    ClassFacts,
+    advice,
+    table_as_text,
+    thresholds_in_words,
+    verdict,
+    with_status,
+)
+from diffreplay.storage.model_folder import SCORES, SUMMARIES, require_manifest
 from diffreplay.storage.tables import read_table
 
 _SCORES = ("likeness", "likeness_then", "moved", "distance", "distance_then", "drift", "drift_limit", "near_copies")
@@ -56,6 +65,11 @@ class Lesson:
         return with_status(self.classes, "not_learned")
 
     @property
+    def thresholds(self) -> tuple[Threshold, ...]:
+        """The confidences above which the classifier was 95% and 99% right, if the last lesson could tell."""
+        return Summaries.load(self.folder / SUMMARIES).thresholds if (self.folder / SUMMARIES).exists() else ()
+
+    @property
     def warnings(self) -> list[str]:
         return list(require_manifest(self.folder).warnings)
 
@@ -67,7 +81,7 @@ class Lesson:
         classes = self.classes
         manifest = require_manifest(self.folder)
         sentences = [f"Warning: {text}" for text in manifest.warnings]
-        sentences += [verdict(classes), *advice(classes, self.scores, manifest)]
+        sentences += [verdict(classes), *advice(classes, self.scores, manifest), *thresholds_in_words(self.thresholds)]
         return "\n".join([table_as_text(classes), *map(printable, sentences)])
 
 

@@ -1,6 +1,7 @@
 """The page and the card of a model folder."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -71,14 +72,14 @@ def _warnings_of_traces(description: Mapping[str, Any]) -> list[str]:
 def _then_and_now(folder: Path) -> dict[str, list[tuple[str, str]]]:
     """Give the strips of samples that the yardstick holds of each class, and say when each was drawn."""
     arrays, yardstick = load_checkpoint(folder / YARDSTICK, checkpoints.YARDSTICK, "numpy")
-    pictures = {}
+    pictures = defaultdict[str, list[tuple[str, str]]](list)
     for facts in yardstick["classes"]:
         shown = {"then": arrays.get(f"shown.{facts['label']}"), "now": arrays.get(f"shown_now.{facts['label']}")}
         if np.array_equal(shown["then"], shown["now"]):  # type: ignore[arg-type]
             del shown["then"]
         if facts["copies"]:
             shown.clear()
-        pictures[facts["name"]] = [(when, _strip(pixels)) for when, pixels in shown.items() if pixels is not None]
+        pictures[facts["name"]] += [(when, _strip(pixels)) for when, pixels in shown.items() if pixels is not None]
     return pictures
 
 

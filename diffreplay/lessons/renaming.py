@@ -1,51 +1,52 @@
-"""`diffreplay rename`: a model folder with one class under another name."""
+"""`diffreplay rename`: a model folder with one class under another name, or merged into another class."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from diffreplay.core.errors import DiffreplayError
-from diffreplay.lessons.editing import Edit
+from diffreplay.lessons.editing import Edit, known_among
 from diffreplay.lessons.jobs import MODEL
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.page import write_lesson
-from diffreplay.storage.header import describe_model
-from diffreplay.storage.standalone import copy_model
+from diffreplay.storage.checkpoints import DIFFUSION_MODEL, copy_with_description, describe_checkpoint
 
 
 def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
-    """Write to `out` the model of `folder`, with the class `old` named `new`. It draws the same images."""
+    """Write to `out` the model of `folder`, with the class `old` named `new`. It draws the same images.
+
+    If the model has a class `new` already, the two are merged. That class is then drawn in both its kinds.
+    """
     edit = Edit(folder, out, ["rename", old, new])
     if edit.is_done:
         return edit.result
-    (old,) = edit.known([old])
+    (old,) = known_among(edit.classes, [old])
     new = unicodedata.normalize("NFC", new)
-    _require_free(new, [name for name in edit.classes if name != old])
+    _require_clear(new, [name for name in edit.classes if name != old])
 
     names = {name: name for name in edit.classes} | {old: new}
     with edit.new_folder(names) as renamed:
         if edit.draws:
             _copy_with_names(edit.source / MODEL, renamed / MODEL, names)
-        write_lesson(renamed, edit.manifest_with(names), "A class has been renamed since.")
+        write_lesson(renamed, edit.manifest_with(names), "A class has been renamed or merged since.")
     return edit.result
 
 
-def _require_free(name: str, others: list[str]) -> None:
+def _require_clear(name: str, others: list[str]) -> None:
     if not name.strip():
         raise DiffreplayError("The new name is empty.")
     for other in others:
-        if other.casefold().strip() == name.casefold().strip():
-            raise DiffreplayError(f"'{other}' is the name of another class, and two classes cannot be joined.")
+        if other != name and other.casefold().strip() == name.casefold().strip():
+            raise DiffreplayError(f"'{name}' is nearly the name of the class '{other}'. To merge them, spell it so.")
 
 
 def _copy_with_names(source: Path, target: Path, names: Mapping[str, str]) -> None:
     def renamed(classes: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
         return [(label, names.get(name, name)) for label, name in classes]
 
-    description = describe_model(source)
-    extensions = description.get("extensions", ())
-    changes = {
-        "classes": renamed(description["classes"]),
-        "extensions": [extension | {"classes": renamed(extension["classes"])} for extension in extensions],
-    }
-    copy_model(source, target, changes)
+    description = describe_checkpoint(source, DIFFUSION_MODEL)
+    changes: dict[str, Any] = {"classes": renamed(description["classes"])}
+    if "extensions" in description:
+        changes["extensions"] = [own | {"classes": renamed(own["classes"])} for own in description["extensions"]]
+    copy_with_description(source, target, changes)

@@ -1,5 +1,6 @@
 """Scoring every class of a lesson without its old pictures, against a yardstick that was kept of them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from diffreplay.lessons.frozen import are_alike, draw_probes
 from diffreplay.models.codec import Codec
 from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.sampling import generate
-from diffreplay.storage.lesson_scores import scores_table
+from diffreplay.storage.lesson_scores import merged_metrics, scores_table
 from diffreplay.storage.model_folder import MOST_COPIES, MOST_PICTURES_TO_SCORE, SAMPLES_SHOWN
 from diffreplay.storage.yardstick import ClassRecord, Marginals
 from diffreplay.training.copies import CopySearch
@@ -72,15 +73,15 @@ class LessonScorer:
         """
         noise = self._marginals(self._codec.noise(NOISE_IMAGES, samples.shape))
         known = {label: record.name for label, record in self.records.items()}
-        metrics = {}
+        kinds = defaultdict[str, list[dict[str, float]]](list)
         for label, name in (known | samples.names).items():
             own = samples.pixels[samples.labels == label]
             if pictures and label in pictures.names:
                 real = rows_of(pictures.pixels, pictures.indices_of(label))
-                metrics[name] = self._score_taught(lesson, label, name, own, real, noise)
+                kinds[name].append(self._score_taught(lesson, label, name, own, real, noise))
             else:
-                metrics[name] = self._score_earlier(self.records[label], own, noise)
-        return scores_table(lesson, metrics)
+                kinds[name].append(self._score_earlier(self.records[label], own, noise))
+        return scores_table(lesson, {name: merged_metrics(own) for name, own in kinds.items()})
 
     def _score_earlier(self, record: ClassRecord, samples: Pixels, noise: Marginals) -> dict[str, float]:
         if len(samples):

@@ -23,7 +23,6 @@ from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.workplace import Workplace
 from diffreplay.pipeline.plan.stages import STAGES
 from diffreplay.pipeline.run.forkserver import warm_server
-from diffreplay.pipeline.run.gpus import has_usable_gpu
 from diffreplay.pipeline.run.jobs import Job, is_current
 from diffreplay.pipeline.run.launch import LAUNCHER
 from diffreplay.pipeline.run.running import Config, follow, read_config
@@ -107,7 +106,7 @@ def _facts(lesson: LessonJobs, minutes: float | None) -> dict[str, Any]:
 def _run(lesson: LessonJobs, workplace: Workplace, minutes: float | None, started: float) -> LessonJobs:
     """Run the jobs, and return the lesson as it ran, with the steps that fitted its minutes."""
     study = lesson.study
-    is_warm = study.execution.warm_start and sys.platform == "linux" and not has_usable_gpu(study.compute)
+    is_warm = study.execution.warm_start and sys.platform == "linux"
     with ExitStack() as stack:
         for path in lesson.private_files:
             stack.enter_context(workplace.nameless(path))

@@ -1,11 +1,12 @@
 """What a lesson says of its classes: the table, the verdict and the advice, for the terminal, the page and the card."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from diffreplay.classify.summaries import Threshold
 from diffreplay.config.strategies import BUILT_IN
 from diffreplay.core.errors import printable
 from diffreplay.report.cells import Cell, Table, summary
@@ -69,6 +70,14 @@ def verdict(classes: Classes) -> str:
         if names:
             sentences.append(f"{heading}: {', '.join(names)}.")
     return " ".join(sentences)
+
+
+def thresholds_in_words(thresholds: Sequence[Threshold]) -> list[str]:
+    return [
+        f"From a confidence of {confidence:.3f}, {accuracy:.0%} of the classifier's answers are right, and {share:.0%} "
+        "of the last lesson's pictures reach that."
+        for accuracy, confidence, share in thresholds
+    ]
 
 
 def advice(classes: Classes, scores: pd.DataFrame, manifest: Manifest) -> list[str]:

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from diffreplay.config.base import BatchSize, Count, PerClass, validate
 from diffreplay.config.declaration import DeclaredSettings, Need, PartDeclaration, RefinerDeclaration
 from diffreplay.config.sampler import Sampler
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.methods.advantages import AdvantageTracker, group_advantages
 from diffreplay.methods.refiner import Refinement, Refiner
 from diffreplay.methods.rewards.context import Reward
 from diffreplay.models.denoiser import Denoiser
@@ -37,6 +38,8 @@ class DdpoSettings(DeclaredSettings):
     """Batches sampled in a round. Each pass takes one optimiser step for each."""
     batch_size: BatchSize = Field(default=40, ge=2)
     """Trajectories in a batch. This bounds the network's memory."""
+    group_size: BatchSize = 4
+    """So many trajectories share a class and their starting noise, and are compared. At 1, a class's are."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's rate."""
     weight_decay: NonNegativeFloat = 1e-4
@@ -47,30 +50,38 @@ class DdpoSettings(DeclaredSettings):
     """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
     clip_ratio: PositiveFloat = 2e-3
     """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
+    kl_weight: NonNegativeFloat = 0.0
+    """Weight of the KL divergence from the unrefined model's steps."""
     clip_advantages: PositiveFloat = 5.0
     """Advantages are clipped to plus or minus this."""
     tracker_size: PerClass = Field(default=64, ge=2)
-    """Rewards of each class that the advantage tracker remembers."""
+    """Without groups, so many rewards of each class are remembered to compare with."""
     tracker_min_count: int = Field(default=8, ge=2)
     """A class with fewer remembered rewards is standardised against all classes."""
     min_reward_std: PositiveFloat = 0.01
     """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
 
+    @model_validator(mode="after")
+    def _groups_fit(self) -> Self:
+        if self.batch_size % self.group_size:
+            raise ValueError(f"group_size ({self.group_size}) must divide batch_size ({self.batch_size})")
+        return self
+
 
 class AnchorSettings(DeclaredSettings):
-    """Holding DDPO near the unrefined model, in strategies that are anchored."""
+    """Holding DDPO nearer to the unrefined model, in strategies that are anchored."""
 
     section = "anchor"
     listed_before = "rewards"
 
     kl_weight: PositiveFloat = 0.04
-    """Weight of the KL divergence from the unrefined model's steps."""
+    """In place of ddpo.kl_weight."""
 
 
 def _network_evaluations(settings: DdpoSettings, sampler: Sampler) -> int:
     states = settings.epochs * settings.batches_per_epoch * settings.batch_size * sampler.steps
-    # Each state is sampled once, and learned from in every inner epoch.
-    return states * (1 + 3 * settings.inner_epochs)
+    # Each state is sampled once. In every inner epoch it is learned from, and shown to the unrefined model.
+    return states * (1 + 4 * settings.inner_epochs)
 
 
 DECLARATIONS = [
@@ -81,7 +92,7 @@ DECLARATIONS = [
         settings=[DdpoSettings],
         network_evaluations=_network_evaluations,
     ),
-    # The anchor has no code of its own. Its setting is a further argument of the refiner.
+    # The anchor has no code of its own. Its setting takes the place of the refiner's own.
     PartDeclaration(
         part="anchored",
         choice=True,
@@ -104,59 +115,68 @@ class Trajectories:
     rewards: Tensor
 
 
-class Anchor(NamedTuple):
-    """The model that the policy is held near, and the weight of the divergence from it."""
-
-    unrefined: Denoiser
-    weight: float
-
-
 class PolicyGradient(Refiner):
     """Refines a model by DDPO, as in Algorithm 1 of Barceló's thesis."""
 
-    def __init__(self, kl_weight: float = 0, **settings: Any) -> None:
+    def __init__(self, **settings: Any) -> None:
         self._settings = validate(DdpoSettings, settings)
-        self._kl_weight = kl_weight
 
     def refine(self, task: Refinement) -> None:
         settings = self._settings
         model = task.model
         guidance = task.sampler.guidance
-        anchor = Anchor(frozen_copy(model), self._kl_weight) if self._kl_weight else None
+        unrefined = frozen_copy(model)
         steps = sampler_steps(model, task.sampler.steps, settings.eta)
         calls = settings.epochs * settings.batches_per_epoch * len(steps) * (1 + settings.inner_epochs)
         model.to_device(model.hardware, calls)
         optimizer = torch.optim.AdamW(
             task.parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
-        tracker = AdvantageTracker(max(task.classes) + 1, settings)
+        tracker = AdvantageTracker(
+            max(task.classes) + 1, settings.tracker_size, settings.tracker_min_count, settings.min_reward_std
+        )
 
         metrics = ["reward", "reward_std", *UPDATE_METRICS]
         for _ in task.rounds(settings.epochs, optimizer, metrics, "Lower ddpo.learning_rate.", tracker=tracker.recent):
-            labels = task.labels(settings.batches_per_epoch * settings.batch_size)
+            groups = settings.batches_per_epoch * settings.batch_size // settings.group_size
+            labels = task.labels(groups).repeat_interleave(settings.group_size)
             batches = [
-                roll_out(model, batch_labels, steps, guidance, task.reward)
+                roll_out(model, batch_labels, steps, guidance, task.reward, settings.group_size)
                 for batch_labels in labels.split(settings.batch_size)
             ]
             rewards = torch.cat([batch.rewards for batch in batches])
-            advantages = tracker.advantages(rewards, labels).split(settings.batch_size)
+            advantages = self._advantages(rewards, labels, tracker).split(settings.batch_size)
 
             updates = []
             for _ in range(settings.inner_epochs):
                 for index in torch.randperm(len(batches)).tolist():
                     batch = batches[index]
                     updates.append(
-                        update(model, optimizer, batch, advantages[index], steps, guidance, settings, anchor)
+                        update(model, optimizer, batch, advantages[index], steps, guidance, settings, unrefined)
                     )
             means = dict(zip(UPDATE_METRICS, torch.stack(updates).mean(0), strict=True))
             task.record(reward=rewards.mean(), reward_std=rewards.std(), **means)
 
+    def _advantages(self, rewards: Tensor, labels: Tensor, tracker: AdvantageTracker) -> Tensor:
+        settings = self._settings
+        if settings.group_size > 1:
+            advantages = group_advantages(rewards, settings.group_size, settings.min_reward_std)
+        else:
+            advantages = tracker.advantages(rewards, labels)
+        return advantages.clamp(-settings.clip_advantages, settings.clip_advantages)
 
-def roll_out(model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: float, reward: Reward) -> Trajectories:
-    """Sample an image for each label and reward it, keeping every state on the way."""
+
+def roll_out(
+    model: Denoiser, labels: Tensor, steps: Sequence[Step], guidance: float, reward: Reward, group_size: int = 1
+) -> Trajectories:
+    """Sample an image for each label and reward it, keeping every state on the way.
+
+    A group begins with the same noise, so that its rewards differ only by the policy's actions (Xue et al. 2025).
+    """
     device = model.hardware.device
     device_labels = labels.to(device)
-    states = [torch.randn(len(labels), *model.shape.dimensions, device=device)]
+    first_noise = torch.randn(len(labels) // group_size, *model.shape.dimensions, device=device)
+    states = [first_noise.repeat_interleave(group_size, dim=0)]
     log_probabilities = []
     for step in steps:
         # The same batch goes through the same kernels as in `update`, gradients enabled and all. Anything else
@@ -183,7 +203,7 @@ def update(
     steps: Sequence[Step],
     guidance: float,
     settings: DdpoSettings,
-    anchor: Anchor | None = None,
+    unrefined: Denoiser,
 ) -> Tensor:
     """Take one optimiser step on gradients summed over the timesteps, and return the `UPDATE_METRICS`."""
     device = model.hardware.device
@@ -204,11 +224,8 @@ def update(
             loss = importance_sampling_loss(log_ratios.exp(), advantages, settings.clip_ratio)
         else:
             loss = score_function_loss(log_probabilities, advantages)
-        anchor_kl = torch.zeros_like(loss)
-        if anchor:
-            unrefined_mean = step_mean(anchor.unrefined, states[index], labels, step, guidance)
-            anchor_kl = step_divergence(mean, unrefined_mean, step.std)
-            loss = loss + anchor.weight * anchor_kl
+        anchor_kl = step_divergence(mean, step_mean(unrefined, states[index], labels, step, guidance), step.std)
+        loss = loss + settings.kl_weight * anchor_kl
         model.backward(loss)
 
         kl = 0.5 * log_ratios.square().mean()
@@ -218,30 +235,6 @@ def update(
     gradient_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm)
     optimizer.step()
     return torch.cat([torch.stack(metrics).mean(0), gradient_norm[None]])
-
-
-class AdvantageTracker:
-    """The latest rewards of each class. A reward is standardised against those, so easy classes do not dominate."""
-
-    def __init__(self, classes: int, settings: DdpoSettings) -> None:
-        self._settings = settings
-        self.recent = torch.full((classes, settings.tracker_size), torch.nan)
-        """Each label's rewards, newest last, with NaN where there have not been as many."""
-
-    def advantages(self, rewards: Tensor, labels: Tensor) -> Tensor:
-        """Remember these rewards and standardise them. The rewards and the labels must be on the CPU."""
-        settings = self._settings
-        enough_peers = min(settings.tracker_min_count, settings.tracker_size)
-        advantages = torch.empty_like(rewards)
-        for label in labels.unique():
-            in_class = labels == label
-            recent = torch.cat([self.recent[label], rewards[in_class]])[-settings.tracker_size :]
-            self.recent[label] = recent
-            remembered = recent[~recent.isnan()]
-            peers = remembered if len(remembered) >= enough_peers else rewards
-            std = peers.std(correction=0).clamp(min=settings.min_reward_std)
-            advantages[in_class] = (rewards[in_class] - peers.mean()) / std
-        return advantages.clamp(-settings.clip_advantages, settings.clip_advantages)
 
 
 def log_probability(action: Tensor, mean: Tensor, std: float) -> Tensor:

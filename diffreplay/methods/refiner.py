@@ -77,11 +77,11 @@ class Refinement:
         return shuffled[torch.arange(count) % len(self.classes)]
 
     def sample(self, labels: Tensor, most_steps: int | None = None) -> Tensor:
-        """Draw images in [-1, 1] by the study's sampler, with their gradient through all its steps."""
+        """Draw images in [-1, 1] by the study's sampler. Unless gradients are off, they reach through all its steps."""
         seeds = torch.randint(2**31, labels.shape).tolist()
         steps = min(self.sampler.steps, most_steps) if most_steps else self.sampler.steps
         sampler = Sampler.model_validate(dict(self.sampler) | {"steps": steps})
-        return sample(self.model, labels.tolist(), seeds, sampler, with_gradient=True)
+        return sample(self.model, labels.tolist(), seeds, sampler, with_gradient=torch.is_grad_enabled())
 
 
 class Refiner:

@@ -188,14 +188,17 @@ MOST_IMAGES = 10_000_000
 MOST_BYTES = 16_000_000_000
 
 
-def labels_and_seeds(counts: Mapping[int, int], seed: int, shape: ImageShape) -> tuple[list[int], list[int]]:
-    """List the label and the seed of each image to draw. An image's seed does not depend on the other images."""
-    total = sum(counts.values())
-    if total > MOST_IMAGES or total * math.prod(shape.dimensions) > MOST_BYTES:
+def require_few_enough(total: int, bytes_each: int = 1) -> None:
+    if total > MOST_IMAGES or total * bytes_each > MOST_BYTES:
         raise DiffreplayError(
             f"{total:,} images are past the limit of {MOST_IMAGES:,} images or {MOST_BYTES:,} bytes at a time. "
             "Ask for fewer of each class."
         )
+
+
+def labels_and_seeds(counts: Mapping[int, int], seed: int, shape: ImageShape) -> tuple[list[int], list[int]]:
+    """List the label and the seed of each image to draw. An image's seed does not depend on the other images."""
+    require_few_enough(sum(counts.values()), math.prod(shape.dimensions))
     labels = [label for label, count in counts.items() for _ in range(count)]
     seeds = [
         ((seed * SEED_STRIDE + label) * SEED_STRIDE + index) % 2**32

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,19 +48,41 @@ LEARNER_KINDS = {
 
 
 def save_checkpoint(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
-    """Write torch tensors, which may lie on any device and may share memory."""
-    # Imported here so that a study is planned without torch.
-    from safetensors.torch import save_file
-
+    """Write numpy arrays, or else torch tensors, which may lie on any device and may share memory."""
     header = {"format_version": FORMAT_VERSION, "kind": kind, **description, "sha256": _BLANK_DIGEST}
     metadata = {_METADATA_KEY: json.dumps(header, ensure_ascii=False)}
     with atomic(path) as partial:
         try:
-            save_file(_unshared_on_cpu(tensors), partial, metadata)
+            _save_tensors(tensors, partial, metadata)
         except SafetensorError as error:
             raise OSError(error) from error
         follow_umask(partial)
         _fill_in_digest(partial)
+
+
+def _save_tensors(tensors: Mapping[str, Any], path: Path, metadata: dict[str, str]) -> None:
+    # Imported here so that whoever has only arrays need not wait for torch.
+    if any(hasattr(tensor, "detach") for tensor in tensors.values()):
+        from safetensors.torch import save_file as save_from_torch
+
+        save_from_torch(_unshared_on_cpu(tensors), path, metadata)
+    else:
+        from safetensors.numpy import save_file as save_from_numpy
+
+        save_from_numpy({name: array.copy(order="C") for name, array in tensors.items()}, path, metadata)
+
+
+def copy_with_description(source: Path, target: Path, changes: Mapping[str, Any]) -> None:
+    """Copy a checkpoint with these changes to its description. Its tensors are copied as bytes."""
+    description = describe_checkpoint(source, None) | dict(changes)
+    with source.open("rb") as reader, atomic(target) as partial, partial.open("wb") as writer:
+        header = json.loads(reader.read(_header_length(reader)))
+        header["__metadata__"][_METADATA_KEY] = json.dumps(description, ensure_ascii=False)
+        text = json.dumps(header, ensure_ascii=False).encode()
+        # The tensors begin at a multiple of eight bytes.
+        text += b" " * (-len(text) % _LENGTH_BYTES)
+        writer.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+        shutil.copyfileobj(reader, writer)
 
 
 def _unshared_on_cpu(tensors: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,9 +117,9 @@ def load_checkpoint(path: Path, kind: str, framework: str = "pt") -> tuple[dict[
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def reading(path: Path, kind: str, framework: str = "pt") -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Load a checkpoint to build something from it. A key or a tensor that does not fit is blamed on the file."""
-    contents = load_checkpoint(path, kind)
+    contents = load_checkpoint(path, kind, framework)
     try:
         yield contents
     except (LookupError, TypeError, ValueError, RuntimeError) as error:

@@ -137,6 +137,11 @@ def expert_name(task: int) -> str:
     return f"expert-{task}.safetensors" if task else BASE
 
 
+def is_model_file(name: str) -> bool:
+    """Say whether a file of a model folder is one that holds weights for the model beside it."""
+    return name in (BASE, AUTOENCODER_FILE) or name.startswith("expert-")
+
+
 def base_file(path: Path, description: Mapping[str, Any]) -> FileReference | None:
     """Find the checkpoint that holds the rest of this one's weights."""
     entry = description.get("base")

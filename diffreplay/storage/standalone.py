@@ -1,15 +1,13 @@
 """Copying a diffusion model into a folder with every file that it needs, so that the folder stands alone."""
 
-import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from diffreplay.core.files import link_or_copy
 from diffreplay.storage.checkpoints import DIFFUSION_MODEL, save_checkpoint
 from diffreplay.storage.header import (
     AUTOENCODER_FILE,
-    BASE,
     autoencoder_file,
     base_file,
     describe_model,
@@ -90,16 +88,3 @@ def _weights_beyond(base: FileReference | None, file: FileReference, description
     if base:
         weights = without_base(weights, base)
     return only_rows(weights, **description["rows"]) if "rows" in description else weights
-
-
-def is_model_file(name: str) -> bool:
-    """Say whether a file of a model folder is one that `copy_model` writes beside the model."""
-    return name in (BASE, AUTOENCODER_FILE) or name.startswith("expert-")
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """Give a file that never changes a second name. On one disk, that takes no room."""
-    try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)

@@ -5,7 +5,20 @@ whenever the program starts, so each imports the rest of the library only within
 start without torch, and `--help` answer at once.
 """
 
-from diffreplay.cli.commands import check, classify, compare, export, forget, init, learn, rename, run, sample, scrub
+from diffreplay.cli.commands import (
+    check,
+    classify,
+    compare,
+    export,
+    forget,
+    info,
+    init,
+    learn,
+    rename,
+    run,
+    sample,
+    scrub,
+)
 
 # The help lists them in this order.
-COMMANDS = (learn, classify, forget, rename, check, init, run, sample, export, compare, scrub)
+COMMANDS = (learn, classify, info, forget, rename, check, init, run, sample, export, compare, scrub)

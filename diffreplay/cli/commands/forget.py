@@ -6,6 +6,7 @@ from pathlib import Path
 
 from diffreplay.cli import new_model
 from diffreplay.cli.options import Subparsers, add_device
+from diffreplay.storage.model_folder import require_manifest
 
 
 def register(subparsers: Subparsers) -> None:
@@ -20,6 +21,12 @@ def register(subparsers: Subparsers) -> None:
 
 
 def perform(arguments: argparse.Namespace) -> None:
+    from diffreplay.lessons.editing import known_among
+    from diffreplay.lessons.lesson import Lesson
+
+    # A mistake is refused before torch is imported, which takes seconds.
+    require_manifest(arguments.folder.expanduser())
+    known_among(Lesson(arguments.folder.expanduser()).classes, arguments.classes)
     from diffreplay.lessons.forgetting import forget
 
     lesson = forget(arguments.folder, arguments.classes, arguments.out, device=arguments.device)

@@ -8,11 +8,11 @@ from diffreplay.cli.options import Subparsers
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser("rename", help="give a model's class another name")
+    parser = subparsers.add_parser("rename", help="give a model's class another name, or merge it into another class")
     parser.set_defaults(perform=perform)
     parser.add_argument("folder", type=Path, help="a model folder; not changed")
     parser.add_argument("old")
-    parser.add_argument("new")
+    parser.add_argument("new", help="a new name, or that of the class to merge it into")
     new_model.add_options(parser)
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from diffreplay.cli.options import Subparsers, add_device, add_force
+from diffreplay.cli.options import Subparsers, add_device, add_force, require_existing
 from diffreplay.config.reference import descriptions
 from diffreplay.config.sampler import Sampler
 from diffreplay.core.errors import printable
@@ -30,6 +30,7 @@ def register(subparsers: Subparsers) -> None:
 
 
 def perform(arguments: argparse.Namespace) -> None:
+    require_existing(arguments.checkpoint)
     from diffreplay.api import load
     from diffreplay.export.images import check_destination, save_samples
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
@@ -19,7 +20,7 @@ class Entry(NamedTuple):
     key: str
     """Its class, as the source calls it."""
     split: SplitName
-    content: Path | bytes | NDArray[np.uint8]
+    content: Path | bytes | NDArray[np.uint8] | Image.Image
 
 
 class Note(NamedTuple):

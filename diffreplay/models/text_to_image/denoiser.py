@@ -19,10 +19,12 @@ from diffreplay.models.experts import Expert
 from diffreplay.models.hardware import Hardware
 from diffreplay.models.text_to_image import skeleton
 from diffreplay.models.text_to_image.base import EMPTY_PROMPT, Embedding, PromptEncoder, unet_weights
+from diffreplay.models.text_to_image.cuda_graphs import RecordedPasses
 from diffreplay.models.text_to_image.memory import needs_checkpointing
 
 # In fp16, the gradient of a mean over a whole batch would round to zero.
 FP16_LOSS_SCALE = 1024
+CALLS_THAT_REPAY_RECORDING = 20
 
 
 def default_prompt(class_name: str) -> str:
@@ -58,6 +60,7 @@ class TextToImageDenoiser(Denoiser):
             self._text_lora.register_buffer(name.replace(".", "/"), torch.zeros(dimensions))
         self._encoder = PromptEncoder(self.pipeline.location)
         self._table: _PromptTable | None = None
+        self._recorded: RecordedPasses | None = None
 
     @property
     def network(self) -> nn.Module:
@@ -116,8 +119,12 @@ class TextToImageDenoiser(Denoiser):
     def to_device(self, hardware: Hardware, calls: int = 0) -> Self:
         self._is_bound = self._is_bound and hardware == self.hardware
         self._table = None
-        # Compiling so large a network takes longer than a lesson does.
-        return super().to_device(hardware, calls if hardware.compile == "always" else 0)
+        self._recorded = None
+        super().to_device(hardware)
+        # Compiling so large a network takes longer than a lesson does, so its passes are recorded instead.
+        may_record = hardware.device.type == "cuda" and hardware.compile != "never"
+        self.is_compiled = may_record and calls >= CALLS_THAT_REPAY_RECORDING
+        return self
 
     def network_of(self, expert: Expert | None) -> Denoiser:
         network = super().network_of(expert)
@@ -130,6 +137,7 @@ class TextToImageDenoiser(Denoiser):
         skeleton.add_lora(self.unet, name, dict.fromkeys(self.pipeline.ranks, rank), self.device)
 
     def unstack_lora(self, name: str, merge: bool) -> None:
+        self._recorded = None
         skeleton.remove_lora(self.unet, name, merge)
         layers = skeleton.lora_layers(self.unet)
         ranks = {layer_name: len(layer.lora_A[skeleton.OWN].weight) for layer_name, layer in layers.items()}
@@ -141,16 +149,28 @@ class TextToImageDenoiser(Denoiser):
         # The text comes first, so that its encoders are gone before the U-Net is loaded.
         text = self._prompt_table().embed(labels)
         self._bind()
-        conditions = None
+        inputs = [noisy, timesteps.expand(len(noisy)), text.tokens]
         if FAMILIES[self.pipeline.family].is_told_size:
             # These are the original size, the corner of the crop, and the size to draw.
             sizes = noisy.new_tensor([*self.picture_size, 0, 0, *self.picture_size])
-            conditions = {"text_embeds": text.pooled, "time_ids": sizes.expand(len(noisy), -1)}
-        if torch.is_grad_enabled():
-            self._set_checkpointing(needs_checkpointing(self._weight_count, noisy.shape, self.hardware))
+            inputs += [text.pooled, sizes.repeat(len(noisy), 1)]
+        if not torch.is_grad_enabled():
+            return self._run_unet(*inputs)
+
+        self._set_checkpointing(needs_checkpointing(self._weight_count, noisy.shape, self.hardware))
+        # A recording holds its memory for good, so there must be as much again for all other work.
+        twice_the_batch = (2 * len(noisy), *noisy.shape[1:])
+        is_repeated_step = self.is_compiled and self.training and not noisy.requires_grad
+        if is_repeated_step and not needs_checkpointing(self._weight_count, twice_the_batch, self.hardware):
+            self._recorded = self._recorded or RecordedPasses(self.unet, self._run_unet)
+            return self._recorded(*inputs)
+        return self._run_unet(*inputs)
+
+    def _run_unet(self, noisy: Tensor, timesteps: Tensor, tokens: Tensor, *further: Tensor) -> Tensor:
+        conditions = dict(zip(("text_embeds", "time_ids"), further, strict=False))
         dtype = self.hardware.base_dtype
-        with torch.autocast(noisy.device.type, dtype, enabled=dtype != torch.float32):
-            return self.unet(noisy, timesteps, text.tokens, added_cond_kwargs=conditions).sample
+        with torch.autocast(noisy.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            return self.unet(noisy, timesteps, tokens, added_cond_kwargs=conditions).sample
 
     def backward(self, loss: Tensor) -> None:
         if self.hardware.base_dtype != torch.float16:
@@ -188,7 +208,7 @@ class TextToImageDenoiser(Denoiser):
         memo.update({id(weights): weights for weights in skeleton.published_weights(self.unet)})
         twin = type(self).__new__(type(self))
         memo[id(self)] = twin
-        twin.__setstate__(copy.deepcopy(vars(self), memo))
+        twin.__setstate__(copy.deepcopy(vars(self) | {"_recorded": None, "is_compiled": False}, memo))
         return twin
 
 

@@ -19,6 +19,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -102,17 +103,37 @@ def _is_same_user(connection: socket.socket) -> bool:
     return user == os.geteuid()
 
 
+def _copies_can_use_the_gpu() -> bool:
+    """Try it in a copy, as any library may have started CUDA. Where there is no GPU, there is nothing to spoil."""
+    torch = importlib.import_module("torch")
+    if not torch.cuda.is_available():
+        return True
+    copy = os.fork()
+    if copy == 0:
+        try:
+            torch.ones(1, device="cuda").add(1).item()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    _, status = os.waitpid(copy, 0)
+    return status == 0
+
+
 def _serve(listener: socket.socket) -> None:
-    for number in (*_PASSED_ON, signal.SIGCHLD):
+    for number in _PASSED_ON:
         signal.signal(number, signal.SIG_IGN)
     _exit_when_closed(sys.stdin.fileno())
     gc.disable()
-    # Importing diffusers looks for a GPU, and no forked copy can use one after that. So where there is a GPU the
-    # server quits, and each launcher starts its stage in a new process.
-    if importlib.import_module("torch").cuda.is_available():
-        os._exit(0)
+    # Importing diffusers looks for a GPU. By default torch starts CUDA for that, and no forked copy could then use it.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     for library in _PRELOADED:
         importlib.import_module(library)
+    # The server's one other thread only waits on a pipe, and holds no lock that a copy could need.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+    if not _copies_can_use_the_gpu():
+        # Each launcher then starts its stage in a new process.
+        os._exit(0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     # Otherwise each copy's collector would visit, and so duplicate, every page of the libraries.
     gc.freeze()
     gc.enable()

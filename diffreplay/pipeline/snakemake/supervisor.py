@@ -110,15 +110,15 @@ class Supervisor:
                 Path(record).unlink(missing_ok=True)
 
     def _share_this_machine(self) -> None:
-        """Give the jobs their seats on the GPUs, or else a process to fork from."""
+        """Give the jobs their seats on the GPUs, and a process to fork from."""
         study = self._plan.study
         if has_usable_gpu(study.compute):
             offer_seats(visible_gpus(), study.execution.jobs_per_gpu)
             os.environ[GPU_SHARERS_VARIABLE] = str(study.execution.jobs_per_gpu)
-            return
-        # Apple's GPU has no seats, so every job that is running may be on it.
-        os.environ[GPU_SHARERS_VARIABLE] = str(self._workflow.cores)
-        # Neither CUDA nor macOS's frameworks survive a fork.
+        else:
+            # Apple's GPU has no seats, so every job that is running may be on it.
+            os.environ[GPU_SHARERS_VARIABLE] = str(self._workflow.cores)
+        # The frameworks of macOS do not survive a fork.
         if study.execution.warm_start and sys.platform == "linux":
             os.environ.update(self._cleanup.enter_context(warm_server()))
 

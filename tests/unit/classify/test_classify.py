@@ -166,9 +166,9 @@ def test_odd_names_and_things_that_are_no_files_cost_no_other_answer(home, in_tm
 def test_a_file_that_appears_at_out_meanwhile_is_kept(home, in_tmp, monkeypatch):
     def slowly(*arguments, **options):
         (in_tmp / "answers.csv").write_text("mine")
-        return api.classify(*arguments, **options)
+        return api.Classifier(*arguments, **options)
 
-    monkeypatch.setattr("diffreplay.classify.pictures.classify", slowly)
+    monkeypatch.setattr("diffreplay.classify.classifier.Classifier", slowly)
     assert "exists already" in command("classify", home / "model0", home / "test/zero", "--out", "answers.csv")
     assert (in_tmp / "answers.csv").read_text() == "mine"
 

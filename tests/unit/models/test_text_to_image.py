@@ -17,12 +17,15 @@ from pretend_hub import COMMIT, hub_with
 from safetensors.torch import save_file
 from tiny_pipelines import FAMILIES, SIDE, stock_pipeline, write_pipeline
 from torch.nn import functional
+from toys import train_task
 
 from diffreplay import api
 from diffreplay.config.data import ImageShape
 from diffreplay.config.network import Model
 from diffreplay.config.sampler import Sampler
+from diffreplay.config.train import Train
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.data.image_set import ImageSet
 from diffreplay.data.text_to_image import text_to_image_pipeline
 from diffreplay.export.model import export_model
 from diffreplay.models.autoencoder import AutoencoderSettings, fetch_autoencoder
@@ -35,6 +38,8 @@ from diffreplay.models.text_to_image.start import text_to_image_denoiser
 from diffreplay.storage.header import Adapter
 from diffreplay.storage.sampler_note import note_sampler
 from diffreplay.training.checkpoints import save_denoiser
+from diffreplay.training.resume import Resumable
+from diffreplay.training.tasks import TaskSettings
 
 SHAPE = ImageShape(channels=3, size=SIDE)
 SAMPLER = Sampler(steps=3, guidance=4, eta=0, order=1)
@@ -236,6 +241,22 @@ def test_in_half_precision_the_lora_stays_in_fp32_and_its_small_gradients_surviv
     assert {weights.dtype for weights in published_weights(model.unet)} == {half.base_dtype}
     assert gradients[1].dtype == torch.float32
     assert (gradients[0] - gradients[1]).norm() < 0.1 * gradients[0].norm()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("family", ["1.x", "xl"])
+@pytest.mark.parametrize("precision", [{}, {"bf16": True}, {"fp16": True}], ids=["fp32", "bf16", "fp16"])
+def test_cuda_graphs_train_as_plain_calls_do(family, precision, tmp_path):
+    start = new_model(write_pipeline(tmp_path / "base", family), tmp_path)
+    latents = ImageSet(torch.randn(8, *start.shape.dimensions).half().numpy(), np.zeros(8, np.int64), {0: "hat"})
+    settings = TaskSettings(train=Train(steps=25, batch_size=4, optimizer="adamw", learning_rate=1e-3))
+    norms = []
+    for compile in ("never", "auto"):
+        hardware = Hardware(torch.device("cuda"), compile=compile, **precision)
+        model, history = train_task(latents, None, copy.deepcopy(start), settings, hardware, Resumable())
+        assert (model._recorded is None) == (compile == "never")
+        norms.append(history.table()["gradient_norm"].to_pylist())
+    assert norms[1] == pytest.approx(norms[0], rel=0.05)
 
 
 def test_from_the_hub_only_what_is_needed_is_fetched_and_its_commit_is_kept(one_base, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def test_channels_last_weights_resume_to_the_same_bits(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the warm start is for Linux")
-def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch, own_warm_server):
+def test_no_stage_is_forked_where_a_copy_cannot_use_the_gpu(tmp_path, monkeypatch, own_warm_server):
     (tmp_path / "torch.py").write_text("class cuda:\n    is_available = lambda: True\n")
     (tmp_path / "stage.py").write_text("print('forked')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
@@ -55,7 +55,7 @@ def test_no_stage_is_forked_where_torch_finds_a_gpu(tmp_path, monkeypatch, own_w
     assert done.stdout == "None\n" and not done.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="needs the warm start")
+@pytest.mark.skipif(sys.platform != "linux", reason="the warm start is for Linux")
 def test_a_forked_stage_has_its_jobs_environment(tmp_path):
     (tmp_path / "stage.py").write_text("import os, sys, tempfile; print('torch' in sys.modules, tempfile.gettempdir())")
     code = (

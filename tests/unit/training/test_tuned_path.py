@@ -88,9 +88,9 @@ def test_the_ddpo_gradient_agrees_and_the_first_ratio_is_one(hardware):
     labels = torch.tensor([0, 1, 0, 1])
     advantages = torch.tensor([1.0, -1.0, 0.5, -0.5])
     batch = roll_out(model, labels, steps, 1, lambda images, _: images.mean((1, 2, 3)))
-    metrics = update(
-        model, torch.optim.SGD(model.parameters(), 0), batch, advantages, steps, 1, DdpoSettings(max_grad_norm=1e9)
-    )
+    settings = DdpoSettings(max_grad_norm=1e9, kl_weight=0)
+    unrefined = copy.deepcopy(reference).to_device(hardware).requires_grad_(False)
+    metrics = update(model, torch.optim.SGD(model.parameters(), 0), batch, advantages, steps, 1, settings, unrefined)
     assert metrics[1] == 0
 
     scheduler = plain.scheduler_for(4)
