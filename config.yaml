@@ -9,7 +9,7 @@ run: default
 seeds: [0]
 
 # Built-in strategies (docs/methods.md) and names from custom_strategies.
-strategies: [finetune, cl_rl_ts, faithful_replay]
+strategies: [finetune, cl_rl_ts, experts]
 
 # The images and the tasks.
 data:
@@ -275,18 +275,18 @@ compute:
 #   # importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only).
 #   estimator: importance_sampling
 #   # Rounds of sampling and learning after each task. At most 10,000,000.
-#   epochs: 16
+#   epochs: 12
 #   # Passes over each round's trajectories. At most 1,000.
 #   inner_epochs: 1
 #   # Batches sampled in a round. Each pass takes one optimiser step for each. At most 10,000.
-#   batches_per_epoch: 1
+#   batches_per_epoch: 4
 #   # Trajectories in a batch. This bounds the network's memory. At most 65,536.
-#   batch_size: 40
+#   batch_size: 20
 #   # So many trajectories share a class and their starting noise, and are compared. At 1, a class's are. At most
 #   # 65,536.
 #   group_size: 4
 #   # AdamW's rate.
-#   learning_rate: 0.0001
+#   learning_rate: 0.0003
 #   # AdamW's weight decay.
 #   weight_decay: 0.0001
 #   # Gradients are scaled down to this norm.
@@ -294,9 +294,9 @@ compute:
 #   # The sampler's eta while refining. Without noise there is no policy, so it is above 0.
 #   eta: 1.0
 #   # PPO's clip on the probability ratio, whose logarithm is a mean over pixels.
-#   clip_ratio: 0.002
+#   clip_ratio: 0.0004
 #   # Weight of the KL divergence from the unrefined model's steps.
-#   kl_weight: 0.0
+#   kl_weight: 0.045
 #   # Advantages are clipped to plus or minus this.
 #   clip_advantages: 5.0
 #   # Without groups, so many rewards of each class are remembered to compare with. At most 1,000,000.
@@ -309,7 +309,7 @@ compute:
 # # Refinement by advantage-weighted denoising, for a reward without a gradient.
 # awm:
 #   # Optimiser steps after each task. Each has new samples. At most 10,000,000.
-#   steps: 60
+#   steps: 50
 #   # Groups of samples in a step. A group is of one class. At most 65,536.
 #   groups: 10
 #   # Samples in a group, whose rewards are compared with each other. At most 65,536.
@@ -317,9 +317,9 @@ compute:
 #   # Adam's rate at the first step. It falls to zero.
 #   learning_rate: 0.0005
 #   # Weight of the squared difference from the unrefined model's answers. Without it, a bad sample repels for ever.
-#   kl_weight: 0.3
+#   kl_weight: 0.19
 #   # Samples are noised again to at least this level, of 1000.
-#   lowest_timestep: 300
+#   lowest_timestep: 200
 #   # In place of sampler.steps, if that is more. Raise it for a model that draws badly in so few. At most 1,000.
 #   sampler_steps: 4
 
@@ -342,7 +342,7 @@ compute:
 # # Holding DDPO nearer to the unrefined model, in strategies that are anchored.
 # anchor:
 #   # In place of ddpo.kl_weight.
-#   kl_weight: 0.04
+#   kl_weight: 0.15
 
 # # Settings of the built-in rewards.
 # rewards:
@@ -585,14 +585,13 @@ compute:
 # # After each task: none, direct (the refined model goes on) or teacher (it only makes the replay).
 # refinement: none
 
-# # ddpo, backprop, 'file.py:Class', or a name under the top-level key methods. Any but ddpo implies direct. It may also
-# # be awm.
+# # ddpo, awm, backprop, 'file.py:Class', or a name under the key methods. Any but ddpo implies direct.
 # refiner: ddpo
 
 # # What it raises: classifier, mixed, variety, distribution (backprop's default), none, or 'file.py:function'.
 # reward: classifier
 
-# # Whether DDPO is also held near the unrefined model, by anchor.kl_weight.
+# # Whether DDPO is held nearer to the unrefined model, by anchor.kl_weight.
 # anchored: false
 
 # # A term added to the loss: ewc, rank1_ewc, mas, l2, or your own, such as {use: 'file.py:function', rate: 2}.

@@ -14,8 +14,8 @@ from typing import NamedTuple
 REFERENCE = Path("results/reference")
 # Each study's config files are under workflow/.
 STUDIES = {
-    "mnist": ("presets/mnist", "studies/tuned", "studies/mnist"),
-    "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/fashion_mnist"),
+    "mnist": ("presets/mnist", "studies/tuned", "studies/first_ddpo", "studies/mnist"),
+    "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/first_ddpo", "studies/fashion_mnist"),
     "ten_tasks": ("presets/mnist", "studies/ten_tasks"),
     "equal_time": ("presets/mnist", "studies/equal_time"),
     "equal_time_fashion": ("presets/fashion_mnist", "studies/equal_time_fashion"),
@@ -25,6 +25,9 @@ STUDIES = {
         "studies/equal_time",
         "studies/equal_time_ten_tasks",
     ),
+    "headline": ("presets/mnist", "studies/tuned", "studies/headline"),
+    "thesis_small": ("presets/thesis_small", "studies/thesis_strength"),
+    "thesis_small_fashion": ("presets/thesis_small", "studies/thesis_fashion"),
     "cifar10": ("studies/cifar10",),
     "streams": ("presets/rivals", "studies/streams"),
 }

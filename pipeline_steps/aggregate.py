@@ -11,7 +11,7 @@ from diffreplay.config.study import Study
 from diffreplay.core.files import write_text
 from diffreplay.pipeline.run.stage import Stage
 from diffreplay.report import gathering
-from diffreplay.report.examples import examples_table
+from diffreplay.report.examples import examples_table, held_table
 from diffreplay.report.provenance import provenance, write_sources
 from diffreplay.storage.records import read_record
 from diffreplay.storage.start import Start
@@ -32,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.output("ddpo", "parquet of each DDPO epoch")
     stage.output("memories", "parquet of each stream memory after each batch")
     stage.output("trials", "parquet of DCM's memory at other settings")
+    stage.output("held", "parquet of what each stream memory holds in the end, by class", beside=".held.parquet")
     stage.output("growth", "parquet of when learners on a stream added components", beside=".growth.parquet")
     stage.output("examples", "parquet of small grids of images")
     stage.output("config", "YAML of every setting")
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         write_table(files.ddpo, gathering.ddpo_table(records))
         write_table(files.memories, gathering.memories_table(records))
         write_table(files.trials, gathering.trials_table(records))
+        write_table(files.held, held_table(records))
         write_table(files.growth, gathering.growth_table(records))
         copied = Start(Path(study.start_from).expanduser()).copied if study.start_from else []
         write_table(files.examples, examples_table(records, study, hidden=copied))

@@ -56,11 +56,11 @@ class Strategy(Settings):
     refinement: Literal["none", "direct", "teacher"] = "none"
     """After each task: none, direct (the refined model goes on) or teacher (it only makes the replay)."""
     refiner: Refiner = DEFAULT_REFINER
-    """ddpo, backprop, 'file.py:Class', or a name under the top-level key methods. Any but ddpo implies direct."""
+    """ddpo, awm, backprop, 'file.py:Class', or a name under the key methods. Any but ddpo implies direct."""
     reward: Reward = DEFAULT_REWARD
     """What it raises: classifier, mixed, variety, distribution (backprop's default), none, or 'file.py:function'."""
     anchored: bool = False
-    """Whether DDPO is also held near the unrefined model, by anchor.kl_weight."""
+    """Whether DDPO is held nearer to the unrefined model, by anchor.kl_weight."""
     penalty: Penalty | None = None
     """A term added to the loss: ewc, rank1_ewc, mas, l2, or your own, such as {use: 'file.py:function', rate: 2}."""
     adapter: Literal["none", *choices("adapter")] = "none"  # type: ignore[valid-type]

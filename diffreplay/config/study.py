@@ -41,7 +41,7 @@ class Study(Settings):
     strategies: Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(distinct)] = (
         "finetune",
         "cl_rl_ts",
-        "faithful_replay",
+        "experts",
     )
     """Built-in strategies (docs/methods.md) and names from custom_strategies."""
     baseline: str | None = None

@@ -46,6 +46,8 @@ def assemble(lesson: LessonJobs, workplace: Workplace, request: str, allow_copie
         lesson=lesson.number,
         strategy=lesson.study.strategies[0] if choice.draws else "none",
         recipe=choice.recipe,
+        name=workplace.out.resolve().name,
+        made_from=choice.start.given.resolve().name if choice.start else None,
         config=_config_to_keep(lesson),
         warnings=_warnings(lesson),
         request=request,

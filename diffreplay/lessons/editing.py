@@ -96,7 +96,8 @@ class Edit:
             is_of_the_forgotten = bool(mentioned) and not any(name in names for name in mentioned)
             if not (is_settled_by_a_merge or is_of_the_forgotten):
                 warnings.append(mention.sub(lambda found: names.get(found[0], FORGOTTEN), text))
-        return self.manifest.model_copy(update={"warnings": tuple(warnings)})
+        folders = {"name": self._workplace.out.resolve().name, "made_from": self.source.resolve().name}
+        return self.manifest.model_copy(update={"warnings": tuple(warnings), **folders})
 
 
 def known_among(classes: Collection[str], names: Iterable[str]) -> list[str]:

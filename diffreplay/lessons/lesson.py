@@ -13,6 +13,7 @@ from diffreplay.lessons.wording import (
     FAILURES,
     ClassFacts,
     advice,
+    cautions,
     table_as_text,
     thresholds_in_words,
     verdict,
@@ -81,7 +82,8 @@ class Lesson:
         classes = self.classes
         manifest = require_manifest(self.folder)
         sentences = [f"Warning: {text}" for text in manifest.warnings]
-        sentences += [verdict(classes), *advice(classes, self.scores, manifest), *thresholds_in_words(self.thresholds)]
+        sentences += [verdict(classes), *advice(classes, self.scores, manifest), *cautions(classes)]
+        sentences += thresholds_in_words(self.thresholds)
         return "\n".join([table_as_text(classes), *map(printable, sentences)])
 
 

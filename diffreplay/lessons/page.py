@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from diffreplay.core.files import write_text
 from diffreplay.data.grids import class_grid
 from diffreplay.data.image_set import ImageSet, Pixels, png_bytes
 from diffreplay.lessons.lesson import Lesson
-from diffreplay.lessons.wording import FAILURES, advice, class_table, verdict
+from diffreplay.lessons.wording import FAILURES, advice, cautions, class_table, next_step, verdict
 from diffreplay.report import charts
 from diffreplay.report.embedding import plain_markdown, public_name, strips
 from diffreplay.report.page import ASSETS, write_page
@@ -37,8 +38,8 @@ def write_lesson(folder: Path, manifest: Manifest, does: str) -> None:
         warnings.append(_STORES)
     if description:
         warnings += _warnings_of_traces(description)
-    manifest = manifest.model_copy(update={"warnings": tuple(dict.fromkeys(warnings)), "classes": classes})
-    manifest = write_manifest(folder, manifest)
+    facts = {"warnings": tuple(dict.fromkeys(warnings)), "classes": classes, "date": date.today().isoformat()}
+    manifest = write_manifest(folder, manifest.model_copy(update=facts))
 
     failures = {name: facts["status"] for name, facts in classes.items() if facts["status"] in FAILURES}
     values = {
@@ -46,6 +47,8 @@ def write_lesson(folder: Path, manifest: Manifest, does: str) -> None:
         "verdict": verdict(classes),
         "statuses": failures,
         "advice": advice(classes, lesson.scores, manifest),
+        "cautions": cautions(classes),
+        "next_step": next_step(classes, manifest),
         "copied": copied,
         "table": class_table(classes),
         "does": does,

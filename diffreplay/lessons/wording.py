@@ -1,8 +1,9 @@
 """What a lesson says of its classes: the table, the verdict and the advice, for the terminal, the page and the card."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ ClassFacts = dict[str, Any]
 Classes = Mapping[str, ClassFacts]
 """What is known of each class, by its name, as `Lesson.classes` gives it."""
 
+NEAR_THE_LIMIT = 0.75
 FAILURES = ("slipped", "not_learned")
 _HIGHER_IS_BETTER = "\xa0↑"
 _COLUMNS = {
@@ -95,12 +97,37 @@ def advice(classes: Classes, scores: pd.DataFrame, manifest: Manifest) -> list[s
     return [f"{'; '.join(findings)}. {remedy}" for remedy, findings in findings_by_remedy.items()]
 
 
+def cautions(classes: Classes) -> list[str]:
+    """Name the classes that have not slipped, but may in the next lesson."""
+    texts = []
+    for name, facts in classes.items():
+        share = _drift_over_limit(facts) or 0
+        if facts["status"] not in FAILURES and share >= NEAR_THE_LIMIT:
+            texts.append(f"'{name}' has drifted {share:.0%} of the way to its limit. Look at it before you go on.")
+    return texts
+
+
+class NextStep(NamedTuple):
+    purpose: str
+    command: str
+
+
+def next_step(classes: Classes, manifest: Manifest) -> NextStep:
+    """Give the command that the user most likely wants next. Its words in capitals are theirs to fill in."""
+    if with_status(classes, "slipped") and manifest.made_from and manifest.strategy != "experts":
+        start = shlex.quote(manifest.made_from)
+        command = f"diffreplay learn PICTURES --from {start} --out NEW_FOLDER --strategy experts"
+        return NextStep("To teach this lesson again, so that no earlier class changes:", command)
+    start = shlex.quote(manifest.name or "THIS_FOLDER")
+    return NextStep("To teach the next lesson:", f"diffreplay learn NEW_PICTURES --from {start} --out NEW_FOLDER")
+
+
 def _remedy_for_slip(manifest: Manifest, slipped_in: int, taught_in: int) -> str:
     if slipped_in < manifest.lesson:
         return f"That began in lesson {slipped_in}. Add pictures of the class to the next lesson."
     if taught_in == manifest.lesson:
         return "The new pictures may be unlike the earlier ones. Check that they are of this class."
-    again = "Teach this lesson again from the earlier folder"
+    again = f"Teach this lesson again from {manifest.made_from or 'the folder before it'}"
     by_experts = "--strategy experts, which changes no class that the lesson has no pictures of"
     strategy = BUILT_IN.get(manifest.strategy)
     if strategy and strategy.replay == "none" and strategy.adapter == "none":

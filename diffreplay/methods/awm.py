@@ -30,7 +30,7 @@ class AwmSettings(DeclaredSettings):
 
     section = "awm"
 
-    steps: Count = 60
+    steps: Count = 50
     """Optimiser steps after each task. Each has new samples."""
     groups: BatchSize = 10
     """Groups of samples in a step. A group is of one class."""
@@ -38,9 +38,9 @@ class AwmSettings(DeclaredSettings):
     """Samples in a group, whose rewards are compared with each other."""
     learning_rate: PositiveFloat = 5e-4
     """Adam's rate at the first step. It falls to zero."""
-    kl_weight: NonNegativeFloat = 0.3
+    kl_weight: NonNegativeFloat = 0.19
     """Weight of the squared difference from the unrefined model's answers. Without it, a bad sample repels for ever."""
-    lowest_timestep: int = Field(default=300, ge=0, lt=NOISE_LEVELS)
+    lowest_timestep: int = Field(default=200, ge=0, lt=NOISE_LEVELS)
     """Samples are noised again to at least this level, of 1000."""
     sampler_steps: SamplerSteps = 4
     """In place of sampler.steps, if that is more. Raise it for a model that draws badly in so few."""

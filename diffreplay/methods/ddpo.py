@@ -30,17 +30,17 @@ class DdpoSettings(DeclaredSettings):
 
     estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
     """importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only)."""
-    epochs: Count = 16
+    epochs: Count = 12
     """Rounds of sampling and learning after each task."""
     inner_epochs: PositiveInt = Field(default=1, le=1000)
     """Passes over each round's trajectories."""
-    batches_per_epoch: PositiveInt = Field(default=1, le=10_000)
+    batches_per_epoch: PositiveInt = Field(default=4, le=10_000)
     """Batches sampled in a round. Each pass takes one optimiser step for each."""
-    batch_size: BatchSize = Field(default=40, ge=2)
+    batch_size: BatchSize = Field(default=20, ge=2)
     """Trajectories in a batch. This bounds the network's memory."""
     group_size: BatchSize = 4
     """So many trajectories share a class and their starting noise, and are compared. At 1, a class's are."""
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 3e-4
     """AdamW's rate."""
     weight_decay: NonNegativeFloat = 1e-4
     """AdamW's weight decay."""
@@ -48,9 +48,9 @@ class DdpoSettings(DeclaredSettings):
     """Gradients are scaled down to this norm."""
     eta: float = Field(default=1.0, gt=0, le=1)
     """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
-    clip_ratio: PositiveFloat = 2e-3
+    clip_ratio: PositiveFloat = 4e-4
     """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
-    kl_weight: NonNegativeFloat = 0.0
+    kl_weight: NonNegativeFloat = 0.045
     """Weight of the KL divergence from the unrefined model's steps."""
     clip_advantages: PositiveFloat = 5.0
     """Advantages are clipped to plus or minus this."""
@@ -74,7 +74,7 @@ class AnchorSettings(DeclaredSettings):
     section = "anchor"
     listed_before = "rewards"
 
-    kl_weight: PositiveFloat = 0.04
+    kl_weight: PositiveFloat = 0.15
     """In place of ddpo.kl_weight."""
 
 

@@ -71,7 +71,7 @@ def fetch_encoder(path: Path, weights: str | None) -> None:
         raise DiffreplayError(
             f"encoder: cannot get it from {weights or repository}: {in_one_line(error)}\n"
             f"  Without a network, set encoder.weights to a folder that holds model.safetensors of {repository}. "
-            "The strategy faithful_replay needs no download."
+            "The strategy experts needs no download."
         ) from None
     save_checkpoint(path, ENCODER, encoder.state_dict(), {"network": "resnet18"})
 

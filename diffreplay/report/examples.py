@@ -1,7 +1,7 @@
 """Making examples.parquet, the report's small grids. Each shows the first images of its rows, never a selection."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +18,9 @@ from diffreplay.report.names import FLOOR, is_swept, unswept
 from diffreplay.storage.records import Record
 
 IMAGES_PER_CLASS = 5
-IMAGES_PER_CLUSTER = 16
+IMAGES_OF_A_MEMORY = 16
 MOST_ROWS = 24
 LONGEST_SIDE_PIXELS = 128
-MOST_CLASSES_IN_A_CAPTION = 3
 
 
 class _Example(NamedTuple):
@@ -41,7 +40,7 @@ def examples_table(records: list[Record], study: Study, hidden: Collection[str] 
     """
     rows = []
     for example in _examples(records, study):
-        per_row = IMAGES_PER_CLUSTER if example.kind == "memory" else IMAGES_PER_CLASS
+        per_row = IMAGES_OF_A_MEMORY if example.kind == "memory" else IMAGES_PER_CLASS
         thumbnails = _thumbnails(example.images, per_row, hidden)
         if not thumbnails.names:
             continue
@@ -97,30 +96,24 @@ def _fills_an_unswept_memory(record: Record) -> bool:
 
 
 def _memory_contents(record: Record, records: list[Record]) -> ImageSet:
-    """Read what a memory holds in the end, with a row for each of DCM's clusters, or else for each true class."""
+    """Read what a memory holds in the end, under the true classes, which no memory saw."""
     stream = read_images(Path(record["inputs"]["stream"][0]))
     stream = labelled(stream, stream_truth(record, records))
-    clusters = output_table(record, "timeline")["cluster"].to_numpy()
-    is_held = clusters >= 0
-    held = stream.take(np.flatnonzero(is_held))
-
-    has_clusters = record["settings"]["dcm"] is not None
-    rows = clusters[is_held] if has_clusters else held.labels
-    captions = {}
-    for row in np.unique(rows).tolist():
-        labels = held.labels[rows == row].tolist()
-        captions[row] = _caption([held.names[label] for label in labels])
-    return ImageSet(held.pixels, rows, captions)
+    is_held = output_table(record, "timeline")["cluster"].to_numpy() >= 0
+    return replace(stream.take(np.flatnonzero(is_held)), names=stream.names)
 
 
-def _caption(classes: list[str]) -> str:
-    """Say how many images of which classes a row has, given the class of each."""
-    commonest = Counter(classes).most_common(MOST_CLASSES_IN_A_CAPTION)
-    phrases = [f"{count} of {name}" for name, count in commonest]
-    others = len(classes) - sum(count for _, count in commonest)
-    if others:
-        phrases.append(f"{others} more")
-    return ", ".join(phrases)
+def held_table(records: list[Record]) -> pa.Table:
+    """Count the images of each class that each memory holds in the end, for its first seed."""
+    first_records: dict[str, Record] = {}
+    for record in filter(_fills_an_unswept_memory, records):
+        first_records.setdefault(memory_name(record), record)
+    rows = []
+    for memory, record in first_records.items():
+        held = _memory_contents(record, records)
+        for label, name in held.names.items():
+            rows.append({"memory": memory, "class": name, "images": len(held.indices_of(label))})
+    return pa.Table.from_pylist(rows, pa.schema({"memory": pa.string(), "class": pa.string(), "images": pa.int64()}))
 
 
 def _thumbnails(images: ImageSet, per_row: int, hidden: Collection[str]) -> ImageSet:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from natsort import natsorted
 
 from diffreplay.report.cells import Cell, Column, Table, by_strategy, summary
 from diffreplay.report.charts import Chart, lines, plain
@@ -34,6 +35,7 @@ class Memories:
     def __init__(self, run: Run) -> None:
         traces = run.table("memories")
         self._trials = run.table("trials")
+        self._held = run.table("held") if run.has_table("held") else pd.DataFrame()
         self._growth = run.table("growth") if run.has_table("growth") else pd.DataFrame()
 
         used = _memory_of_each_strategy(run)
@@ -60,7 +62,9 @@ class Memories:
         steps = self._growth[self._growth["strategy"] == strategy]
         seed = steps["seed"].iloc[0]
         steps = steps[steps["seed"] == seed]
-        rows = pd.DataFrame({"line": strategy, "x": steps["images"], "value": steps["components"]})
+        rows = pd.DataFrame(
+            {"strategy": strategy, "line": strategy, "x": steps["images"], "value": steps["components"]}
+        )
         return self._along_the_stream(rows, f"components added to {strategy}", seed)
 
     def trace_chart(self, column: str, memories: list[str]) -> Chart:
@@ -69,7 +73,10 @@ class Memories:
         traces = traces[traces["memory"].isin(memories)].dropna(subset=column)
         stride = 1 + len(traces) // (MOST_POINTS * len(memories))
         shown = traces[traces.groupby("memory").cumcount() % stride == 0]
-        rows = pd.DataFrame({"line": shown["memory"], "x": shown["images"], "value": shown[column]})
+        # Each strategy has its memory's line, so that it keeps its own look and is hidden as elsewhere.
+        users = pd.DataFrame(self.by_strategy.items(), columns=["strategy", "memory"])
+        rows = shown.merge(users, on="memory").assign(line=lambda rows: rows["strategy"])
+        rows = rows.assign(x=rows["images"], value=rows[column])
         return self._along_the_stream(rows, _PLOT_TITLES[column], traces["seed"].iloc[0])
 
     def _along_the_stream(self, rows: pd.DataFrame, title: str, seed: int) -> Chart:
@@ -86,6 +93,17 @@ class Memories:
             "images that arrived": Column(traces["images"].last(), 0, "The length of the stream."),
         }
         return by_strategy(self.names, columns, row_kind="memory")
+
+    def by_class(self) -> Table:
+        """Make the table of how many images of each class each memory holds in the end, for its first seed."""
+        counts = self._held.pivot(index="class", columns="memory", values="images").fillna(0)
+        rows = {name: [Cell(f"{count:.0f}", count) for count in own] for name, own in counts.iterrows()}
+        hints = dict.fromkeys(counts.columns, "Images of the class that it holds in the end.")
+        return Table("", list(counts.columns), {str(name): rows[name] for name in natsorted(rows)}, hints, "class")
+
+    @property
+    def has_counts_by_class(self) -> bool:
+        return not self._held.empty
 
     def trial_tables(self) -> list[Table]:
         """Make two tables for each of DCM's distances: its memory at each lambda, and then at each pi."""

@@ -30,6 +30,12 @@ def is_floor(name: str) -> bool:
     return unswept(name) == FLOOR
 
 
+def changes_in_short(name: str) -> str:
+    """Return only what a sweep has changed, each setting by the last part of its key: `steps=800, eta=0`."""
+    changes = (change.partition("=") for change in name.split(MARK)[1:])
+    return ", ".join(f"{key.rpartition('.')[2]}={value}" for key, _, value in changes)
+
+
 def in_words(name: str) -> str:
     """Return the name as a reader is shown it, with commas between a sweep's changes."""
     return name.replace(MARK, ", ")

@@ -24,7 +24,7 @@ from diffreplay.report.comparison import Comparison
 from diffreplay.report.entries import common_settings
 from diffreplay.report.gallery import Gallery
 from diffreplay.report.memories import Memories
-from diffreplay.report.names import in_words, unswept
+from diffreplay.report.names import changes_in_short, in_words, unswept
 from diffreplay.report.paper import Paper
 from diffreplay.report.refinement import Refinement
 from diffreplay.report.run import Run
@@ -47,6 +47,7 @@ _TEMPLATE_GLOBALS = {
     "ranking": ranking,
     "scorers": scorers,
     "thesis": thesis,
+    "changes_in_short": changes_in_short,
     "common_settings": common_settings,
     "in_words": in_words,
     "leading_strategies": leading_strategies,

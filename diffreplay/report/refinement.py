@@ -1,16 +1,28 @@
-"""The section "Refinement", which plots the reward and the loss of each epoch."""
+"""The section "Refinement": what each reward gained and cost, and the plots of each epoch."""
 
 import pandas as pd
 
 from diffreplay.report.charts import WHOLE_NUMBERS, Chart, lines, plain
 from diffreplay.report.run import Run
+from diffreplay.report.verdict import printed_mean
 
 # More lines than this could not be told apart.
 MOST_POINTS = 20
 # The columns of ddpo.parquet that all strategies are plotted together in, and the titles of those plots.
-_COMMON_PLOTS = {"kl": "KL", "clip_fraction": "clip fraction", "loss": "loss"}
+_COMMON_PLOTS = {
+    "anchor_kl": "KL from the start",
+    "kl": "KL within an epoch",
+    "clip_fraction": "share clipped",
+    "loss": "loss",
+}
 # A task's epochs fill this much of the stretch from its number to the next.
 _WIDTH_OF_A_TASK = 0.9
+# The reward `classifier` is a probability, and from this mean on it has next to nothing left to give.
+SATURATED = 0.95
+# A reward has risen if it gains so many of its own standard deviations.
+LEAST_GAIN = 0.25
+# The pictures have paid if their distance from real ones has grown by this share.
+LEAST_PRICE = 0.1
 
 
 class Refinement:
@@ -18,6 +30,7 @@ class Refinement:
 
     def __init__(self, run: Run) -> None:
         self._scores = run.scores
+        self._study = run.study
         epochs = run.table("ddpo")
         refined = set(epochs["strategy"])
         self.strategies = [name for name in run.scores.ranked if name in refined]
@@ -37,6 +50,37 @@ class Refinement:
             if self._epochs[column].abs().max() > 0:
                 charts[f"ddpo_{column}"] = self._chart(self._epochs, column, title)
         return charts
+
+    def findings(self, strategy: str) -> str:
+        """Say how far a strategy's reward rose, as a mean over tasks and seeds, and what the pictures paid for that."""
+        epochs = self._epochs[self._epochs["strategy"] == strategy].dropna(subset="reward")
+        if epochs.empty:
+            return "Its refiner records no reward."
+        last_epochs = epochs.groupby(["seed", "task"])["epoch"].transform("max")
+        fifth = (last_epochs // 5).clip(lower=1)
+        first = epochs[epochs["epoch"] <= fifth]
+        start = first["reward"].mean()
+        end = epochs["reward"][epochs["epoch"] > last_epochs - fifth].mean()
+        change = f"Its reward went from {start:.3g} to {end:.3g}."
+        if self._study.strategy(strategy).reward == "classifier" and start >= SATURATED:
+            return f"{change} That was already at its best, so refinement had nothing to gain."
+        if not end - start > LEAST_GAIN * first["reward_std"].fillna(0).mean():
+            return f"{change} It hardly rose, beside its spread."
+        return f"{change} {self._price(strategy)}"
+
+    def _price(self, strategy: str) -> str:
+        scores = self._scores
+        unrefined = {"refinement", "refiner", "reward", "anchored", "base", "settings"}
+        parts = self._study.strategy(strategy).model_dump(exclude=unrefined)
+        for name in scores.ranked:
+            other = self._study.strategy(name)
+            if other.refinement == "none" and other.model_dump(exclude=unrefined) == parts:
+                distances = scores.means(scores.distance)
+                has_paid = distances[strategy] > (1 + LEAST_PRICE) * distances[name]
+                own, theirs = (printed_mean(scores, scores.distance, each) for each in (strategy, name))
+                finding = "The pictures paid for the gain" if has_paid else "The pictures did not pay for the gain"
+                return f"{finding}: its {scores.distance} is {own}, and that of {name} {theirs}."
+        return "To see what the pictures paid for the gain, add the same strategy without refinement to the study."
 
     def _chart(self, epochs: pd.DataFrame, column: str, title: str) -> Chart:
         rows = epochs.assign(line=epochs["strategy"], part=epochs["task"], value=epochs[column]).dropna(subset="value")

@@ -13,7 +13,7 @@ from diffreplay.report.scores import Scores
 LEAST_RECALL = 0.02
 # A share may pass that of real images by this much through chance.
 SHARE_MARGIN = 0.02
-# A judge is near chance if it has covered less than this much of the way from there to no mistakes.
+# An accuracy is near chance if it has covered less than this much of the way from there to no mistakes.
 LEAST_SKILL = 0.25
 # A reward has collapsed if it falls by this share of its start, by this many standard deviations, and by this much.
 DROP_SHARE = 0.1
@@ -22,6 +22,27 @@ LEAST_DROP = 0.05
 # Times are unequal if one is off the median by this share of it, and by this much.
 TIME_MARGIN = 0.33
 LEAST_SECONDS = 10
+
+
+def has_learned(scores: Scores, metric: str, name: str) -> bool:
+    """Say whether a strategy is above chance in what a metric is about. Without the scores to tell, it is taken to be.
+
+    Samples must resemble the real images or at least show their class, and a classifier must be right beyond chance.
+    """
+    signs = []
+    accuracy = metric if metric.endswith("accuracy") else "accuracy"
+    if name in scores.means(accuracy) and scores.class_count > 1:
+        # A classifier that has kept only its last task has learned, though it is right little more often than chance.
+        newest = scores.means(f"new_{accuracy}").get(name, 0)
+        signs.append(_is_above_chance(max(scores.means(accuracy)[name], newest), scores.class_count))
+    if accuracy != metric and name in scores.means("recall"):
+        signs.append(scores.means("recall")[name] >= LEAST_RECALL)
+    return any(signs) or not signs
+
+
+def _is_above_chance(accuracy: float, classes: int) -> bool:
+    chance = 1 / classes
+    return accuracy >= chance + LEAST_SKILL * (1 - chance)
 
 
 def nothing_learned(scores: Scores) -> Iterator[str]:
@@ -64,7 +85,7 @@ def weak_judge(accuracy: float, classes: int) -> Iterator[str]:
     chance = 1 / classes
     if classes == 1:
         yield "There is one class only: nothing can be forgotten, and accuracy says nothing."
-    elif accuracy < chance + LEAST_SKILL * (1 - chance):
+    elif not _is_above_chance(accuracy, classes):
         yield (
             f"The judge is near chance: it gets {accuracy:.0%} of real images right, where guessing gets {chance:.0%}. "
             "No score here can be trusted. Check the labels, raise judge.steps, or set judge.network."

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import combinations
 
 import pandas as pd
+from natsort import realsorted
 
 from diffreplay.config.metrics import BY_THE_REWARD_MODEL, FEW_IMAGES, REPORTED, Metric
 from diffreplay.config.sweeps import MARK
@@ -86,6 +87,11 @@ class Scores:
         is_floors_fd = self.metrics["metric"].eq("fd") & self.metrics["strategy"].eq(FLOOR)
         return int(self.metrics["images"][is_floors_fd].max())
 
+    @cached_property
+    def class_count(self) -> int:
+        """How many classes have scores of their own."""
+        return pd.Series(list(self.measured)).str.extract(r"^class_(\d+)_", expand=False).nunique()
+
     def pooled(self, metric: str) -> pd.DataFrame:
         """Return the rows of a metric over all tasks so far."""
         return self.rows[(self.rows["metric"] == metric) & self.rows["task"].isna()]
@@ -162,9 +168,9 @@ class Scores:
 
     @cached_property
     def points(self) -> list[str]:
-        """The points of all sweeps of these strategies."""
+        """The points of all sweeps of these strategies, in the order of their values."""
         prefixes = tuple(strategy + MARK for strategy in self.entries)
-        return [name for name in self.seeds_of if name.startswith(prefixes)]
+        return realsorted(name for name in self.seeds_of if name.startswith(prefixes))
 
     @cached_property
     def comparable_points(self) -> list[str]:

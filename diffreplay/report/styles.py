@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from diffreplay.report.charts import BY_LINE, Chart
-from diffreplay.report.names import FLOOR
+from diffreplay.report.names import FLOOR, in_words
 
 # All stand out on white and on near-black. The first six are Okabe and Ito's, for colour-blind readers.
 _OKABE_AND_ITO = ("#d55e00", "#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#1f83c9")
@@ -16,7 +16,7 @@ _MAIN_STRATEGIES = (
     "finetune",
     "experience_replay",
     "generative_replay",
-    "faithful_replay",
+    "experts",
     "cl_rl_ts",
     "matched_replay",
     "joint",
@@ -46,7 +46,8 @@ class Styles:
     def __getitem__(self, name: str) -> Style:
         if name in _GREY_NAMES:
             return _GREY
-        number = self._numbers.setdefault(name, len(self._numbers))
+        # Some plots name a point of a sweep in words.
+        number = self._numbers.setdefault(in_words(name), len(self._numbers))
         rounds_of_colours, colour = divmod(number, len(_COLOURS))
         shape, glyph = _SHAPES[number % len(_SHAPES)]
         return Style(_COLOURS[colour], shape, glyph, _DASHES[rounds_of_colours % len(_DASHES)])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pandas as pd
+from natsort import realsorted
 
 from diffreplay.config.base import flattened
 from diffreplay.config.study import Study
@@ -35,6 +36,8 @@ class SweepResults:
             if not self._all_score_the_same(list(points)):
                 self.points |= points
 
+        self._shown_settings = [key for key in self.settings if key != DRAW or self._x_setting == DRAW]
+        self._has_one_strategy = len({point.strategy for point in self.points.values()}) == 1
         self.moves_the_floor = any(run.scores.scoring_changes(name) for name in self.points)
         self._unswept_strategies = [name for name in run.scores.names if not self._titles_of_points(name)]
         self.answers = [self._answer(strategy) for strategy in strategies]
@@ -46,7 +49,7 @@ class SweepResults:
     def table(self) -> Table:
         """Make the table of the points' final scores, with those of the other strategies below them."""
         scores = self._scores
-        titles = {name: self._title(name) for name in self.points}
+        titles = {name: self._values_of(name) for name in self.points}
         titles |= {name: name for name in self._unswept_strategies}
         further_metrics = (f"old_{scores.distance}", f"new_{scores.distance}", "train_seconds")
 
@@ -57,7 +60,13 @@ class SweepResults:
                 columns[metric.title] = column._replace(values=rows_of(column.values, *titles).rename(titles))
         if self.moves_the_floor:
             columns["fd of real"] = Column(self._floor_values("fd").rename(titles), 1, "Scored in the same way.")
-        return by_strategy(dict.fromkeys(titles.values()), columns, row_kind="point")
+        return by_strategy(dict.fromkeys(titles.values()), columns, row_kind=", ".join(self._shown_settings))
+
+    @property
+    def strategies_of_rows(self) -> dict[str, str]:
+        """The strategy with which each row of the table is shown or hidden."""
+        of_points = {self._values_of(name): point.strategy for name, point in self.points.items()}
+        return of_points | {name: name for name in self._unswept_strategies}
 
     def chart(self, metric: str) -> Chart:
         """Plot a final score against one setting, with a line for each strategy and value of the other settings."""
@@ -129,11 +138,18 @@ class SweepResults:
         return {name: self._title(name) for name, point in self.points.items() if point.strategy == strategy}
 
     def _title(self, name: str) -> str:
-        point = self.points[name]
-        if self._x_setting != DRAW:
-            point = point.without(DRAW)
-        title = in_words(point.name)
+        """Name a point in a sentence about its strategy."""
+        changes = self.points[name].changes
+        title = ", ".join(f"{key}={as_folder_name(changes[key])}" for key in self._shown_settings)
         return title if is_swept(name) else f"{title} (as set)"
+
+    def _values_of(self, name: str) -> str:
+        """Name a point in the table, whose heading has the settings."""
+        point = self.points[name]
+        values = ", ".join(as_folder_name(point.changes[key]) for key in self._shown_settings)
+        if not is_swept(name):
+            values += " (as set)"
+        return values if self._has_one_strategy else f"{values}, {point.strategy}"
 
 
 def _setting_for_the_x_axis(sweep: Sweep) -> str:
@@ -152,7 +168,7 @@ def _points_of(strategy: str, sweep: Sweep, study: Study) -> dict[str, Point]:
     as_set = Point(strategy, {key: settings.get(key) for key in sweep.values})
     if as_set.name not in points:
         points[strategy] = as_set
-    return points
+    return dict(realsorted(points.items(), key=lambda item: item[1].name))
 
 
 def _numbers_first(labels: pd.Series) -> list[str]:

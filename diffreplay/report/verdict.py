@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from diffreplay.report.catalogue import CLASSIFIER_SECONDS, EARLIEST_RECALL
 from diffreplay.report.rounding import difference_as_printed, interval, number
-from diffreplay.report.sanity_checks import LEAST_RECALL
+from diffreplay.report.sanity_checks import LEAST_RECALL, has_learned
 from diffreplay.report.scores import Scores
 from diffreplay.report.significance import CONFIDENCE, paired
 
@@ -35,8 +35,9 @@ def verdicts(scores: Scores) -> list[Answer]:
         of_fixed_size = [name for name in not_storing if not scores.grows(name)]
         answers.append(_best_of(scores, "In one network of fixed size", scores.distance, of_fixed_size))
     answers.append(with_images)
-    if without_images and with_images:
-        answers.append(_between_the_two_kinds(scores, [without_images.names[0], with_images.names[0]]))
+    winners = [answer.names[0] for answer in (without_images, with_images) if answer]
+    if len(winners) == 2 and any(has_learned(scores, scores.distance, name) for name in winners):
+        answers.append(_between_the_two_kinds(scores, winners))
     answers.append(_best_of(scores, "With all images", scores.distance, upper_bounds))
     answers.append(_best_of(scores, "Of the classifiers", "accuracy", classifiers))
     answers.append(_best_of(scores, "Classifying, without stored images", "incremental_accuracy", not_storing))
@@ -76,6 +77,9 @@ def contest(scores: Scores, heading: str, metric: str, candidates: Iterable[str]
     if not names:
         return None
     best, *others = names
+    if not any(has_learned(scores, metric, name) for name in names):
+        opening = "None has learned the classes, so none is the best." if others else "It has not learned the classes."
+        return Answer(heading, [opening, *(_standing(scores, metric, name) for name in names)], names)
     if not others:
         return Answer(heading, [_standing(scores, metric, best)], [best])
 
@@ -90,8 +94,9 @@ def contest(scores: Scores, heading: str, metric: str, candidates: Iterable[str]
 def _who_leads(scores: Scores, leaders: list[str]) -> str:
     if len(leaders) == 1:
         return f"{leaders[0]} is the best."
-    seeds = "One seed" if len(scores.seeds) == 1 else f"The {len(scores.seeds)} seeds"
-    return f"{seeds} cannot separate {', '.join(leaders[:-1])} and {leaders[-1]}."
+    if len(scores.seeds) == 1:
+        return f"{leaders[0]} is ahead, but one seed cannot confirm that."
+    return f"The {len(scores.seeds)} seeds cannot separate {', '.join(leaders[:-1])} and {leaders[-1]}."
 
 
 def _standing(scores: Scores, metric: str, name: str) -> str:

@@ -42,6 +42,10 @@ class Manifest(Settings):
     lesson: PositiveInt
     strategy: str
     recipe: Recipe = "default"
+    date: str | None = None
+    name: str | None = None
+    made_from: str | None = None
+    """The names that this folder and the one before it had then. A whole path may name its owner, so none is kept."""
     config: dict[str, Any]
     warnings: tuple[str, ...]
     classes: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies it)

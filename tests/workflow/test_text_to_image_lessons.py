@@ -128,10 +128,15 @@ def test_another_family_is_refused_by_name(home, in_tmp):
 def test_the_remedies_run_in_a_study(home, tmp_path):
     write_photographs(tmp_path / "pictures", COLOURS, 20, size=(SIDE, SIDE))
     strategies = ["finetune", "generative_replay", "experience_replay", "distillation", "c_lora", "adapters", "experts"]
-    strategies += ["joint", "cl_rl", "matched_replay", "distillation_ewc"]
+    strategies += ["joint", "cl_rl", "matched_replay", "distillation_ewc", "refined_experts", "weighted_experts"]
     project = Project(
         tmp_path,
         strategies=strategies,
+        custom_strategies={
+            "refined_experts": {"base": "experts", "refinement": "direct"},
+            "weighted_experts": {"base": "experts", "refiner": "awm"},
+        },
+        awm={"steps": 1, "groups": 2},
         data={"source": "folder", "path": "pictures", "image_size": SIDE, "tasks": [["red_hat"], ["shoe"]]},
         model={"pretrained": str(home / "base")},
         sampler={"steps": 3, "guidance": 2},

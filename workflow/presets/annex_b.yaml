@@ -15,6 +15,9 @@ sweeps:
     values:
       ddpo.inner_epochs: [1, 2, 5, 10, 20]
       ddpo.epochs: [1]
+# The thesis's DDPO has neither groups nor an anchor.
+ddpo:
+  {batches_per_epoch: 1, batch_size: 40, group_size: 1, learning_rate: 0.0001, clip_ratio: 0.002, kl_weight: 0}
 data:
   source: mnist
   tasks: [[0, 1]]

@@ -1,7 +1,7 @@
 # CIFAR-10 in five tasks at the published scale: a U-Net of 36M parameters, for 200 epochs a task. It needs a GPU.
 # The rate and the other training settings are the usual ones for such a network, and are not tuned.
 run: cifar10
-strategies: [finetune, experience_replay, generative_replay, distillation, faithful_replay, adapters, joint]
+strategies: [finetune, experience_replay, generative_replay, distillation, experts, adapters, joint]
 data:
   source: cifar10
   split:

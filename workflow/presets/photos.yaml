@@ -1,6 +1,6 @@
 # Photographs from scratch, on a CPU: see docs/data.md. Set data.source and data.path for your own.
 run: photos
-strategies: [finetune, faithful_replay, joint]
+strategies: [finetune, experts, joint]
 data:
   source: cifar10
 model:

@@ -1,7 +1,7 @@
 # Photographs from a pretrained model: see docs/data.md. Set data.source and data.path for your own.
 # That model has seen all of CIFAR-10, so a study of CIFAR-10 from it is no continual learning.
 run: pretrained
-strategies: [finetune, adapters, faithful_replay]
+strategies: [finetune, adapters, experts]
 data:
   source: svhn
 model:

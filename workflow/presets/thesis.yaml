@@ -33,6 +33,8 @@ joint:
 ddpo:
   epochs: 25
   batches_per_epoch: 2
+  batch_size: 40
+  clip_ratio: 0.002
   learning_rate: 0.00001
   # The thesis's DDPO has neither groups nor an anchor.
   group_size: 1

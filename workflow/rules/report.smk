@@ -11,6 +11,7 @@ rule aggregate:
         ddpo="<results>/ddpo.parquet",
         memories="<results>/memories.parquet",
         trials="<results>/trials.parquet",
+        held="<results>/held.parquet",
         growth="<results>/growth.parquet",
         examples="<results>/examples.parquet",
         config="<results>/config.yaml",

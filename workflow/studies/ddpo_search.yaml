@@ -12,7 +12,7 @@ data:
   classes_per_task: 10
   split: {validation: 0.7}
 train: {steps: 600}
-ddpo: {epochs: 8, batches_per_epoch: 2}
+ddpo: {epochs: 8, batches_per_epoch: 2, batch_size: 40, group_size: 1, clip_ratio: 0.002, kl_weight: 0}
 judge: {steps: 1000}
 evaluation: {split: validation, samples_per_class: 100, references_per_class: 400, downstream_steps: 0}
 sweeps:

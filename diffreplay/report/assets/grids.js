@@ -6,6 +6,7 @@ function copyOfGrid(grid) {
   copy.hidden = false;
   copy.removeAttribute("data-last");
   copy.removeAttribute("data-strategy");
+  copy.removeAttribute("data-strategies");
   return copy;
 }
 

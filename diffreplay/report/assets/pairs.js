@@ -92,8 +92,12 @@ function setUpPair(section, index) {
   for (const [side, menu] of menus.entries()) {
     if (comparisons.names.includes(namesInView[side])) menu.value = namesInView[side];
   }
+  const everyMetric = section.querySelector("input");
+  const everyMetricKey = numberedKey("every", index);
+  everyMetric.checked = view.has(everyMetricKey);
   section.onchange = () => {
     rememberInView(key, chosenNames());
+    rememberInView(everyMetricKey, everyMetric.checked ? ["metric"] : []);
     show();
   };
   show();

@@ -97,6 +97,9 @@ class PickedSection {
     for (const element of findAll("[data-strategy]", this.section)) {
       element.hidden = hidden.includes(element.dataset.strategy);
     }
+    for (const element of findAll("[data-strategies]", this.section)) {
+      element.hidden = JSON.parse(element.dataset.strategies).every((strategy) => hidden.includes(strategy));
+    }
     this.sayHowManyAreHidden(hidden.length);
     findAll(".table", this.section).forEach(fitTable);
     this.redrawPlots(hidden);
@@ -105,8 +108,10 @@ class PickedSection {
   sayHowManyAreHidden(count) {
     const text = `${count} of ${this.checkboxes.length} strategies ${count > 1 ? "are" : "is"} hidden. `;
     for (const note of this.notes) {
-      note.hidden = count === 0;
-      note.replaceChildren(text, newElement("button", { textContent: "Show all", onclick: () => this.tickAll(true) }));
+      const showAll = newElement("button", { textContent: "Show all", onclick: () => this.tickAll(true) });
+      // On a phone the picker does not stay in view, and by keyboard it is many stops away.
+      const choose = newElement("button", { textContent: "Choose", onclick: () => this.checkboxes[0].focus() });
+      note.replaceChildren(count > 0 ? text : "All strategies are shown. ", count > 0 ? showAll : "", " ", choose);
     }
   }
 

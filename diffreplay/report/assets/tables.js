@@ -64,12 +64,23 @@ function setUpTable(box) {
   }
 }
 
+/** Move the bar to the top of the screen if it would cover what it explains. */
+function keepClearOf(explained, bar) {
+  bar.classList.toggle("above", explained.getBoundingClientRect().bottom > innerHeight - bar.offsetHeight);
+}
+
 /** Show the meaning of whatever is pointed at, focused or tapped, in the bar at the foot of the screen. */
 function setUpHints() {
   const bar = document.querySelector(".hint");
   for (const eventName of ["pointerover", "focusin", "click"]) {
     addEventListener(eventName, ({ target }) => {
-      bar.textContent = target.closest("[data-hint]")?.dataset.hint ?? "";
+      const explained = target.closest("[data-hint]");
+      bar.textContent = explained?.dataset.hint ?? "";
+      // Focusing scrolls only afterwards.
+      if (explained) requestAnimationFrame(() => keepClearOf(explained, bar));
     });
   }
+  addEventListener("keydown", ({ key }) => {
+    if (key === "Escape") bar.textContent = "";
+  });
 }

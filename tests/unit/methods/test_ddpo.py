@@ -10,8 +10,8 @@ from diffreplay.config.base import PluginSpec
 from diffreplay.config.catalogue import choices
 from diffreplay.config.sampler import Sampler
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.methods.advantages import AdvantageTracker, group_advantages
 from diffreplay.methods.ddpo import (
-    AdvantageTracker,
     DdpoSettings,
     PolicyGradient,
     importance_sampling_loss,
@@ -27,6 +27,7 @@ from diffreplay.methods.rewards.variety import VarietySettings
 from diffreplay.models.hardware import Hardware
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.sampling import sample, sampler_steps
+from diffreplay.training.building import frozen_copy
 
 ESTIMATORS = ["importance_sampling", "score_function"]
 
@@ -70,17 +71,33 @@ def test_the_clip_stops_only_moves_that_have_gone_far_enough():
 
 
 def test_advantages_match_a_case_worked_by_hand():
-    tracker = AdvantageTracker(2, DdpoSettings(tracker_size=4, tracker_min_count=2, clip_advantages=1.5))
+    tracker = AdvantageTracker(2, size=4, min_count=2, least_std=0.01)
     first = tracker.advantages(torch.tensor([0.0, 2.0, 10.0, 30.0]), torch.tensor([0, 0, 1, 1]))
     assert first.tolist() == [-1, 1, -1, 1]
-    # Class 0 now remembers 2, 2, 2, 6, having dropped the 0: mean 3, deviation sqrt(3). 3 / sqrt(3) is clipped.
+    # Class 0 now remembers 2, 2, 2, 6, having dropped the 0: mean 3, deviation sqrt(3).
     second = tracker.advantages(torch.tensor([2.0, 2.0, 6.0]), torch.tensor([0, 0, 0]))
-    assert second.tolist() == pytest.approx([-(3**-0.5), -(3**-0.5), 1.5])
+    assert second.tolist() == pytest.approx([-(3**-0.5), -(3**-0.5), 3**0.5])
+    # Within their groups these differ by -1, 1, -7 and 7, whose root mean square is 5.
+    in_groups = group_advantages(torch.tensor([0.0, 2.0, 10.0, 24.0]), group_size=2, least_std=0.01)
+    assert in_groups.tolist() == pytest.approx([-0.2, 0.2, -1.4, 1.4])
 
 
 def test_noise_in_a_saturated_reward_stays_small():
     rewards = 1 - 1e-5 * torch.rand(16)
-    assert AdvantageTracker(1, DdpoSettings()).advantages(rewards, torch.zeros(16, dtype=torch.long)).abs().max() < 0.01
+    assert AdvantageTracker(1, 64, 8, 0.01).advantages(rewards, torch.zeros(16, dtype=torch.long)).abs().max() < 0.01
+    assert group_advantages(rewards, 4, 0.01).abs().max() < 0.01
+
+
+def test_a_group_begins_with_the_same_noise_and_then_parts():
+    model = tiny_model()
+    states = roll_out(model, torch.tensor([0, 0, 1, 1]), sampler_steps(model, 4, 1.0), 1, brightness, 2).states
+    assert states[0, 0].equal(states[0, 1]) and not states[0, 0].equal(states[0, 2])
+    assert not states[1, 0].equal(states[1, 1])
+
+
+def test_under_the_defaults_the_clip_acts():
+    history = refined(tiny_model(), PolicyGradient(epochs=2, min_reward_std=1e-4), brightness)
+    assert history.row(1)["clip_fraction"] > 0 and history.row(1)["anchor_kl"] > 0
 
 
 @pytest.mark.parametrize("bf16", [False, True])
@@ -92,12 +109,11 @@ def test_the_first_ratio_is_exactly_one(bf16, attention_levels, guidance):
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
     batch = roll_out(model, torch.tensor([0, 1, 1]), steps, guidance, brightness)
     advantages = torch.tensor([1.0, -1.0, 0.5])
-    _, kl, clip_fraction, _, gradient_norm = update(
-        model, optimizer, batch, advantages, steps, guidance, DdpoSettings()
-    )
+    arguments = model, optimizer, batch, advantages, steps, guidance, DdpoSettings(), frozen_copy(model)
+    _, kl, clip_fraction, _, gradient_norm = update(*arguments)
     assert (kl, clip_fraction) == (0, 0)
     assert gradient_norm > 0
-    assert update(model, optimizer, batch, advantages, steps, guidance, DdpoSettings())[1] > 0
+    assert update(*arguments)[1] > 0
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -109,7 +125,15 @@ def test_ddpo_raises_the_reward(estimator):
         return sample(model, [0, 1] * 16, range(32), sampler).mean().item()
 
     before = on_fresh_samples()
-    ddpo = PolicyGradient(estimator=estimator, epochs=10, batch_size=32, learning_rate=2e-3, min_reward_std=1e-4)
+    ddpo = PolicyGradient(
+        estimator=estimator,
+        epochs=10,
+        batches_per_epoch=1,
+        batch_size=32,
+        kl_weight=0,
+        learning_rate=2e-3,
+        min_reward_std=1e-4,
+    )
     refined(model, ddpo, brightness)
     assert on_fresh_samples() > before + 0.05
 
@@ -120,7 +144,9 @@ def test_the_anchor_is_the_kl_divergence_and_holds_the_policy_back():
     torch.testing.assert_close(step_divergence(mean, reference, 0.3), expected.mean())
 
     def drift(weight):
-        ddpo = PolicyGradient(weight, epochs=8, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4)
+        ddpo = PolicyGradient(
+            kl_weight=weight, epochs=8, batches_per_epoch=1, batch_size=8, learning_rate=1e-3, min_reward_std=1e-4
+        )
         return refined(tiny_model(), ddpo, brightness).row(7)["anchor_kl"]
 
     assert drift(10) < 0.3 * drift(1e-9)
