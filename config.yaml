@@ -275,7 +275,7 @@ compute:
 #   # importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only).
 #   estimator: importance_sampling
 #   # Rounds of sampling and learning after each task. At most 10,000,000.
-#   epochs: 12
+#   epochs: 11
 #   # Passes over each round's trajectories. At most 1,000.
 #   inner_epochs: 1
 #   # Batches sampled in a round. Each pass takes one optimiser step for each. At most 10,000.
@@ -296,7 +296,7 @@ compute:
 #   # PPO's clip on the probability ratio, whose logarithm is a mean over pixels.
 #   clip_ratio: 0.0004
 #   # Weight of the KL divergence from the unrefined model's steps.
-#   kl_weight: 0.045
+#   kl_weight: 0.05
 #   # Advantages are clipped to plus or minus this.
 #   clip_advantages: 5.0
 #   # Without groups, so many rewards of each class are remembered to compare with. At most 1,000,000.

@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default="results/classifying.csv")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    figures = {}
+    figures: dict[str, float] = {}
     for folder in [arguments.folder, *arguments.others]:
         with tempfile.TemporaryDirectory() as home:
             figures |= compare(folder, Path(home), is_timed=folder == arguments.folder)

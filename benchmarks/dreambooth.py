@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 from diffusers import DDPMScheduler, DiffusionPipeline
+from diffusers.training_utils import cast_training_params
 from peft import LoraConfig
 from torch.nn import functional
 
@@ -79,8 +80,8 @@ def plain_step(base: str, pictures: ImageSet, hardware: Hardware) -> Callable[[]
     pipeline.unet.add_adapter(LoraConfig(r=4, lora_alpha=4, init_lora_weights="gaussian", target_modules=layers))
     trained = [weights for weights in pipeline.unet.parameters() if weights.requires_grad]
     # The script keeps them in fp32 only beside fp16.
-    for weights in trained if dtype == torch.float16 else ():
-        weights.data = weights.data.float()
+    if dtype == torch.float16:
+        cast_training_params(pipeline.unet)
     optimizer = torch.optim.AdamW(trained, 5e-4, weight_decay=0.01)
     scheduler = DDPMScheduler.from_config(pipeline.scheduler.config)
     pixels = torch.from_numpy(pictures.pixels) / 127.5 - 1

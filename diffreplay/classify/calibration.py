@@ -52,6 +52,8 @@ class HeldOut(NamedTuple):
 
     def thresholds(self, temperature: float) -> tuple[Threshold, ...]:
         """Find the lowest confidence that gives each of `WANTED_ACCURACIES`. Few pictures may show none."""
+        if len(self.names) < 2:
+            return ()
         confidences = softmax(self.logits / temperature, axis=1).max(1)
         surest_first = np.argsort(-confidences, kind="stable")
         passing = np.arange(1, len(confidences) + 1)
@@ -59,7 +61,7 @@ class HeldOut(NamedTuple):
         # The next picture may be the one that is wrong, so half a mistake more is assumed.
         accuracies = (hits + 0.5) / (passing + 1)
         thresholds = []
-        for wanted in WANTED_ACCURACIES if len(self.names) > 1 else ():
+        for wanted in WANTED_ACCURACIES:
             enough = np.flatnonzero(accuracies >= wanted)
             if len(enough):
                 lowest = np.floor(1000 * confidences[surest_first[enough[-1]]]) / 1000

@@ -143,7 +143,7 @@ def _earlier_twins(pictures: Sequence[_Seen], total_variance: float) -> dict[int
     vectors = torch.from_numpy(np.stack([picture.thumbnail for picture in pictures]))
     # The mean squared distance between two pictures is twice their total variance.
     nearest_allowed = (TWIN_SHARE * 2 * total_variance) ** 0.5
-    twins = {}
+    twins: dict[int, int] = {}
     for start in range(0, len(vectors), ROWS_PER_BLOCK):
         end = start + ROWS_PER_BLOCK
         are_near = torch.cdist(vectors[start:end], vectors[:end]) < nearest_allowed

@@ -7,6 +7,7 @@ from pathlib import Path
 from diffreplay.classify.answers import Answers, Row
 from diffreplay.classify.classifier import Classifier
 from diffreplay.classify.files import NamedFile, picture_files
+from diffreplay.classify.inputs import as_pictures
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.progress import Progress
 
@@ -18,10 +19,10 @@ def classify(
 
     The table has the `top` likeliest classes. To ask often, or of pictures in memory, use `Classifier`.
     """
-    names = pictures if isinstance(pictures, list | tuple) else [pictures]
+    names = list(as_pictures(pictures))
     if not all(isinstance(name, str | Path) for name in names):
         raise DiffreplayError("classify takes files and folders. For a picture in memory, use Classifier(folder).")
-    files = picture_files(names)
+    files = picture_files(map(str, names))
     progress = Progress("picture", len(files))
     rows = []
     for row in rows_for(Classifier(folder, device=device), files, top):

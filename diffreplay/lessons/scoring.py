@@ -74,7 +74,7 @@ class LessonScorer:
         noise = self._marginals(self._codec.noise(NOISE_IMAGES, samples.shape))
         known = {label: record.name for label, record in self.records.items()}
         kinds = defaultdict[str, list[dict[str, float]]](list)
-        for label, name in (known | samples.names).items():
+        for label, name in {**known, **samples.names}.items():
             own = samples.pixels[samples.labels == label]
             if pictures and label in pictures.names:
                 real = rows_of(pictures.pixels, pictures.indices_of(label))

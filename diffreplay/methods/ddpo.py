@@ -30,7 +30,7 @@ class DdpoSettings(DeclaredSettings):
 
     estimator: Literal["importance_sampling", "score_function"] = "importance_sampling"
     """importance_sampling (PPO's clipped objective) or score_function (REINFORCE, for one inner epoch only)."""
-    epochs: Count = 12
+    epochs: Count = 11
     """Rounds of sampling and learning after each task."""
     inner_epochs: PositiveInt = Field(default=1, le=1000)
     """Passes over each round's trajectories."""
@@ -50,7 +50,7 @@ class DdpoSettings(DeclaredSettings):
     """The sampler's eta while refining. Without noise there is no policy, so it is above 0."""
     clip_ratio: PositiveFloat = 4e-4
     """PPO's clip on the probability ratio, whose logarithm is a mean over pixels."""
-    kl_weight: NonNegativeFloat = 0.045
+    kl_weight: NonNegativeFloat = 0.05
     """Weight of the KL divergence from the unrefined model's steps."""
     clip_advantages: PositiveFloat = 5.0
     """Advantages are clipped to plus or minus this."""

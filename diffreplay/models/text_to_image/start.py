@@ -77,7 +77,7 @@ def _network(files: PipelineFiles, settings: Model, on_unet: Lora, on_text: dict
         location=files.location,
         latent_step=files.latent_step,
         ranks=ranks | {name: len(factors.down) for name, factors in on_unet.items()},
-        text_lora={name: tuple(tensor.shape) for name, tensor in on_text.items()},
+        text_lora={name: (tensor.size(0), tensor.size(1)) for name, tensor in on_text.items()},
     )
     scheduler = files.config_of("scheduler")
     process: dict[str, Any] = {key: scheduler[key] for key in _SCHEDULER_KEYS if key in scheduler}
