@@ -1,4 +1,4 @@
-# The twenty settings that people change first, at their defaults. All others follow.
+# The settings that people change first, at their defaults. All others follow.
 # Files after --configfile are laid over this one, later ones last: sections merge, and lists replace.
 # Paths are relative to the folder where the study runs.
 
@@ -26,31 +26,10 @@ data:
   # 1 for grey, 3 for colour. By default 1 for the MNIST family and 3 for the rest.
   channels: null
 
-# The class-conditional network.
-model:
-  # Learn in the latents of a diffusers AutoencoderKL: a folder, or a hub id such as stabilityai/sd-vae-ft-mse.
-  autoencoder: null
-  # Channels at each level, at most 2,048. Each level after the first halves the image's side.
-  widths: [32]
-
-# How images are drawn, for replay, refinement and scoring alike.
-sampler:
-  # Denoising steps. Except with Stable Diffusion, it must divide 1000. At most 1,000.
-  steps: 8
-
 # Learning a task.
 train:
   # Optimiser steps for each task, the same for every strategy. At most 10,000,000.
   steps: 300
-  # The peak rate. For adamw, 0.002 suits the default network.
-  learning_rate: 0.014
-
-# Rehearsing earlier tasks.
-replay:
-  # Images of each class in a generated replay set. At most 1,000,000.
-  generated_per_class: 200
-  # Real images of each class that experience replay keeps.
-  stored_per_class: 200
 
 # A classifier that learns task after task, from the new images and whatever the strategy replays.
 classification:
@@ -59,8 +38,6 @@ classification:
 
 # Scoring.
 evaluation:
-  # Images scored for each class; fewer for a class that has fewer real images to form the floor. At most 1,000,000.
-  samples_per_class: 100
   # Where those come from. Tune on validation; report test.
   split: test
 
@@ -148,8 +125,12 @@ compute:
 #   lora: null
 #   # With Stable Diffusion, the rank of the LoRA on each attention layer. Nothing else learns. At most 1,024.
 #   lora_rank: 4
+#   # Learn in the latents of a diffusers AutoencoderKL: a folder, or a hub id such as stabilityai/sd-vae-ft-mse.
+#   autoencoder: null
 #   # velocity or clean (the image itself) on a cosine schedule, noise on a linear one, or flow (rectified flow).
 #   prediction: flow
+#   # Channels at each level, at most 2,048. Each level after the first halves the image's side.
+#   widths: [32]
 #   # Residual layers at each level. At most 32.
 #   layers_per_block: 1
 #   # How many of the lowest levels have self-attention.
@@ -175,6 +156,8 @@ compute:
 
 # # How images are drawn, for replay, refinement and scoring alike.
 # sampler:
+#   # Denoising steps. Except with Stable Diffusion, it must divide 1000. At most 1,000.
+#   steps: 8
 #   # Noise added at each step: 0 is deterministic, 1 is ancestral.
 #   eta: 1.0
 #   # Classifier-free guidance scale. 1 is none; any other needs train.label_dropout, or Stable Diffusion.
@@ -189,6 +172,8 @@ compute:
 #   batch_size: 32
 #   # muon (with AdamW for biases, norms and the outer layers) or adamw. Muon needs far fewer steps.
 #   optimizer: muon
+#   # The peak rate. For adamw, 0.002 suits the default network.
+#   learning_rate: 0.014
 #   # After its warm-up, the rate falls linearly to zero within each task, or stays constant.
 #   schedule: linear
 #   # Share of the steps over which the rate rises to its peak.
@@ -214,8 +199,12 @@ compute:
 
 # # Rehearsing earlier tasks.
 # replay:
+#   # Images of each class in a generated replay set. At most 1,000,000.
+#   generated_per_class: 200
 #   # For generated replay, in place of sampler.guidance. At 1 they keep the model's variety.
 #   guidance: null
+#   # Real images of each class that experience replay keeps.
+#   stored_per_class: 200
 #   # A fixed budget of real images for all classes together, in place of stored_per_class.
 #   stored_total: null
 #   # balanced (at random in each class), reservoir (stored_total of all), herding (typical), or 'file.py:function'.
@@ -522,6 +511,8 @@ compute:
 
 # # Scoring.
 # evaluation:
+#   # Images scored for each class; fewer for a class that has fewer real images to form the floor. At most 1,000,000.
+#   samples_per_class: 100
 #   # At most this many held-out real images of each class are compared with them.
 #   references_per_class: 1000
 #   # If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it.

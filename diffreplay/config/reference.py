@@ -31,19 +31,12 @@ FIRST = (
     "data.tasks",
     "data.image_size",
     "data.channels",
-    "model.autoencoder",
-    "model.widths",
-    "sampler.steps",
     "train.steps",
-    "train.learning_rate",
-    "replay.generated_per_class",
-    "replay.stored_per_class",
     "classification.enabled",
-    "evaluation.samples_per_class",
     "evaluation.split",
     "compute.device",
 )
-_HEADER = """# The twenty settings that people change first, at their defaults. {where}
+_HEADER = """# The settings that people change first, at their defaults. {where}
 # Files after --configfile are laid over this one, later ones last: sections merge, and lists replace.
 # Paths are relative to the folder where the study runs.
 """

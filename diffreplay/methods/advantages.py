@@ -1,16 +1,17 @@
 """Groups of samples, and how much better each sample's reward is than those of its peers."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
 
-def group_advantages(rewards: Tensor, group_size: int, least_std: float) -> Tensor:
-    """Measure each reward from the mean of its group (Shao et al. 2024). A group's members stand side by side.
+def group_advantages(groups: Iterable[Tensor], least_std: float) -> Tensor:
+    """Measure each reward from the mean of its group (Shao et al. 2024).
 
     All share one unit, the deviation within groups, so that a group whose rewards hardly differ has little say.
     """
-    groups = rewards.view(-1, group_size)
-    differences = (groups - groups.mean(1, keepdim=True)).flatten()
+    differences = torch.cat([rewards - rewards.mean() for rewards in groups])
     return differences / differences.square().mean().sqrt().clamp(min=least_std)
 
 

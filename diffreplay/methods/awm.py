@@ -78,7 +78,7 @@ class AdvantageWeightedMatching(Refiner):
             with torch.no_grad():
                 images = task.sample(labels, settings.sampler_steps)
                 rewards = task.reward(images.clone(), labels.clone())
-            advantages = group_advantages(rewards, settings.group_size, LEAST_REWARD_STD).to(model.device)
+            advantages = group_advantages(rewards.split(settings.group_size), LEAST_REWARD_STD).to(model.device)
             loss, distance = matching_loss(model, unrefined, images, labels, advantages, settings)
 
             optimizer.zero_grad()

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from diffreplay.config.base import BatchSize, Count, PerClass, validate
@@ -60,12 +60,6 @@ class DdpoSettings(DeclaredSettings):
     """A class with fewer remembered rewards is standardised against all classes."""
     min_reward_std: PositiveFloat = 0.01
     """Rewards are divided by at least this, so that noise in a saturated reward is not magnified."""
-
-    @model_validator(mode="after")
-    def _groups_fit(self) -> Self:
-        if self.batch_size % self.group_size:
-            raise ValueError(f"group_size ({self.group_size}) must divide batch_size ({self.batch_size})")
-        return self
 
 
 class AnchorSettings(DeclaredSettings):
@@ -138,8 +132,7 @@ class PolicyGradient(Refiner):
 
         metrics = ["reward", "reward_std", *UPDATE_METRICS]
         for _ in task.rounds(settings.epochs, optimizer, metrics, "Lower ddpo.learning_rate.", tracker=tracker.recent):
-            groups = settings.batches_per_epoch * settings.batch_size // settings.group_size
-            labels = task.labels(groups).repeat_interleave(settings.group_size)
+            labels = _labels_in_groups(task, settings)
             batches = [
                 roll_out(model, batch_labels, steps, guidance, task.reward, settings.group_size)
                 for batch_labels in labels.split(settings.batch_size)
@@ -160,10 +153,20 @@ class PolicyGradient(Refiner):
     def _advantages(self, rewards: Tensor, labels: Tensor, tracker: AdvantageTracker) -> Tensor:
         settings = self._settings
         if settings.group_size > 1:
-            advantages = group_advantages(rewards, settings.group_size, settings.min_reward_std)
+            groups = [
+                group for batch in rewards.split(settings.batch_size) for group in batch.split(settings.group_size)
+            ]
+            advantages = group_advantages(groups, settings.min_reward_std)
         else:
             advantages = tracker.advantages(rewards, labels)
         return advantages.clamp(-settings.clip_advantages, settings.clip_advantages)
+
+
+def _labels_in_groups(task: Refinement, settings: DdpoSettings) -> Tensor:
+    """Draw the labels of one round. The last group of a batch may be smaller than the others."""
+    groups_per_batch = math.ceil(settings.batch_size / settings.group_size)
+    of_groups = task.labels(settings.batches_per_epoch * groups_per_batch).view(-1, groups_per_batch)
+    return of_groups.repeat_interleave(settings.group_size, dim=1)[:, : settings.batch_size].flatten()
 
 
 def roll_out(
@@ -175,8 +178,8 @@ def roll_out(
     """
     device = model.hardware.device
     device_labels = labels.to(device)
-    first_noise = torch.randn(len(labels) // group_size, *model.shape.dimensions, device=device)
-    states = [first_noise.repeat_interleave(group_size, dim=0)]
+    first_noise = torch.randn(math.ceil(len(labels) / group_size), *model.shape.dimensions, device=device)
+    states = [first_noise.repeat_interleave(group_size, dim=0)[: len(labels)]]
     log_probabilities = []
     for step in steps:
         # The same batch goes through the same kernels as in `update`, gradients enabled and all. Anything else

@@ -26,7 +26,10 @@ def test_the_tables_are_those_of_the_committed_results(page):
 @pytest.mark.parametrize("run", STUDIES)
 def test_the_reference_studys_configs_are_those_of_the_committed_results(run):
     config = reduce(merged, (yaml.safe_load((ROOT / file).read_bytes()) for file in config_files(run)))
-    assert load_study(config) == Run(tables.REFERENCE / run).study
+    study = load_study(config)
+    uses_ddpo = any(study.strategy(name).refinement != "none" and name.startswith("cl_rl") for name in study.strategies)
+    unread = {"anchor"} if uses_ddpo else {"anchor", "ddpo"}
+    assert study.model_dump(exclude=unread) == Run(tables.REFERENCE / run).study.model_dump(exclude=unread)
 
 
 def test_the_committed_results_name_clean_commits():

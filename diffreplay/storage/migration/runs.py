@@ -12,7 +12,7 @@ RENAMED_STAGES = dict.fromkeys(("store_replay", "store_moments", "estimate_fishe
 
 
 def migrated_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    return merged(UNSAID | {"train": {"noise_levels": "uniform"}}, config)
+    return merged(UNSAID | {"train": {"noise_levels": "uniform"}, "ddpo": {"group_size": 1, "kl_weight": 0}}, config)
 
 
 def migrated_record(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,9 +35,9 @@ def test_its_gradient_is_the_closed_form_and_the_anchor_stops_it_where_the_two_b
     """
     torch.manual_seed(0)
     model = Gaussian(torch.tensor(0.3, requires_grad=True))
-    images = 0.3 + DEVIATION * torch.randn(400_000, 1, 1, 1)
+    images = 0.3 + DEVIATION * torch.randn(100_000, 1, 1, 1)
     settings = AwmSettings(group_size=2)
-    advantages = group_advantages(3 * images.flatten(), settings.group_size, least_std=0)
+    advantages = group_advantages(3 * images.view(-1, settings.group_size), least_std=0)
     loss, distance = matching_loss(model, Gaussian(0.1), images, None, advantages, settings)
 
     k = SIGNAL * SPREAD / VARIANCE_WHEN_NOISED

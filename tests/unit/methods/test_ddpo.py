@@ -78,14 +78,14 @@ def test_advantages_match_a_case_worked_by_hand():
     second = tracker.advantages(torch.tensor([2.0, 2.0, 6.0]), torch.tensor([0, 0, 0]))
     assert second.tolist() == pytest.approx([-(3**-0.5), -(3**-0.5), 3**0.5])
     # Within their groups these differ by -1, 1, -7 and 7, whose root mean square is 5.
-    in_groups = group_advantages(torch.tensor([0.0, 2.0, 10.0, 24.0]), group_size=2, least_std=0.01)
+    in_groups = group_advantages(torch.tensor([[0.0, 2.0], [10.0, 24.0]]), least_std=0.01)
     assert in_groups.tolist() == pytest.approx([-0.2, 0.2, -1.4, 1.4])
 
 
 def test_noise_in_a_saturated_reward_stays_small():
     rewards = 1 - 1e-5 * torch.rand(16)
     assert AdvantageTracker(1, 64, 8, 0.01).advantages(rewards, torch.zeros(16, dtype=torch.long)).abs().max() < 0.01
-    assert group_advantages(rewards, 4, 0.01).abs().max() < 0.01
+    assert group_advantages(rewards.split(4), 0.01).abs().max() < 0.01
 
 
 def test_a_group_begins_with_the_same_noise_and_then_parts():
@@ -96,7 +96,7 @@ def test_a_group_begins_with_the_same_noise_and_then_parts():
 
 
 def test_under_the_defaults_the_clip_acts():
-    history = refined(tiny_model(), PolicyGradient(epochs=2, min_reward_std=1e-4), brightness)
+    history = refined(tiny_model(), PolicyGradient(epochs=2, batch_size=10, min_reward_std=1e-4), brightness)
     assert history.row(1)["clip_fraction"] > 0 and history.row(1)["anchor_kl"] > 0
 
 
