@@ -129,17 +129,17 @@ def time_ours(base: str, pictures: ImageSet, steps: int, hardware: Hardware, fol
     return {"seconds a step": clock.seconds_per_step, "seconds to encode a picture": encoding}
 
 
-def compare(base: str, side: int, batch_size: int, steps: int, threads: int) -> dict[str, Any]:
+def compare(base: str, side: int, batch_size: int, steps: int, compute: Compute) -> dict[str, Any]:
     pixels = np.random.default_rng(0).integers(256, size=(batch_size, *ImageShape.of(3, side, side).dimensions))
     pictures = ImageSet(pixels.astype(np.uint8), np.zeros(batch_size, np.int64), {0: "thing"})
-    torch.set_num_threads(threads)
+    torch.set_num_threads(compute.threads)
     # The script goes first, while torch still has its default settings.
     plain = time_plain(base, pictures, steps, select_hardware(Compute()))
-    hardware = claim_process(Compute(threads=threads))
+    hardware = claim_process(compute)
     with tempfile.TemporaryDirectory() as folder:
         ours = time_ours(base, pictures, steps, hardware, Path(folder))
     lesson = LESSON_STEPS * ours["seconds a step"] + LESSON_PICTURES * ours["seconds to encode a picture"]
-    facts = hardware.describe() | {"pixels": side, "batch": batch_size}
+    facts = hardware.describe() | {"pixels": side, "batch": batch_size, "compile": compute.compile}
     return facts | {"the script's seconds a step": plain, **ours, "ratio": LESSON_STEPS * plain / lesson}
 
 
@@ -150,10 +150,12 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--steps", type=int, default=30)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--cuda-graphs", action="store_true", help="as with compute.compile: always")
     parser.add_argument("--out", type=Path, default=Path("results/dreambooth.json"))
     arguments = parser.parse_args()
     write_full_size(Path(arguments.base))
-    figures = compare(arguments.base, arguments.side, arguments.batch_size, arguments.steps, arguments.threads)
+    compute = Compute(threads=arguments.threads, compile="always" if arguments.cuda_graphs else "auto")
+    figures = compare(arguments.base, arguments.side, arguments.batch_size, arguments.steps, compute)
     arguments.out.write_text(json.dumps(figures, indent=2))
     print(json.dumps(figures))
 

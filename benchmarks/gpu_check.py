@@ -8,7 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,9 +97,10 @@ def text_to_image(folder: Path, seconds: float, steps: int = 60) -> dict[str, An
     return json.loads(output.splitlines()[-1])
 
 
-def dreambooth(folder: Path, seconds: float) -> Any:
+def dreambooth(folder: Path, seconds: float, options: Sequence[str] = ()) -> Any:
     """Time a lesson's training beside diffusers' DreamBooth loop."""
-    _run(["-m", "benchmarks.dreambooth", "--base", folder / "base", "--out", folder / "figures.json"], seconds)
+    paths: list[str | Path] = ["--base", folder / "base", "--out", folder / "figures.json"]
+    _run(["-m", "benchmarks.dreambooth", *paths, *options], seconds)
     return json.loads((folder / "figures.json").read_bytes())
 
 
@@ -109,6 +111,7 @@ CHECKS: dict[str, tuple[Check, float]] = {
     "benchmark": (benchmark, 170),
     "thesis": (thesis_preset, 400),
     "dreambooth": (dreambooth, 120),
+    "dreambooth_with_cuda_graphs": (partial(dreambooth, options=["--cuda-graphs"]), 120),
     "text_to_image": (text_to_image, 900),
 }
 

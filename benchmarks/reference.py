@@ -25,7 +25,6 @@ STUDIES = {
         "studies/equal_time",
         "studies/equal_time_ten_tasks",
     ),
-    "headline": ("presets/mnist", "studies/tuned", "studies/headline"),
     "thesis_small": ("presets/thesis_small", "studies/thesis_strength"),
     "thesis_small_fashion": ("presets/thesis_small", "studies/thesis_fashion"),
     "cifar10": ("studies/cifar10",),

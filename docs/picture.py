@@ -4,17 +4,17 @@ import io
 import sys
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from diffreplay.data.grids import class_grid, contact_sheet
+from diffreplay.data.grids import contact_sheet
 from diffreplay.data.image_files import read_images
 from diffreplay.data.image_set import to_picture
 from diffreplay.report.run import Run
 
 DOCS = Path(__file__).parent
 STRATEGIES = ("finetune", "generative_replay", "cl_rl_ts", "matched_replay", "real")
-GAP_PIXELS = 24
 
 
 def draw_samples(run: Run) -> None:
@@ -32,19 +32,13 @@ def draw_samples(run: Run) -> None:
 
 
 def draw_clothes(folder: Path) -> None:
-    """Draw all classes after the last lesson, and the first lesson's classes then and now."""
-    first = read_images(folder / "model1.parquet")
+    """Draw all classes after the last lesson, and a strip with the first two samples of each."""
     last = read_images(folder / "model5.parquet")
     eight_of_each = last.first(dict.fromkeys(last.names, 8))
     contact_sheet(eight_of_each).save(DOCS / "clothes.jpg", quality=85)
-
-    then = to_picture(class_grid(first, 6))
-    now = to_picture(class_grid(last, 6))
-    # The canvas is as high as the first lesson's classes, and so cuts off the later ones.
-    both = Image.new("RGB", (2 * then.width + GAP_PIXELS, then.height), "white")
-    both.paste(then)
-    both.paste(now, (both.width - now.width, 0))
-    both.save(DOCS / "remembered.jpg", quality=85)
+    first_two_of_each = [last.pixels[last.indices_of(label)[:2]] for label in last.names]
+    columns = [np.concatenate(list(pair), axis=1) for pair in first_two_of_each]
+    to_picture(np.concatenate(columns, axis=2)).save(DOCS / "remembered.jpg", quality=85)
 
 
 def main() -> None:

@@ -31,10 +31,12 @@ def has_learned(scores: Scores, metric: str, name: str) -> bool:
     """
     signs = []
     accuracy = metric if metric.endswith("accuracy") else "accuracy"
-    if name in scores.means(accuracy) and scores.class_count > 1:
+    # A stored run may not say how many classes it had. Two give the highest bar.
+    classes = scores.class_count or 2
+    if name in scores.means(accuracy) and classes > 1:
         # A classifier that has kept only its last task has learned, though it is right little more often than chance.
         newest = scores.means(f"new_{accuracy}").get(name, 0)
-        signs.append(_is_above_chance(max(scores.means(accuracy)[name], newest), scores.class_count))
+        signs.append(_is_above_chance(max(scores.means(accuracy)[name], newest), classes))
     if accuracy != metric and name in scores.means("recall"):
         signs.append(scores.means("recall")[name] >= LEAST_RECALL)
     return any(signs) or not signs

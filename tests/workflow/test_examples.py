@@ -74,7 +74,8 @@ def test_an_example_is_short_uses_only_the_api_and_is_in_the_manual(file):
     source = file.read_text()
     imported = {node.module for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)}
     assert {name for name in imported if "diffreplay" in name} <= {"diffreplay.api"}
-    assert len(source.splitlines()) <= 60 and f"(../examples/{file.name})" in (ROOT / "docs/extending.md").read_text()
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert len(source.splitlines()) <= 60 and f"(../examples/{file.name})" in manual
 
 
 def test_a_methods_setting_acts_is_swept_and_is_recorded(study):

@@ -98,12 +98,12 @@ def test_a_point_scores_as_a_study_with_its_settings_does(tmp_path):
     distances = [
         rows.query("metric == 'fd' and after_task == 2 and task.isna()")["value"].item() for rows in (first, second)
     ]
-    table = pd.read_csv(project.result("paper/sweep1.csv"), index_col="name")
+    table = pd.read_csv(project.result("paper/sweep1.csv"), index_col="name", dtype={"name": str})
     assert distances[0] != distances[1]
     # So few images are ranked by kd.
     by_task = pd.concat([first, second]).query("metric == 'kd' and after_task == 2").groupby("task")["value"].mean()
-    assert list(table.loc["finetune, train.steps=4", ["old kd", "newest kd"]]) == pytest.approx(list(by_task))
-    assert table.loc["finetune, train.steps=4", "fd"] == pytest.approx(sum(distances) / 2)
+    assert list(table.loc["4", ["old kd", "newest kd"]]) == pytest.approx(list(by_task))
+    assert table.loc["4", "fd"] == pytest.approx(sum(distances) / 2)
 
     last = swept.query("metric == 'fd' and after_task == 3 and task.isna()")["value"]
     assert list(pd.read_csv(project.result("paper/sweep2.csv")).loc[0, ["fd", "fd of real"]]) == pytest.approx(

@@ -24,7 +24,6 @@ from diffreplay.models.text_to_image.memory import needs_checkpointing
 
 # In fp16, the gradient of a mean over a whole batch would round to zero.
 FP16_LOSS_SCALE = 1024
-CALLS_THAT_REPAY_RECORDING = 20
 
 
 def default_prompt(class_name: str) -> str:
@@ -122,8 +121,8 @@ class TextToImageDenoiser(Denoiser):
         self._recorded = None
         super().to_device(hardware)
         # Compiling so large a network takes longer than a lesson does, so its passes are recorded instead.
-        may_record = hardware.device.type == "cuda" and hardware.compile != "never"
-        self.is_compiled = may_record and calls >= CALLS_THAT_REPAY_RECORDING
+        # That has not yet run on a GPU, and so is done only when asked for.
+        self.is_compiled = calls > 0 and hardware.device.type == "cuda" and hardware.compile == "always"
         return self
 
     def network_of(self, expert: Expert | None) -> Denoiser:

@@ -182,12 +182,12 @@ def test_no_run_name_leaves_results(name):
     assert (ROOT / "results" / study.run).resolve().parent == (ROOT / "results").resolve()
 
 
-def test_config_yaml_sets_twenty_keys_and_lists_every_other():
+def test_config_yaml_sets_a_few_keys_and_lists_every_other():
     text = (ROOT / "config.yaml").read_text()
     others = yaml.safe_load(re.sub(r"(?m)^# ", "", text.split("-----\n")[1].rpartition("\n# -----")[0]))
     first = yaml.safe_load(text)
     assert text == reference.whole_config(), "run make docs"
-    assert len(list(leaves(first))) == 20 and sorted([*leaves(first), *leaves(others)]) == sorted(KEYS)
+    assert len(list(leaves(first))) == 13 and sorted([*leaves(first), *leaves(others)]) == sorted(KEYS)
     assert first == yaml.safe_load(reference.short_config())
     assert load_study(merged(first, others)) == Study()
 

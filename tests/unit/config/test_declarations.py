@@ -93,7 +93,7 @@ def test_a_new_method_needs_only_its_file_and_the_list_and_is_read_without_torch
     assert answers["settings"] == {"calm.depth": "7"}
     assert "custom_strategies.busy: calm needs no replay" in answers["refusal"]
     assert "# # Keeping calm.\n# calm:\n#   # How calm.\n#   depth: 3\n" in answers["config"]
-    assert re.search(r"It may also[\s#]+be[\s#]+calm\.\n# adapter: none", answers["config"])
+    assert re.search(r"It[\s#]+may[\s#]+also[\s#]+be[\s#]+calm\.\n# adapter: none", answers["config"])
     assert not answers["has_torch"]
 
 

@@ -79,7 +79,7 @@ def test_a_grid_a_folder_and_the_api_give_the_same_images(command, in_tmp):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("sample missing --out a.png", "Cannot read missing"),
+        ("sample missing --out a.png", "missing does not exist"),
         ("sample junk --out a.png", "Cannot read junk as a safetensors"),
         ("sample foreign --out a.png", "diffreplay did not write it"),
         ("sample future --out a.png", "format version 99; upgrade"),

@@ -82,7 +82,7 @@ def test_a_lesson_that_is_stopped_and_resumed_gives_the_same_bits(year, in_tmp):
     while not list(in_tmp.glob("resumed.unfinished/**/*.resume")):
         assert process.poll() is None
         time.sleep(0.01)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
     assert process.wait() != 0
     resumed = api.learn("pictures3", "resumed", start=year[1].folder, config="long.yaml")
 

@@ -174,7 +174,7 @@ def test_a_renamed_class_is_drawn_and_scored_as_before(customers, in_tmp):
     [
         ("forget {} one", "Did you mean 'ones'"),
         ("forget {} ones withdrawn", "No class would be left"),
-        ("rename {} withdrawn Ones", "the name of another class"),
+        ("rename {} withdrawn Ones", "nearly the name of the class"),
         ("rename . a b", "is no model folder"),
     ],
 )

@@ -94,7 +94,7 @@ def test_statistics_are_refused_in_another_encoders_features(encoder, tmp_path):
 
 
 def test_an_encoder_that_cannot_be_had_says_what_to_do(tmp_path, without_a_network):
-    with pytest.raises(DiffreplayError, match=r"set encoder\.weights.*faithful_replay needs no download"):
+    with pytest.raises(DiffreplayError, match=r"set encoder\.weights.*experts needs no download"):
         fetch_encoder(tmp_path / "encoder", None)
 
 

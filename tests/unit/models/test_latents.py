@@ -140,7 +140,13 @@ def test_a_model_folder_stands_alone_and_keeps_no_latents(weights, in_tmp):
     config = merged(QUICK, {"judge": {"network": "small"}, "train": {"steps": 4}, "replay": {"generated_per_class": 4}})
     config |= {"encoder": {"weights": encoder_weights(in_tmp / "encoder")}, "backprop": {"steps": 1, "batch_size": 4}}
     first = write_photographs(in_tmp / "first", {"red": COLOURS["red"]}, 12)
-    api.learn(first, "one", size="32x48", config=merged(config, {"model": {"autoencoder": "weights"}}))
+    api.learn(
+        first,
+        "one",
+        size="32x48",
+        strategy="matched_replay",
+        config=merged(config, {"model": {"autoencoder": "weights"}}),
+    )
     shutil.rmtree("weights")
     second = write_photographs(in_tmp / "second", {"blue": COLOURS["blue"]}, 12)
     api.learn(second, "two", start="one", config=config)

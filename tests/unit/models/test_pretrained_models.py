@@ -177,7 +177,8 @@ def test_every_kind_of_strategy_goes_on_from_it(tmp_path):
     )
     assert "will undo the pretrained weights" in project.run()
     kept = project.metrics().query("metric == 'memory_bytes' and after_task == 2").set_index("strategy")["value"]
-    assert kept["adapters"] == 2 * kept["c_lora"] > 0
+    # An adapter's file also has its classes' rows.
+    assert kept["adapters"] == pytest.approx(2 * kept["c_lora"], rel=0.01) and kept["c_lora"] > 0
     assert kept["separate_models"] == pytest.approx(
         2 * project.result("shared/base.safetensors").stat().st_size, rel=0.4
     )

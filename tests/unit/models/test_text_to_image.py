@@ -251,7 +251,7 @@ def test_cuda_graphs_train_as_plain_calls_do(family, precision, tmp_path):
     latents = ImageSet(torch.randn(8, *start.shape.dimensions).half().numpy(), np.zeros(8, np.int64), {0: "hat"})
     settings = TaskSettings(train=Train(steps=25, batch_size=4, optimizer="adamw", learning_rate=1e-3))
     norms = []
-    for compile in ("never", "auto"):
+    for compile in ("never", "always"):
         hardware = Hardware(torch.device("cuda"), compile=compile, **precision)
         model, history = train_task(latents, None, copy.deepcopy(start), settings, hardware, Resumable())
         assert (model._recorded is None) == (compile == "never")

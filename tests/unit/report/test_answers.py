@@ -124,6 +124,21 @@ def test_the_answer_names_a_point_that_is_better_on_equal_scoring(points, expect
     }
 
 
+def test_with_one_seed_the_answer_says_who_is_ahead_and_then_that_it_is_unconfirmed():
+    scores = scores_of({"finetune": [62], "generative_replay": [17], "distillation": [8]})
+    assert verdicts(scores)[0].sentences[0] == "distillation is ahead, but one seed cannot confirm that."
+
+
+@pytest.mark.parametrize(("accuracy", "opening"), [(0.12, "None has learned"), (0.8, "generative_replay is the best")])
+def test_models_at_chance_have_no_best(accuracy, opening):
+    scores = scores_of({"finetune": [60, 61, 62], "generative_replay": [20, 21, 23]})
+    of_fd = scores.metrics.query("metric == 'fd'")
+    further = {"recall": 0.0, "accuracy": accuracy} | {f"class_{label}_accuracy": accuracy for label in range(10)}
+    rows = [of_fd.assign(metric=metric, value=value) for metric, value in further.items()]
+    scores = Scores(pd.concat([scores.metrics, *rows]), scores.entries, False, METRICS)
+    assert verdicts(scores)[0].sentences[0].startswith(opening)
+
+
 def test_beside_experts_that_win_the_answer_names_the_best_of_fixed_size():
     answers = leaders(scores_of(STRATEGIES | {"experts": [1, 2, 3]}))
     assert answers["Without stored images"] == ["experts"]
@@ -142,7 +157,7 @@ def test_a_sweeps_best_point_is_in_the_answer_the_refinement_plots_and_a_compari
         rows = Run(folder).table(name)
         swept = rows.query("strategy == 'cl_rl_ts'").assign(strategy=point)
         if name == "metrics":
-            swept["value"] = swept["value"].mask(swept["metric"] == "fd", 2.0)
+            swept["value"] = swept["value"].mask(swept["metric"] == "fd", 2.0).mask(swept["metric"] == "recall", 0.5)
         write_table(folder / f"{name}.parquet", pa.Table.from_pandas(pd.concat([rows, swept])))
     sweeps = [{"strategies": ["cl_rl_ts"], "values": {"ddpo.epochs": [9]}}]
     (folder / "config.yaml").write_text(yaml.safe_dump(Run(STORED).config | {"sweeps": sweeps}))
@@ -151,6 +166,7 @@ def test_a_sweeps_best_point_is_in_the_answer_the_refinement_plots_and_a_compari
 
     page = (tmp_path / "report.html").read_text()
     assert f"In fd, {point} leads" in re.search("<dt>Without stored images</dt><dd>(.*?)</dd>", page)[1]
+    assert re.search(r"<b>cl_rl_ts</b>: Its reward went from [\d.]+ to [\d.]+\.", page)
     for plot in ("ddpo_reward_cl_rl_ts", "ddpo_kl"):
         chart = json.loads(unescape(re.search(rf"""aria-label="{plot}" data-chart='(.*?)'""", page)[1]))
         drawn = {(row["strategy"], row["line"]) for row in chart["data"]["values"]}
