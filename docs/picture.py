@@ -1,34 +1,39 @@
 """Draw the manual's pictures. After `make reference`, run `python docs/picture.py results`."""
 
-import io
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from diffreplay.data.grids import contact_sheet
 from diffreplay.data.image_files import read_images
 from diffreplay.data.image_set import to_picture
 from diffreplay.report.run import Run
+from diffreplay.report.significance import paired
 
 DOCS = Path(__file__).parent
-STRATEGIES = ("finetune", "generative_replay", "cl_rl_ts", "matched_replay", "real")
 
 
-def draw_samples(run: Run) -> None:
-    """Draw the last samples of some strategies side by side."""
-    examples = run.table("examples").query("after_task == after_task.max() and kind == 'samples'")
-    grids = examples.set_index("strategy")["png"]
-    figure = Figure((8.5, 3.4), layout="constrained")
-    for axes, name in zip(figure.subplots(ncols=len(STRATEGIES)), STRATEGIES, strict=True):
-        axes.imshow(Image.open(io.BytesIO(grids[name])), cmap="gray")
-        axes.set_title(name)
-        axes.set_axis_off()
-    in_colour = io.BytesIO()
-    figure.savefig(in_colour, dpi=130)
-    Image.open(in_colour).convert("L").save(DOCS / "samples.png", optimize=True)
+def draw_strength(run: Run) -> None:
+    """Plot the gain in the judge's accuracy over generative replay, against the training that a task gets."""
+    accuracies = run.scores.final("accuracy")
+    (sweep,) = run.study.sweeps
+    suffixes = {run.study.train.steps: ""} | {steps: f"@train.steps={steps}" for steps in sweep.values["train.steps"]}
+    figure = Figure((5.5, 3), layout="constrained")
+    axes = figure.subplots()
+    for offset, name in ((-0.04, "cl_rl_ts"), (0.04, "filtered_replay")):
+        gains = [paired(accuracies, name + suffix, f"generative_replay{suffix}") for suffix in suffixes.values()]
+        margins = [gain.high - gain.mean for gain in gains]
+        axes.errorbar(np.arange(len(gains)) + offset, [gain.mean for gain in gains], margins, marker="o", label=name)
+    unrefined = [accuracies[f"generative_replay{suffix}"].mean() for suffix in suffixes.values()]
+    ticks = [f"{steps} steps\naccuracy {accuracy:.2f}" for steps, accuracy in zip(suffixes, unrefined, strict=True)]
+    axes.set_xticks(range(len(ticks)), ticks)
+    axes.set(xlabel="generative replay", ylabel="gain in accuracy")
+    axes.axhline(0, color="grey", linewidth=0.8)
+    axes.legend()
+    figure.savefig(DOCS / "strength.png", dpi=110)
 
 
 def draw_clothes(folder: Path) -> None:
@@ -43,7 +48,8 @@ def draw_clothes(folder: Path) -> None:
 
 def main() -> None:
     results = Path(sys.argv[1])
-    draw_samples(Run(results / "mnist"))
+    draw_strength(Run(results / "reference/thesis_small"))
+    shutil.copyfile(results / "rewards/curves.png", DOCS / "rewards.png")
     draw_clothes(results / "clothes")
 
 

@@ -7,37 +7,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from diffreplay.report.cells import Cell, Column, Table, by_strategy, metric_column
+from diffreplay.report.cells import NO_VALUE, Cell, Column, Table, by_strategy, metric_column
 from diffreplay.report.names import FLOOR
-from diffreplay.report.ranking import FROZEN_FEATURES, differences, seed_counts
+from diffreplay.report.ranking import FROZEN_FEATURES, seed_counts
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores
+from diffreplay.report.significance import paired
+from diffreplay.report.thesis import published_figures
+from diffreplay.report.verdict import printed_mean
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results" / "reference"
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "FashionMNIST", "cifar10": "CIFAR-10"}
 COST = ("train_seconds", "memory_bytes")
-HEADLINE = (
-    "finetune",
-    "generative_replay",
-    "cl_rl_ts",
-    "distillation",
-    "faithful_replay",
-    "matched_replay",
-    "experience_replay",
-    "joint",
-    "longer_joint",
-)
-PAIRS = [
-    ("matched_replay", "generative_replay"),
-    ("matched_replay", "experience_replay"),
-    ("matched_replay", "joint"),
-    ("matched_replay", "longer_joint"),
-    ("matched_replay", "distillation"),
-    ("faithful_replay", "distillation"),
-    ("cl_rl_ts", "generative_replay"),
-]
+HEADLINE = ("finetune", "generative_replay", "distillation", "matched_replay", "experience_replay", "joint")
+EQUAL_TIME = {"equal_time": "MNIST", "equal_time_fashion": "FashionMNIST", "equal_time_ten_tasks": "ten tasks"}
 # A table's place in a page: the comment that names it, and all that follows up to the closing comment.
 TABLE_IN_A_PAGE = re.compile(r"(?P<opening><!-- table: (?P<name>[\w ]+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
@@ -59,17 +44,50 @@ def final_scores(run: str, metrics: Sequence[str], names: Sequence[str] | None =
     return by_strategy(names, columns)
 
 
-def leads() -> Table:
-    """Make the table of paired differences, for each of `PAIRS` on each data set that has both."""
-    columns = ["Δ fd\xa0↓", "Δ recall\xa0↑"]
+def equal_time() -> Table:
+    """Make the table of experts beside joint training, on each data set."""
     rows = {}
-    for run in ("mnist", "fashion_mnist"):
-        scores = scores_of(run)
-        pairs = [(first, second) for first, second in PAIRS if first in scores.entries and second in scores.entries]
-        table = differences(scores, pairs)
-        for pair, cells in table.only(columns, table.rows).rows.items():
-            rows[f"{DATA_SETS[run]}: {pair}"] = cells
-    return Table("", columns, rows)
+    for run, title in EQUAL_TIME.items():
+        table = final_scores(run, ("fd", "recall", *COST), ["tuned_experts", "tuned_joint"])
+        rows |= {f"{title}, `{name.removeprefix('tuned_')}`": cells for name, cells in table.rows.items()}
+    return Table("", table.columns, rows)
+
+
+def thesis(run: str) -> Table:
+    """Make the table of the thesis's last accuracies beside ours, with our paired gains over generative replay."""
+    scores = scores_of(run)
+    source = Run(REFERENCE / run).study.data.source
+    published = published_figures().query("dataset == @source and metric == 'reward_accuracy' and after_task == 5")
+    theirs = {name: Cell(f"{value:.2f}") for name, value in zip(published["strategy"], published["value"], strict=True)}
+    rows = {}
+    for name in scores.best_first("accuracy", scores.entries):
+        ours = [Cell(f"{scores.means(metric)[name]:.2f}") for metric in ("reward_accuracy", "accuracy")]
+        gain = paired(scores.final("accuracy"), name, "generative_replay")
+        shown_gain = Cell(NO_VALUE if name == "generative_replay" else f"{gain.mean:+.2f} ±{gain.high - gain.mean:.2f}")
+        others = [Cell(f"{scores.means('fd')[name]:.0f}"), Cell(printed_mean(scores, "train_seconds", name))]
+        rows[name] = [theirs.get(name, Cell(NO_VALUE)), *ours, shown_gain, *others]
+    return Table("", ["thesis", "ours", "judge ↑", "gain", "fd ↓", "minutes"], rows)
+
+
+def rewards() -> Table:
+    """Make the table of where each refiner ends on each reward, as the range over seeds."""
+    ends = pd.read_csv(REFERENCE / "rewards.csv").groupby(["reward", "trial", "seed"], sort=False).last()
+    rows = {}
+    for (reward, refiner), seeds in ends.groupby(["reward", "trial"], sort=False):
+        gain = Cell(f"{seeds['gain'].min():.1f} to {seeds['gain'].max():.1f}")
+        accuracy = Cell(f"{seeds['accuracy'].min():.2f} to {seeds['accuracy'].max():.2f}")
+        rows[f"{reward}, `{refiner}`"] = [gain, accuracy, Cell(f"{seeds['seconds'].mean():.0f}")]
+    return Table("", ["gain ↑", "accuracy ↑", "seconds"], rows)
+
+
+def small_text_to_image() -> Table:
+    """Make the table of each class's accuracy and status after the last lesson on the small base."""
+    last = pd.read_csv(REFERENCE / "small_text_to_image.csv").query("lesson == lesson.max()")
+    rows = {
+        str(strategy): [Cell(f"{row.accuracy:.2f}, {row.status}") for row in classes.itertuples()]
+        for strategy, classes in last.groupby("strategy", sort=False)
+    }
+    return Table("", list(last["class"].unique()), rows)
 
 
 def accuracies() -> Table:
@@ -108,36 +126,29 @@ def clothes() -> Table:
     """Make the table of the five lessons on clothes."""
     scores = pd.read_csv(REFERENCE / "clothes.csv").fillna({"class": "all"})
     values = scores.set_index(["lesson", "class", "metric"])["value"]
-    first_classes = [name for name in values[1].index.unique("class") if name != "all"]
 
-    def row(lesson: int, classes: list[str]) -> list[Cell]:
-        cells = []
-        for metric, decimals in (("accuracy", 2), ("kd", 0), ("recall", 2)):
-            by_class = values[lesson].xs(metric, level="metric")
-            cells.append(Cell(f"{by_class[classes].mean():.{decimals}f}"))
-        return cells
+    def row(lesson: int) -> list[Cell]:
+        decimals = {"accuracy": 2, "kd": 0, "recall": 2}
+        return [Cell(f"{values[lesson, 'all', metric]:.{places}f}") for metric, places in decimals.items()]
 
-    rows = {
-        # The file has the scores of real photographs as lesson 0.
-        "real photographs": row(0, ["all"]),
-        "all classes after lesson 5": row(5, ["all"]),
-        "the first two after lesson 1": row(1, first_classes),
-        "the first two after lesson 5": row(5, first_classes),
-    }
-    return Table("", ["accuracy ↑", "kd ↓", "recall ↑"], rows)
+    # The file has the scores of real photographs as lesson 0.
+    return Table("", ["accuracy ↑", "kd ↓", "recall ↑"], {"real photographs": row(0), "after lesson 5": row(5)})
 
 
 TABLES: dict[str, Callable[[], Table]] = {
-    "headline": lambda: final_scores("mnist", ("fd", "recall", "incremental_accuracy", *COST), HEADLINE),
-    "mnist": lambda: final_scores("mnist", ("fd", "old_fd", "accuracy", "recall", *COST)),
-    "fashion": lambda: final_scores("fashion_mnist", ("fd", "old_fd", "accuracy", "recall")),
-    "ten tasks": lambda: final_scores("ten_tasks", ("fd", "old_fd", "accuracy", "recall", *COST)),
-    "leads": leads,
+    "headline": lambda: final_scores("mnist", ("fd", "recall", *COST), HEADLINE),
+    "equal time": equal_time,
+    "mnist": lambda: final_scores("mnist", ("fd", "recall", *COST)),
+    "fashion": lambda: final_scores("fashion_mnist", ("fd", "recall")),
+    "twenty lessons": lambda: measurements("twenty_lessons"),
+    "rewards": rewards,
+    "thesis on mnist": lambda: thesis("thesis_small"),
+    "thesis on fashion": lambda: thesis("thesis_small_fashion"),
     "accuracies": accuracies,
     "clothes": clothes,
-    "recognising": lambda: measurements("recognising"),
     "classifying": lambda: measurements("classifying"),
-    "streams": lambda: final_scores("streams", ("fd", "recall", "effective_classes", "components", "train_seconds")),
+    "small text to image": small_text_to_image,
+    "streams": lambda: final_scores("streams", ("fd", "recall", "train_seconds")),
     "memories": memories,
 }
 

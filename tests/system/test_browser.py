@@ -4,6 +4,7 @@ import csv
 import io
 import shutil
 from contextlib import chdir, contextmanager
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -23,7 +24,9 @@ pytestmark = pytest.mark.system
 
 NAMES = ['</script><img src=x onerror="alert(1)">', "a class whose name goes on and on and on and on", "=1+1"]
 FORTY = [f"the class with the long name that is number {number} of the forty" for number in range(40)]
-CUT_OFF = """() => [...document.querySelectorAll(":is(main, dialog) *:not(svg *, .matrix *)")].filter((each) => {
+# A matrix and an enlarged grid scroll sideways.
+CUT_OFF = """() => [...document.querySelectorAll(":is(main, dialog) *:not(svg *, .matrix *, dialog > div *)")]
+.filter((each) => {
     const box = each.getBoundingClientRect();
     const isClipped = each.matches("td, th, .table, .grid *") && each.scrollWidth > each.clientWidth + 1;
     return each.checkVisibility() && (box.right > innerWidth + 1 || box.left < 0 || isClipped);
@@ -43,7 +46,7 @@ def reports(tmp_path_factory):
     tasks = yaml.safe_load("""
         strategies: [finetune, experience_replay, joint, cl_rl_ts, guided_replay]
         seeds_by_strategy: {cl_rl_ts: [0]}
-        sweeps: [{strategies: [finetune], values: {sampler.steps: [4, 5]}}]
+        sweeps: [{strategies: [finetune], values: {sampler.steps: [10, 4]}}]
     """)
     project.run(run="tasks", data=data, **tasks)
     stream = yaml.safe_load("""
@@ -140,7 +143,9 @@ def test_nothing_is_cut_off_and_an_enlarged_grid_has_its_name_its_rows_and_a_way
         grids = page.locator("main .grid:visible").all()
         if grids:
             grid = grids[-1]
+            picture_width = grid.locator("img").first.bounding_box()["width"]
             grid.click()
+            assert page.locator("dialog img").first.bounding_box()["width"] > 1.3 * picture_width
             assert page.locator("dialog figcaption").inner_text() == grid.locator("figcaption").inner_text() != ""
             assert page.evaluate(CUT_OFF) == [] and page.evaluate(OFF_THEIR_ROWS) == 0
             page.get_by_role("button", name="Close").click()
@@ -239,11 +244,16 @@ def test_nothing_kept_gives_an_axis_of_one_kilobyte(opened):
 def test_a_stream_says_who_kept_the_early_classes_and_what_each_memory_holds(opened):
     with opened("stream") as page:
         assert "earliest recall" in page.locator(".verdict").first.inner_text()
+        page.get_by_role("button", name="None").click()
+        assert drawn(page).locator(".plot:visible, .grid[data-strategies]:visible").count() == 0
+        page.get_by_role("button", name="All", exact=True).click()
         captions = page.locator("figcaption:has-text('the memory of')").all_inner_texts()
         users = {}
         for caption in captions:
             memory, strategies = caption.split(", the memory of ")
             users[memory] = set(strategies.split(", "))
+        held = taken(page, page.locator("#table-held")).set_index("class")
+        assert len(held) == len(NAMES) and set(held.columns) == set(users)
         assert users == {
             "fifo_as_dcm_se": {"lgm"},
             "reservoir_as_dcm_se": {"reservoir_vae", "reservoir_gan", "reservoir_classifier"},
@@ -263,3 +273,50 @@ def test_a_lesson_says_what_slipped_how_far_and_whether_a_picture_is_held(opened
         assert page.locator(".grid > span").all_inner_texts() == ["then", "now", "now"]
         assert page.locator(".plot .role-axis-label").last.locator("text").first.text_content() == "0"
         assert page.locator(".plot .role-mark.mark-rule line").count() == 1
+        top_lines = page.inner_text("main").split("\n\n")
+        assert top_lines[1].startswith("Slipped: one.")
+        assert page.inner_text(".command") == "diffreplay learn PICTURES --from one --out NEW_FOLDER --strategy experts"
+        assert f"made on {date.today()}, from one. This page holds no real picture." in page.inner_text("main")
+
+
+def test_a_lesson_names_the_classes_that_are_not_learned(opened, reports):
+    poor = api.Lesson(reports / "forty").not_learned
+    with opened("forty") as page:
+        assert poor and all(name in page.locator("p.warning").first.inner_text() for name in poor)
+
+
+def test_a_sweep_lists_its_values_alone_and_in_order_and_hides_them_with_their_strategy(opened):
+    with opened("tasks", "?show=finetune") as page:
+        rows = page.locator("#table-sweep1 tbody th:visible")
+        assert rows.all_inner_texts() == ["2 (as set)", "4", "10"]
+        assert page.locator("select").first.locator("optgroup option").all_text_contents() == ["steps=4", "steps=10"]
+        page.locator(".picker input[value=finetune]").uncheck()
+        assert rows.count() == 0
+
+
+def test_after_going_back_the_controls_the_tables_and_the_address_agree(opened):
+    with opened("tasks", "?show=finetune") as page:
+        page.get_by_role("link", name="Samples").click()
+        page.locator(".picker input[value=joint]").check()
+        page.get_by_label("every metric").check()
+        page.go_back()
+        page.wait_for_function("() => location.search.includes('every=')")
+        assert "show=joint" in page.url and "#samples" not in page.url
+        address = page.url.partition("report.html")[2]
+    with opened("tasks", address) as page:
+        assert page.get_by_label("every metric").is_checked() and "reward gap" in page.inner_text(".pair")
+        assert page.locator("#table-costs tbody th:visible").count() == 2
+
+
+def test_by_keyboard_a_hint_covers_nothing_and_goes_with_escape_and_the_picker_is_near(opened):
+    with opened("tasks") as page:
+        title = page.locator("#table-summary").get_by_role("button", name="minutes")
+        title.evaluate("each => each.scrollIntoView({block: 'end'})")
+        title.focus()
+        page.wait_for_timeout(100)
+        hint = page.locator(".hint").bounding_box()
+        assert hint["y"] + hint["height"] <= title.bounding_box()["y"]
+        page.keyboard.press("Escape")
+        assert page.locator(".hint").is_hidden()
+        page.get_by_role("button", name="Choose").last.press("Enter")
+        assert page.evaluate("document.activeElement.closest('.picker') !== null")

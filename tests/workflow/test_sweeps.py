@@ -106,16 +106,19 @@ def test_a_point_scores_as_a_study_with_its_settings_does(tmp_path):
     assert table.loc["4", "fd"] == pytest.approx(sum(distances) / 2)
 
     last = swept.query("metric == 'fd' and after_task == 3 and task.isna()")["value"]
-    assert list(pd.read_csv(project.result("paper/sweep2.csv")).loc[0, ["fd", "fd of real"]]) == pytest.approx(
+    assert list(pd.read_csv(project.result("paper/sweep2.csv")).iloc[1][["fd", "fd of real"]]) == pytest.approx(
         list(last)
     )
     assert list(pd.read_csv(project.result("paper/ranking.csv"))["name"]) == ["finetune", "real"]
 
     best = swept.query("metric == 'kd' and after_task == 2 and task.isna()").set_index("strategy")["value"]
     best = best[["finetune", "finetune@train.steps=4@evaluation.draw=0", "finetune@train.steps=30"]].idxmin()
-    assert best == "finetune@train.steps=30" and f"One seed cannot separate {best} and finetune." in said
+    assert best == "finetune@train.steps=30" and f"{best} is ahead, but one seed cannot confirm that." in said
 
     page = project.result("report.html").read_text()
     kd = pd.read_csv(project.result("paper/sweep4.csv"), index_col=0)["kd"]
-    assert list(kd.index) == ["finetune, train.steps=30", "finetune, train.steps=10 (as set)"]
-    assert f"In kd, {kd.idxmin()} leads {kd.idxmax()} by" in page and "it ignores this setting" in page
+    assert list(kd.index) == ["10 (as set)", "30"]
+    assert (
+        f"In kd, train.steps={kd.idxmin()} leads train.steps={kd.idxmax()} by" in page
+        and "it ignores this setting" in page
+    )
