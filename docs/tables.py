@@ -57,7 +57,7 @@ def thesis(run: str) -> Table:
     """Make the table of the thesis's last accuracies beside ours, with our paired gains over generative replay."""
     scores = scores_of(run)
     source = Run(REFERENCE / run).study.data.source
-    published = published_figures().query("dataset == @source and metric == 'reward_accuracy' and after_task == 5")
+    published = published_figures().query(f"dataset == '{source}' and metric == 'reward_accuracy' and after_task == 5")
     theirs = {name: Cell(f"{value:.2f}") for name, value in zip(published["strategy"], published["value"], strict=True)}
     rows = {}
     for name in scores.best_first("accuracy", scores.entries):
@@ -148,7 +148,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "clothes": clothes,
     "classifying": lambda: measurements("classifying"),
     "small text to image": small_text_to_image,
-    "streams": lambda: final_scores("streams", ("fd", "recall", "train_seconds")),
+    "streams": lambda: final_scores("streams", ("fd", "recall")),
     "memories": memories,
 }
 

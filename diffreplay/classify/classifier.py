@@ -22,7 +22,7 @@ from diffreplay.config.compute import Compute
 from diffreplay.config.data import Source
 from diffreplay.core.errors import DiffreplayError, printable, warn
 from diffreplay.data.image_set import Pixels
-from diffreplay.data.reading import UnreadablePicture
+from diffreplay.data.reading import UnreadablePicture, is_plain
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.models.hardware import select_hardware, without_tf32
 from diffreplay.storage.lesson_scores import taught_classes
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
 class Classifier:
     """Recognises the classes of a model folder. Several threads may ask one at once.
 
-    A picture is a path, the bytes of a file, a Pillow image, or an array of bytes as [height, width] or
+    A picture is a path, a file's bytes, an open file, a Pillow image, or an array of bytes as [height, width] or
     [height, width, RGB]. `device` and `precision` are as under `compute` in the config.
     """
 
@@ -111,7 +111,9 @@ class Classifier:
                 features[is_doubtful] = self.features(pixels[is_doubtful]).numpy()
         names = self.discriminant.names
         answers = []
-        for chances, familiar in zip(self._chances(features), self.discriminant.is_familiar(features), strict=True):
+        # No lesson's pictures are blank, whatever the features make of one.
+        are_familiar = self.discriminant.is_familiar(features) & ~np.array([is_plain(picture) for picture in pixels])
+        for chances, familiar in zip(self._chances(features), are_familiar, strict=True):
             likeliest_first = np.argsort(-chances, kind="stable")
             answers.append(Answer({names[place]: float(chances[place]) for place in likeliest_first}, bool(familiar)))
         return answers

@@ -1,5 +1,6 @@
 """The forms in which a picture may be given to a classifier."""
 
+import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,15 +13,15 @@ from diffreplay.core.errors import DiffreplayError
 from diffreplay.data.reading import UnreadablePicture
 from diffreplay.data.sources.base import Entry
 
-Picture = str | os.PathLike[str] | bytes | bytearray | Image.Image | np.ndarray
-_FORMS = "A picture is a path, the bytes of a file, a Pillow image or a numpy array."
+Picture = str | os.PathLike[str] | bytes | bytearray | io.IOBase | Image.Image | np.ndarray
+_FORMS = "A picture is a path, the bytes of a file, an open binary file, a Pillow image or a numpy array."
 
 
 def as_pictures(given: Any) -> Iterable[Picture]:
     """Tell one picture from several. An array of four axes is several."""
     if isinstance(given, np.ndarray):
         return given if given.ndim == 4 else [given]
-    is_one = isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable)
+    is_one = isinstance(given, str | bytes | bytearray | io.IOBase) or not isinstance(given, Iterable)
     return [given] if is_one else given
 
 
@@ -32,6 +33,8 @@ def entry_of(number: int, picture: Picture) -> Entry:
         return Entry(path.name, "", "test", path)
     if isinstance(picture, bytes | bytearray):
         return Entry(where, "", "test", bytes(picture))
+    if isinstance(picture, io.IOBase) and not isinstance(picture, io.TextIOBase):
+        return Entry(where, "", "test", picture.read())
     if isinstance(picture, Image.Image):
         return Entry(where, "", "test", picture)
     if isinstance(picture, np.ndarray):

@@ -21,6 +21,11 @@ def main() -> None:
     _prepare_process()
     try:
         arguments.perform(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has had enough, as `head` has. Python would complain again when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except (DiffreplayError, OSError) as error:
         sys.exit(f"Error: {error}{_how_to_set(error, arguments)}")
     except MemoryError:

@@ -104,6 +104,8 @@ def peak_of_16_bits(entry: Entry, white_level: float | None) -> int | None:
 
 def why_unreadable(entry: Entry, error: Exception) -> str:
     """Turn one of DECODING_ERRORS into a line that names the picture and its fault."""
+    if isinstance(error, FileNotFoundError):
+        return f"{entry.where}: does not exist"
     if not isinstance(error, UnidentifiedImageError):
         return f"{entry.where}: cannot be decoded: {error}"
     if not READS_HEIC and entry.where.lower().endswith((".heic", ".heif")):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,7 @@ from diffreplay.data.downloads import (
 from diffreplay.storage.pipelines import WHAT_WILL_DO, obstacle_to_pretraining
 
 INDEX = "model_index.json"
+_HUB_ID = r"\w[\w.-]*/\w[\w.-]*(@.+)?"
 # These patterns match the configs and the tokenizers.
 _SMALL_FILES = ["*.json", "*/merges.txt"]
 _TRANSFORMERS_WEIGHTS = "model.safetensors"
@@ -122,6 +124,8 @@ def text_to_image_pipeline(name: str | None) -> PipelineFiles | None:
     if not name:
         return None
     local = Path(name).expanduser()
+    if not (local.exists() or re.fullmatch(_HUB_ID, name)):
+        raise DiffreplayError(f"model.pretrained: {name} is neither a folder nor a hub id such as owner/model.")
     files = PipelineFiles(name, local) if local.exists() else _on_the_hub(name)
     if not (files.folder / INDEX).is_file():
         return None

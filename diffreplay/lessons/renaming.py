@@ -1,16 +1,19 @@
 """`diffreplay rename`: a model folder with one class under another name, or merged into another class."""
 
+import logging
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from diffreplay.core.errors import DiffreplayError
+from diffreplay.core.errors import DiffreplayError, printable
 from diffreplay.lessons.editing import Edit, known_among
 from diffreplay.lessons.jobs import MODEL
 from diffreplay.lessons.lesson import Lesson
 from diffreplay.lessons.page import write_lesson
 from diffreplay.storage.checkpoints import DIFFUSION_MODEL, copy_with_description, describe_checkpoint
+
+logger = logging.getLogger(__name__)
 
 
 def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
@@ -30,6 +33,15 @@ def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
         if edit.draws:
             _copy_with_names(edit.source / MODEL, renamed / MODEL, names)
         write_lesson(renamed, edit.manifest_with(names), "A class has been renamed or merged since.")
+    if new != old and new in edit.classes:
+        logger.info(
+            "Merged '%s' into '%s'. Both kinds are still watched, and the table has the scores of the larger, or of one "
+            "that fails. The classifier has no thresholds of confidence until the next lesson.",
+            printable(old),
+            printable(new),
+        )
+    if edit.manifest.recipe == "text_to_image":
+        logger.info("The class keeps the prompt that it was taught with, so use those words after --prompt.")
     return edit.result
 
 

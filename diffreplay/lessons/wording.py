@@ -30,10 +30,13 @@ _COLUMNS = {
     "told apart": "The share of its pictures that the classifier named rightly, by cross-validation in its lesson.",
     "status": "slipped: no longer drawn as it was. not_learned: never drawn well. unscored: too few pictures to tell.",
 }
-_LEGEND = "then, now: likeness to the real pictures, from 0 to 1. A class slips when drift ÷ limit is above 1."
+_LEGEND = (
+    "then, now: likeness to the real pictures, from 0 for noise to 1. A class slips when drift ÷ limit is above 1."
+)
 _HEADINGS = {"slipped": "Slipped", "not_learned": "Not learned", "unscored": "Too few pictures to score"}
 _TO_LEARN_BETTER = (
-    "Teach again with more pictures, which allow a longer training, or with more --minutes if those cut it short."
+    "Teach again with more pictures, which allow a longer training, or with more --minutes or train.steps if those cut "
+    "it short."
 )
 
 

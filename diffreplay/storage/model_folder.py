@@ -67,6 +67,8 @@ def copied_classes(model: Path, description: Mapping[str, Any]) -> list[str]:
 
 
 def require_manifest(folder: Path) -> Manifest:
+    if not folder.exists():
+        raise DiffreplayError(f"{folder} does not exist.")
     manifest = read_manifest(folder) if folder.is_dir() else None
     if manifest is None:
         raise DiffreplayError(f"{folder} is no model folder of diffreplay learn: it has no {MANIFEST}.")

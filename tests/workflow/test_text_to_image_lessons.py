@@ -86,6 +86,7 @@ def test_forgetting_takes_the_prompt_too_and_renaming_keeps_it(months, tmp_path)
     renamed = api.rename(months[1].folder, "red_hat", "cap", tmp_path / "renamed")
     forgotten = api.forget(renamed.folder, ["shoe"], tmp_path / "forgotten")
     np.testing.assert_array_equal(drawn(forgotten, "cap"), drawn(months[0], "red_hat"))
+    assert api.load(renamed.folder).sample(1, prompt="two red hats").names == {0: "cap"}
     assert not [file for file in forgotten.folder.iterdir() if b"sks shoe" in file.read_bytes()]
 
 

@@ -30,8 +30,9 @@ def default_prompt(class_name: str) -> str:
     return f"a photo of {class_name.replace('_', ' ')}"
 
 
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+def _telling_words(text: str) -> set[str]:
+    """Give a text's words, less those that every default prompt has."""
+    return set(re.findall(r"[^\W_]+", text.casefold())) - set(default_prompt("").split())
 
 
 class TextToImageDenoiser(Denoiser):
@@ -95,7 +96,14 @@ class TextToImageDenoiser(Denoiser):
     def classes_named_in(self, prompt: str) -> list[str]:
         """Pick the classes whose LoRA should draw a prompt. Where one LoRA holds all, any of them will do."""
         names = list(self.classes.values())
-        named = [name for name in names if f" {_words(name)} " in f" {_words(prompt)} "]
+        as_typed = _telling_words(prompt)
+        asked = {word.removesuffix(plural) for word in as_typed for plural in ("", "s", "es")}
+        named = []
+        for label, name in self.classes.items():
+            # After a rename, the class's prompt still has its old name.
+            descriptions = [_telling_words(name), _telling_words(self.prompts[label])]
+            if any(words and words <= asked for words in descriptions):
+                named.append(name)
         if named or len(self.experts.members) <= 1:
             return named or names[-1:]
         raise DiffreplayError(f"The prompt names no class, so say by --classes which is meant: {', '.join(names)}.")

@@ -23,6 +23,7 @@ from diffreplay.storage.model_folder import SAMPLES_SHOWN
 PASSES_PER_TRAINING_IMAGE = 2.1
 # A U-Net reaches about this share of the speed of a large matrix product.
 SHARE_OF_PEAK = {"cpu": 0.5, "cuda": 0.15, "mps": 0.3}
+SECONDS_OF_LOADING = 30
 BYTES_OF_TORCH = 1.2e9
 PROMPT_TOKENS = 77
 
@@ -38,10 +39,12 @@ class Needs(NamedTuple):
         device = "CPU" if self.hardware.device.type == "cpu" else "GPU"
         precision = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}[self.hardware.base_dtype]
         means = f"{precision} with gradient checkpointing" if self.checkpointing else precision
-        disk = f"Up to {self.download_bytes / 1e9:.1f} GB are still" if self.download_bytes else "Nothing is left"
+        disk = "The base is on the disk already"
+        if self.download_bytes:
+            disk = f"Up to {self.download_bytes / 1e9:.1f} GB are still to be downloaded"
         return (
             f"On this {device}, in {means}, one lesson or task needs about {self.memory_bytes / 1e9:.1f} GB of memory "
-            f"and roughly {duration(self.seconds)}. {disk} to be downloaded to disk, and each LoRA takes a few MB."
+            f"and roughly {duration(self.seconds)}. {disk}, and each LoRA takes a few MB."
         )
 
 
@@ -65,7 +68,8 @@ def needs_of(files: PipelineFiles, study: Study, pictures: int, classes: int, ha
     return Needs(
         memory_bytes=BYTES_OF_TORCH + training_bytes(unet_weights, batch_shape, hardware, checkpointing),
         download_bytes=torch.float32.itemsize * sum(map(_weight_count, lacking)),
-        seconds=operations / (SHARE_OF_PEAK[hardware.device.type] * _peak_operations_per_second(hardware)),
+        seconds=SECONDS_OF_LOADING
+        + operations / (SHARE_OF_PEAK[hardware.device.type] * _peak_operations_per_second(hardware)),
         hardware=hardware,
         checkpointing=checkpointing,
     )

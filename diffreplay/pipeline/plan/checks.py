@@ -1,7 +1,6 @@
 """What shows only once the config meets the data and the machine, and is refused before any job starts."""
 
 import difflib
-import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -52,8 +51,6 @@ def _check_pretrained(study: Study) -> None:
             f"model.pretrained: {name} is no diffusers folder. Give a model of diffreplay, or a LoRA, to --from or "
             "start_from. A pipeline in one file must first be saved as a folder, by diffusers' save_pretrained."
         )
-    if not (folder.is_dir() or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@.+)?", name)):
-        raise DiffreplayError(f"model.pretrained: {name} is neither a folder nor a hub id such as owner/model.")
 
 
 def _check_kind_of_model(setup: Setup) -> None:

@@ -1,5 +1,6 @@
 """The classifier in service: loaded once, through every interface, and as an ONNX file."""
 
+import io
 import json
 import re
 import shutil
@@ -70,6 +71,8 @@ def test_every_interface_gives_the_same_chances(home, in_tmp, capsys):
     arrays = [np.asarray(ImageOps.exif_transpose(image).convert("RGB")) for image in images]
     others = [classifier.probabilities(form) for form in (images, arrays, [file.read_bytes() for file in files])]
     others.append(pd.concat([classifier.probabilities(str(file)) for file in files], ignore_index=True))
+    assert len(classifier.probabilities(io.BytesIO(files[0].read_bytes()))) == 1
+    assert not next(classifier.answers(np.zeros((9, 9), np.uint8))).familiar
     assert images[0].getpixel((0, 0)) is not None
 
     assert command(f"classify {home / 'model'} --json --top 9", *files) == 0
