@@ -35,8 +35,8 @@ def rename(folder: str | Path, old: str, new: str, out: str | Path) -> Lesson:
         write_lesson(renamed, edit.manifest_with(names), "A class has been renamed or merged since.")
     if new != old and new in edit.classes:
         logger.info(
-            "Merged '%s' into '%s'. Both kinds are still watched, and the table has the scores of the larger, or of one "
-            "that fails. The classifier has no thresholds of confidence until the next lesson.",
+            "Merged '%s' into '%s'. Both kinds are still watched, and the table has the scores of the larger, "
+            "or of one that fails. The classifier has no thresholds of confidence until the next lesson.",
             printable(old),
             printable(new),
         )
