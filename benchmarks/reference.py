@@ -15,6 +15,7 @@ REFERENCE = Path("results/reference")
 # Each study's config files are under workflow/.
 STUDIES = {
     "mnist": ("presets/mnist", "studies/tuned", "studies/first_ddpo", "studies/mnist"),
+    "mnist_additions": ("presets/mnist", "studies/mnist_additions"),
     "fashion_mnist": ("presets/fashion_mnist", "studies/tuned", "studies/first_ddpo", "studies/fashion_mnist"),
     "ten_tasks": ("presets/mnist", "studies/ten_tasks"),
     "equal_time": ("presets/mnist", "studies/equal_time"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -21,7 +22,18 @@ REFERENCE = ROOT / "results" / "reference"
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 DATA_SETS = {"mnist": "MNIST", "fashion_mnist": "FashionMNIST", "cifar10": "CIFAR-10"}
 COST = ("train_seconds", "memory_bytes")
-HEADLINE = ("finetune", "generative_replay", "distillation", "matched_replay", "experience_replay", "joint")
+# Each row of the README's table, with the run that has it.
+HEADLINE = {
+    "finetune": "mnist",
+    "generative_replay": "mnist_additions",
+    "cl_rl_ts": "mnist_additions",
+    "distillation": "mnist",
+    "matched_replay": "mnist",
+    "experts": "mnist_additions",
+    "joint": "mnist",
+}
+# The first has the models of another row, and the second has DDPO's defaults only in mnist_additions.
+NOT_SHOWN = ("guided_replay", "cl_rl_ts")
 EQUAL_TIME = {"equal_time": "MNIST", "equal_time_fashion": "FashionMNIST", "equal_time_ten_tasks": "ten tasks"}
 # A table's place in a page: the comment that names it, and all that follows up to the closing comment.
 TABLE_IN_A_PAGE = re.compile(r"(?P<opening><!-- table: (?P<name>[\w ]+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -36,12 +48,17 @@ def final_scores(run: str, metrics: Sequence[str], names: Sequence[str] | None =
     """Make the table of a reference run's scores. By default it has all strategies, in the order of the ranking."""
     scores = scores_of(run)
     if names is None:
-        # guided_replay has the models of another row.
-        names = [name for name in [*scores.ranked, FLOOR] if name != "guided_replay"]
+        names = [name for name in [*scores.ranked, FLOOR] if name not in NOT_SHOWN]
     columns = {scores.catalogue[metric].title: metric_column(scores, metric) for metric in metrics}
     if scores.lacking_seeds.intersection(names):
         columns["seeds"] = seed_counts(scores)
     return by_strategy(names, columns)
+
+
+def headline() -> Table:
+    """Make the README's table. Its runs were on two machines, so it has no times."""
+    tables = {name: final_scores(run, ("fd", "recall", "memory_bytes"), [name]) for name, run in HEADLINE.items()}
+    return Table("", tables["joint"].columns, {name: table.rows[name] for name, table in tables.items()})
 
 
 def equal_time() -> Table:
@@ -53,20 +70,29 @@ def equal_time() -> Table:
     return Table("", table.columns, rows)
 
 
-def thesis(run: str) -> Table:
-    """Make the table of the thesis's last accuracies beside ours, with our paired gains over generative replay."""
+def thesis_cells(run: str, name: str) -> list[Cell]:
+    """Give a strategy's last accuracy in the thesis and here, and its paired gain over generative replay."""
     scores = scores_of(run)
     source = Run(REFERENCE / run).study.data.source
     published = published_figures().query(f"dataset == '{source}' and metric == 'reward_accuracy' and after_task == 5")
-    theirs = {name: Cell(f"{value:.2f}") for name, value in zip(published["strategy"], published["value"], strict=True)}
+    theirs = published.set_index("strategy")["value"]
+    gain = paired(scores.final("accuracy"), name, "generative_replay")
+    return [
+        Cell(f"{theirs[name]:.2f}" if name in theirs else NO_VALUE),
+        Cell(f"{scores.means('reward_accuracy')[name]:.2f}"),
+        Cell(NO_VALUE if name == "generative_replay" else f"{gain.mean:+.2f} ±{gain.high - gain.mean:.2f}"),
+    ]
+
+
+def thesis() -> Table:
+    """Make the table of the thesis's regime, on both of its data sets."""
+    scores = scores_of("thesis_small")
     rows = {}
     for name in scores.best_first("accuracy", scores.entries):
-        ours = [Cell(f"{scores.means(metric)[name]:.2f}") for metric in ("reward_accuracy", "accuracy")]
-        gain = paired(scores.final("accuracy"), name, "generative_replay")
-        shown_gain = Cell(NO_VALUE if name == "generative_replay" else f"{gain.mean:+.2f} ±{gain.high - gain.mean:.2f}")
-        others = [Cell(f"{scores.means('fd')[name]:.0f}"), Cell(printed_mean(scores, "train_seconds", name))]
-        rows[name] = [theirs.get(name, Cell(NO_VALUE)), *ours, shown_gain, *others]
-    return Table("", ["thesis", "ours", "judge ↑", "gain", "fd ↓", "minutes"], rows)
+        minutes = Cell(printed_mean(scores, "train_seconds", name))
+        rows[name] = [*thesis_cells("thesis_small", name), minutes, *thesis_cells("thesis_small_fashion", name)]
+    columns = ["MNIST: thesis", "ours", "gain", "minutes", "FashionMNIST: thesis", "ours", "gain"]
+    return Table("", columns, rows)
 
 
 def rewards() -> Table:
@@ -102,17 +128,8 @@ def accuracies() -> Table:
         values = pd.concat([scores.final("incremental_accuracy"), scores.final("frozen_accuracy")])
         columns[title] = Column(values.rename(row_titles), decimals=3)
     best_first = columns["MNIST"].values.groupby("strategy").mean().sort_values(ascending=False).index
-    names = [name for name in best_first if name in columns["FashionMNIST"].values]
+    names = [name for name in best_first if name in columns["FashionMNIST"].values and name != "cl_rl_ts"]
     return by_strategy(names, columns)
-
-
-def memories() -> Table:
-    scores = pd.read_csv(REFERENCE / "memories.csv", index_col=["strategy", "seed"]).drop(columns="commit")
-    columns = {}
-    for title in scores:
-        decimals = 1 if title.startswith("fd") else 0
-        columns[title] = Column(scores[title], decimals)
-    return by_strategy(scores.index.unique("strategy"), columns)
 
 
 def measurements(benchmark: str) -> Table:
@@ -135,22 +152,36 @@ def clothes() -> Table:
     return Table("", ["accuracy ↑", "kd ↓", "recall ↑"], {"real photographs": row(0), "after lesson 5": row(5)})
 
 
-TABLES: dict[str, Callable[[], Table]] = {
-    "headline": lambda: final_scores("mnist", ("fd", "recall", *COST), HEADLINE),
-    "equal time": equal_time,
-    "mnist": lambda: final_scores("mnist", ("fd", "recall", *COST)),
-    "fashion": lambda: final_scores("fashion_mnist", ("fd", "recall")),
-    "twenty lessons": lambda: measurements("twenty_lessons"),
-    "rewards": rewards,
-    "thesis on mnist": lambda: thesis("thesis_small"),
-    "thesis on fashion": lambda: thesis("thesis_small_fashion"),
-    "accuracies": accuracies,
-    "clothes": clothes,
-    "classifying": lambda: measurements("classifying"),
-    "small text to image": small_text_to_image,
-    "streams": lambda: final_scores("streams", ("fd", "recall")),
-    "memories": memories,
+class Entry(NamedTuple):
+    """How a table is made, and from which runs or benchmarks of results/reference."""
+
+    make: Callable[[], Table]
+    sources: Sequence[str]
+
+
+TABLES = {
+    "headline": Entry(headline, ["mnist", "mnist_additions"]),
+    "equal time": Entry(equal_time, list(EQUAL_TIME)),
+    "mnist": Entry(lambda: final_scores("mnist", ("fd", "recall", *COST)), ["mnist"]),
+    "rewards": Entry(rewards, ["rewards"]),
+    "thesis": Entry(thesis, ["thesis_small", "thesis_small_fashion"]),
+    "clothes": Entry(clothes, ["clothes"]),
+    "small text to image": Entry(small_text_to_image, ["small_text_to_image"]),
+    "classifying": Entry(lambda: measurements("classifying"), ["classifying"]),
+    "accuracies": Entry(accuracies, list(DATA_SETS)),
+    "streams": Entry(lambda: final_scores("streams", ("fd", "recall")), ["streams"]),
 }
+
+
+def commit_of(source: str) -> str:
+    if (REFERENCE / source).is_dir():
+        return str(Run(REFERENCE / source).provenance["commit"])
+    return str(pd.read_csv(REFERENCE / f"{source}.csv", dtype=str)["commit"].iloc[0])
+
+
+def origin(sources: Sequence[str]) -> str:
+    commits = dict.fromkeys(commit_of(source)[:7] for source in sources)
+    return f"<sub>Made by {' and '.join(commits)}.</sub>"
 
 
 def markdown(table: Table) -> str:
@@ -167,8 +198,8 @@ def filled(page: str) -> str:
     """Return a page's text with each of its tables made anew."""
 
     def with_new_table(match: re.Match[str]) -> str:
-        make_table = TABLES[match["name"]]
-        return match["opening"] + markdown(make_table())
+        entry = TABLES[match["name"]]
+        return f"{match['opening']}{markdown(entry.make())}\n{origin(entry.sources)}\n"
 
     return TABLE_IN_A_PAGE.sub(with_new_table, page)
 

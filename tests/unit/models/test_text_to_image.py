@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from diffusers import DDPMScheduler
+from diffusers import DDPMScheduler, UNet2DConditionModel
 from peft import LoraConfig
 from peft.utils import get_peft_model_state_dict
 from pretend_hub import COMMIT, hub_with
@@ -19,6 +19,7 @@ from tiny_pipelines import FAMILIES, SIDE, stock_pipeline, write_pipeline
 from torch.nn import functional
 from toys import train_task
 
+from benchmarks.random_pipelines import XL_UNET
 from diffreplay import api
 from diffreplay.config.data import ImageShape
 from diffreplay.config.network import Model
@@ -33,6 +34,7 @@ from diffreplay.models.codec import codec_of
 from diffreplay.models.hardware import Hardware
 from diffreplay.models.learner import TrainingStep, labels_and_seeds
 from diffreplay.models.lora import attach_adapter, detach_adapter
+from diffreplay.models.text_to_image.base import Embedding
 from diffreplay.models.text_to_image.skeleton import published_weights
 from diffreplay.models.text_to_image.start import text_to_image_denoiser
 from diffreplay.storage.header import Adapter
@@ -149,6 +151,38 @@ def test_the_stock_pipeline_draws_the_same_with_an_exported_lora(base, file, tmp
     assert distance(ours(checkpoint), theirs(stock)) > 2
     stock.load_lora_weights(tmp_path / "export", weight_name=file)
     assert distance(ours(checkpoint), theirs(stock)) < 1
+
+
+def test_a_step_runs_on_the_real_configuration_of_xl(tmp_path):
+    base = write_pipeline(tmp_path / "base", "xl")
+    with torch.device("meta"):
+        stock = UNet2DConditionModel(**XL_UNET)
+    stock.save_config(tmp_path / "base/unet")
+    model = text_to_image_denoiser(
+        text_to_image_pipeline(base), Model(pretrained=base), ImageShape(channels=3, size=512)
+    )
+    model.take_on({0: "hat"}, {})
+    # The published U-Net has this many weights.
+    assert sum(weights.numel() for weights in published_weights(model.unet)) == 2_567_463_684
+
+    meta = torch.device("meta")
+    text = Embedding(torch.empty(2, 77, 2048), torch.empty(2, 1280))
+    model._encoder = lambda *_: text
+    noisy = torch.empty(1, 4, 128, 128, device=meta)
+    with (
+        mock.patch("diffreplay.models.text_to_image.denoiser.unet_weights", return_value=stock.state_dict()),
+        mock.patch("diffreplay.models.text_to_image.denoiser.needs_checkpointing", return_value=False),
+        # The meta device has no autocast, not even one that is switched off.
+        mock.patch("torch.autocast"),
+    ):
+        model.to_device(Hardware(meta))
+        answer = model.train()(noisy, torch.tensor([500], device=meta), torch.tensor([0], device=meta))
+    model.backward(answer.square().mean())
+
+    assert answer.shape == noisy.shape
+    stock.requires_grad_(False).add_adapter(LoraConfig(r=4, target_modules=ATTENTION), "own")
+    expected = {name: weights.shape for name, weights in stock.named_parameters() if weights.requires_grad}
+    assert {name: weights.grad.shape for name, weights in model.unet.named_parameters()} == expected
 
 
 def somebodys_lora(base, folder):
