@@ -502,6 +502,9 @@ compute:
 #   network: auto
 #   # A local folder with the pretrained network's config.json and model.safetensors. By default it is downloaded.
 #   weights: null
+#   # A new model's `classify` sees pictures at this size, by default 224. 154 is twice as quick, and less accurate. At
+#   # most 224.
+#   classifier_side: null
 #   # The small judge's optimiser steps on the training images of all tasks. At most 10,000,000.
 #   steps: 1000
 #   # Images in a step. At most 65,536.

@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,10 @@ from diffreplay.report.provenance import git_commit
 TAUGHT = 40
 SWAPPED_SHARE = 0.05
 TIMED_ALONE = 30
+SIDES = (224, 154)
+PRECISIONS = {"pictures a second": "auto", "without bf16": "fp32"}
+
+Figures = dict[str, float]
 
 
 class PlainLoop:
@@ -71,33 +76,39 @@ def copy_lesson(folder: Path, target: Path) -> list[Path]:
     return sorted(target.glob("*/*"))
 
 
-def compare(folder: Path, home: Path, is_timed: bool) -> dict[str, float]:
+def compare(folder: Path, home: Path, is_timed: bool) -> dict[str, Figures]:
+    """Give the figures of the plain loop, and of our classifier at each size."""
     taught = copy_lesson(folder, home / "lesson")
     files = sorted((folder / "test").glob("*/*"))
     truth = np.array([file.parent.name for file in files])
     plain = PlainLoop()
     plain.fit(taught)
-    classifier = api.Classifier(api.learn(home / "lesson", home / "model", classify_only=True).folder)
-    plain_answers, plain_seconds = timed(lambda: plain.classes_of(files))
-    chances, seconds = timed(lambda: classifier.probabilities(files))
-    figures = {
-        f"accuracy on {folder.name}": (chances.idxmax(axis=1) == truth).mean(),
-        f"the plain loop's accuracy on {folder.name}": (plain_answers == truth).mean(),
-    }
-    if not is_timed:
-        return figures
+    answers, seconds = timed(partial(plain.classes_of, files))
+    figures = {"the plain loop": {folder.name: (answers == truth).mean()}}
+    if is_timed:
+        figures["the plain loop"] |= dict.fromkeys(PRECISIONS, len(files) / seconds)
 
-    in_fp32 = api.Classifier(home / "model", precision="fp32")
-    _, seconds_in_fp32 = timed(lambda: in_fp32.probabilities(files))
-    return figures | {
-        "the plain loop's pictures a second": len(files) / plain_seconds,
-        "times its speed": plain_seconds / seconds,
-        "times its speed without bf16": plain_seconds / seconds_in_fp32,
-        "time for one picture, over the bare encoder's in fp32": latency_ratio(classifier, files),
-        "the same without bf16": latency_ratio(in_fp32, files),
-        "largest difference in a chance from the ONNX file": onnx_difference(classifier, chances, files, home),
-        **swaps_found(classifier, taught, home),
-    }
+    for side in SIDES:
+        config = {"judge": {"classifier_side": side}}
+        model = api.learn(home / "lesson", home / f"model{side}", classify_only=True, config=config).folder
+        chances = api.Classifier(model).probabilities(files)
+        own = {folder.name: (chances.idxmax(axis=1) == truth).mean()}
+        if is_timed:
+            own |= speeds(model, files)
+            own["largest difference in a chance from the ONNX file"] = onnx_difference(model, chances, files)
+            own |= swaps_found(model, shutil.copytree(home / "lesson", home / f"swapped{side}"))
+        figures[f"ours at {side} pixels"] = own
+    return figures
+
+
+def speeds(model: Path, files: Sequence[Path]) -> Figures:
+    figures = {}
+    for title, precision in PRECISIONS.items():
+        classifier = api.Classifier(model, precision=precision)
+        _, seconds = timed(partial(classifier.probabilities, files))
+        figures[title] = len(files) / seconds
+        figures[f"one picture's time over the bare encoder's, {precision}"] = latency_ratio(classifier, files)
+    return figures
 
 
 def latency_ratio(classifier: api.Classifier, files: Sequence[Path]) -> float:
@@ -105,27 +116,31 @@ def latency_ratio(classifier: api.Classifier, files: Sequence[Path]) -> float:
     bare = []
     for file in files[:: len(files) // TIMED_ALONE]:
         pixels = classifier.view.read(entry_of(1, file))[None].copy()
-        whole.append(timed(lambda: classifier.probabilities(file))[1])  # noqa: B023 (it is called at once)
-        bare.append(timed(lambda: classifier.features(pixels))[1])  # noqa: B023
+        whole.append(timed(partial(classifier.probabilities, file))[1])
+        bare.append(timed(partial(classifier.features, pixels))[1])
     return statistics.mean(whole) / statistics.mean(bare)
 
 
-def onnx_difference(classifier: api.Classifier, chances: pd.DataFrame, files: Sequence[Path], home: Path) -> float:
-    export_classifier(home / "model", home / "model.onnx")
-    session = onnxruntime.InferenceSession(home / "model.onnx")
-    pictures = [classifier.view.read(entry_of(1, file)).transpose(1, 2, 0) for file in files]
+def onnx_difference(model: Path, chances: pd.DataFrame, files: Sequence[Path]) -> float:
+    export_classifier(model, model.with_suffix(".onnx"))
+    session = onnxruntime.InferenceSession(model.with_suffix(".onnx"))
+    view = api.Classifier(model).view
+    pictures = [view.read(entry_of(1, file)).transpose(1, 2, 0) for file in files]
     theirs = [session.run(None, {"picture": picture})[0] for picture in pictures]
     return float(np.abs(chances.to_numpy() - theirs).max())
 
 
-def swaps_found(classifier: api.Classifier, taught: Sequence[Path], home: Path) -> dict[str, float]:
+def swaps_found(model: Path, lesson: Path) -> Figures:
+    """Move some of a lesson's pictures to other classes, and see which of them are then listed."""
+    classifier = api.Classifier(model)
+    taught = sorted(lesson.glob("*/*"))
     random = np.random.default_rng(0)
     swapped = random.permutation(len(taught))[: round(SWAPPED_SHARE * len(taught))]
     for number in swapped:
         others = [name for name in classifier.classes if name != taught[number].parent.name]
-        taught[number].rename(home / "lesson" / random.choice(others) / f"swapped-{taught[number].name}")
-    (task,) = form_tasks(Data(source="folder", path=str(home / "lesson"), classes_per_task=1000), {})
-    doubts = add_classes(Summaries(), task, classifier.features).doubts
+        taught[number].rename(lesson / random.choice(others) / f"swapped-{taught[number].name}")
+    (task,) = form_tasks(Data(source="folder", path=str(lesson), classes_per_task=1000), {})
+    doubts = add_classes(Summaries(side=classifier.view.square.side), task, classifier.features).doubts
     found = sum(bool(re.match(r"\S*swapped-", line)) for line in doubts)
     return {
         "share of swapped labels that are listed": found / len(swapped),
@@ -140,11 +155,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default="results/classifying.csv")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    figures: dict[str, float] = {}
+    tables = []
     for folder in [arguments.folder, *arguments.others]:
         with tempfile.TemporaryDirectory() as home:
-            figures |= compare(folder, Path(home), is_timed=folder == arguments.folder)
-    pd.DataFrame([figures]).round(3).assign(commit=git_commit()).to_csv(arguments.out, index=False)
+            figures = compare(folder, Path(home), is_timed=folder == arguments.folder)
+        tables.append(pd.DataFrame.from_dict(figures, orient="index"))
+    table = pd.concat(tables, axis=1).round(3).rename_axis("classifier")
+    table.assign(commit=git_commit()).to_csv(arguments.out)
 
 
 if __name__ == "__main__":

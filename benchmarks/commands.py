@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +99,7 @@ def timings(classes: int) -> dict[str, float]:
     write_input(classes)
     seconds = {f"api.{name}": seconds_of(work) for name, work in functions()}
     for name, line in COMMANDS.items():
-        seconds[name] = seconds_of(lambda: run_command(name, line))  # noqa: B023 (it is called at once)
+        seconds[name] = seconds_of(partial(run_command, name, line))
     return seconds
 
 

@@ -63,7 +63,7 @@ def headline() -> Table:
 
 def equal_time() -> Table:
     """Make the table of experts beside joint training, on each data set."""
-    rows = {}
+    rows: dict[str, list[Cell]] = {}
     for run, title in EQUAL_TIME.items():
         table = final_scores(run, ("fd", "recall", *COST), ["tuned_experts", "tuned_joint"])
         rows |= {f"{title}, `{name.removeprefix('tuned_')}`": cells for name, cells in table.rows.items()}
@@ -132,11 +132,14 @@ def accuracies() -> Table:
     return by_strategy(names, columns)
 
 
-def measurements(benchmark: str) -> Table:
-    """Make a table with a row for each figure of a benchmark, whose CSV file has them in one line."""
-    figures = pd.read_csv(REFERENCE / f"{benchmark}.csv").drop(columns="commit").iloc[0]
-    rows = {str(name): [Cell(f"{value:,g}")] for name, value in figures.items()}
-    return Table("", ["measured"], rows)
+def classifying() -> Table:
+    """Make the table of each classifier's accuracy on three data sets, and its speed."""
+    figures = pd.read_csv(REFERENCE / "classifying.csv", index_col="classifier")
+    decimals = {"clothing": 3, "cifar100": 3, "flowers": 3, "pictures a second": 1, "without bf16": 1}
+    rows = {}
+    for name, row in figures.iterrows():
+        rows[str(name)] = [Cell(f"{row[title]:.{places}f}") for title, places in decimals.items()]
+    return Table("", list(decimals), rows)
 
 
 def clothes() -> Table:
@@ -167,7 +170,7 @@ TABLES = {
     "thesis": Entry(thesis, ["thesis_small", "thesis_small_fashion"]),
     "clothes": Entry(clothes, ["clothes"]),
     "small text to image": Entry(small_text_to_image, ["small_text_to_image"]),
-    "classifying": Entry(lambda: measurements("classifying"), ["classifying"]),
+    "classifying": Entry(classifying, ["classifying"]),
     "accuracies": Entry(accuracies, list(DATA_SETS)),
     "streams": Entry(lambda: final_scores("streams", ("fd", "recall")), ["streams"]),
 }

@@ -22,6 +22,7 @@ class KeepingSettings(Settings):
     lesson: PositiveInt = 1
     channels: Literal[1, 3] = 1
     """The channels of the pictures that random features take."""
+    side: PositiveInt | None = None
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         keep_features(files.pretrained, files.features, settings.channels)
         hardware = stage.hardware()
         features = FixedFeatures(files.features, hardware.device).quickest_on(hardware)
-        earlier = Summaries.load(files.kept) if files.kept else Summaries()
+        earlier = Summaries.to_add_to(files.kept, settings.side)
         summaries, told_apart, doubts = add_classes(earlier, settings.task, features)
         if doubts:
             logging.getLogger(PRIVATE).warning(doubts_in_words(doubts))

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,8 +59,9 @@ class Classifier:
         source = Source(**require_manifest(folder).config.get("data", {}))
         hardware = select_hardware(validate(Compute, {"device": device, "precision": precision}))
         self._is_on_a_cpu = hardware.device.type == "cpu"
-        self.features = FixedFeatures(folder / FEATURES, hardware.device)
-        self._quick_features = self.features.quickest_on(hardware)
+        as_stored = FixedFeatures(folder / FEATURES, hardware.device)
+        self.features = as_stored.quickest_on(replace(hardware, bf16=False))
+        self._quick_features = as_stored.quickest_on(hardware) if hardware.bf16 else self.features
 
         summaries = Summaries.load(folder / SUMMARIES) if (folder / SUMMARIES).exists() else Summaries()
         self.view = View.of(self.features, summaries, source)

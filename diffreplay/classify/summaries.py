@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from diffreplay.core.errors import DiffreplayError
 from diffreplay.storage.checkpoints import CLASS_SUMMARIES, reading, save_checkpoint
 
 Array = NDArray[np.floating]
@@ -21,9 +22,8 @@ LARGEST_SHARE_OF_AN_AXIS = 0.25
 # This share of a class's own pictures counts as unfamiliar. Those of later days vary more, and reach one in twenty.
 UNFAMILIAR_SHARE = 0.04
 _ARRAY_FIELDS = ("mean", "axes", "rest")
-# DINOv2 names pictures of this size as well as those of its own 224, in half the time.
-SIDE = 154
-SIDE_IF_UNSAID = 224
+# This is DINOv2's own size.
+SIDE = 224
 
 
 class Threshold(NamedTuple):
@@ -85,6 +85,16 @@ class Summaries:
     """Pretrained features see a picture at about the area of a square of this side."""
     thresholds: tuple[Threshold, ...] = ()
 
+    @staticmethod
+    def to_add_to(kept: Path | None, side: int | None) -> "Summaries":
+        """Load the summaries of the lesson before, or begin empty ones. `side` is what the config asks for."""
+        if kept is None:
+            return Summaries(side=side or SIDE)
+        earlier = Summaries.load(kept)
+        if side not in (None, earlier.side):
+            raise DiffreplayError(f"judge.classifier_side: the first lesson has fixed it at {earlier.side}.")
+        return earlier
+
     @property
     def names(self) -> set[str]:
         return {summary.name for summary in self.by_lesson}
@@ -120,7 +130,7 @@ class Summaries:
                 summaries.append(Summary(name, pictures, least_cosine, temperature=temperatures[index], **arrays))
         thresholds = tuple(Threshold(*own) for own in description.get("thresholds", ()))
         sees_whole = description.get("sees_whole", False)
-        return Summaries(tuple(summaries), sees_whole, description.get("side", SIDE_IF_UNSAID), thresholds)
+        return Summaries(tuple(summaries), sees_whole, description.get("side", SIDE), thresholds)
 
 
 def unit_length(vectors: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from diffreplay.classify.calibration import HeldOut
 
 # A picture at its own class's mean stands at 1, and one at another's at -1. Below this, it is suspect.
-LOWEST_STANDING = -0.3
+LOWEST_STANDING = -0.45
 
 
 def mislabelled(held_out: HeldOut) -> dict[int, str]:

@@ -54,7 +54,8 @@ def _add_doubts(survey: Survey, lesson: LessonJobs, scratch: Path) -> None:
     keep_features(pretrained, scratch / FEATURES, job.settings["channels"])
     hardware = select_hardware(lesson.study.compute)
     features = FixedFeatures(scratch / FEATURES, hardware.device).quickest_on(hardware)
-    earlier = Summaries.load(Path(job.inputs["kept"][0])) if job.inputs["kept"] else Summaries()
+    kept_before = next(map(Path, job.inputs["kept"]), None)
+    earlier = Summaries.to_add_to(kept_before, job.settings["side"])
     kept = add_classes(earlier, TaskData.model_validate(job.settings["task"]), features)
     survey.findings += thresholds_in_words(kept.summaries.thresholds)
     if kept.doubts:

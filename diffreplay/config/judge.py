@@ -13,6 +13,8 @@ class Judge(Settings):
     """small learns from the study's images; dinov2 and resnet18 are pretrained. auto takes dinov2 for colour."""
     weights: str | None = Field(default=None, min_length=1)
     """A local folder with the pretrained network's config.json and model.safetensors. By default it is downloaded."""
+    classifier_side: int | None = Field(default=None, ge=112, le=224, multiple_of=14)
+    """A new model's `classify` sees pictures at this size, by default 224. 154 is twice as quick, and less accurate."""
     steps: Count = 1000
     """The small judge's optimiser steps on the training images of all tasks."""
     batch_size: BatchSize = 64

@@ -14,6 +14,7 @@ from diffreplay.data.image_set import Pixels
 from diffreplay.evaluation.pretrained import PretrainedFeatures, load_features
 from diffreplay.models.hardware import Hardware
 from diffreplay.models.inference import run_in_batches
+from diffreplay.models.quick_inference import make_quick
 from diffreplay.storage.checkpoints import PRETRAINED, describe_checkpoint, load_checkpoint, save_checkpoint
 
 if TYPE_CHECKING:
@@ -77,15 +78,12 @@ class FixedFeatures:
         return run_in_batches(features_of, pixels, IMAGES_PER_PASS, self._device)
 
     def quickest_on(self, hardware: Hardware) -> Self:
-        """Give a twin that multiplies in bf16, if the hardware has that. Random features are quick as they are."""
-        if not (self.is_pretrained and hardware.bf16):
+        """Give a quicker twin, which works in bf16 if the hardware has that. Random features are quick as they are."""
+        if not self.is_pretrained:
             return self
         twin = copy.deepcopy(self)
-        twin._is_in_bf16 = True
-        # Autocast would convert these anew in every call.
-        for layer in twin._network.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
-                layer.bfloat16()
+        twin._is_in_bf16 = hardware.bf16
+        make_quick(twin._network, hardware)
         return twin
 
     def for_export(self) -> nn.Module:

@@ -13,15 +13,17 @@ from torch.export import Dim
 from diffreplay.classify.classifier import Classifier
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.files import atomic
+from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.export.cards import render_card
+from diffreplay.storage.model_folder import FEATURES
 
 
 class _Graph(nn.Module):
     """From one resized picture, as bytes of [height, width, channels], to each class's chance."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, features: FixedFeatures, classifier: Classifier) -> None:
         super().__init__()
-        self.features = classifier.features.for_export()
+        self.features = features.for_export()
         discriminant = classifier.discriminant
         self.head = nn.Linear(*discriminant.weights.shape)
         self.head.weight.data = torch.from_numpy(discriminant.weights.T / classifier.temperature).float()
@@ -45,13 +47,14 @@ def export_classifier(folder: Path, out: Path) -> None:
             f"{folder} sees pictures in an earlier way, which one file cannot hold. Teach a new model."
         )
 
+    graph = _Graph(FixedFeatures(folder / FEATURES, torch.device("cpu")), classifier).eval()
     example = torch.zeros(9 * view.step, 13 * view.step, view.square.channels, dtype=torch.uint8)
     free_sides = {"picture": {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}}
     # The exporter warns of its own internals.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Graph(classifier).eval(), (example,), dynamic_shapes=free_sides, output_names=["chances"], verbose=False
+            graph, (example,), dynamic_shapes=free_sides, output_names=["chances"], verbose=False
         )
     assert program
     for node in program.model.graph:

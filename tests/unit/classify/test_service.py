@@ -256,6 +256,17 @@ def test_a_stored_model_keeps_the_size_that_it_was_made_with(digits_home, tmp_pa
     assert Summaries.load(tmp_path / "again").side == 224
 
 
+def test_the_first_lesson_fixes_the_size_at_which_pictures_are_seen(in_tmp):
+    config = tiny_dinov2(in_tmp / "weights")
+    config["judge"]["classifier_side"] = 154
+    write_photographs(in_tmp / "train", COLOURS, 6)
+    api.learn("train", "first", classify_only=True, config=config)
+    api.learn("train", "second", start="first")
+    assert api.Classifier("second").view.square.side == 154
+    with pytest.raises(api.DiffreplayError, match="fixed it at 154"):
+        api.learn("train", "third", start="second", config={"judge": {"classifier_side": 224}})
+
+
 def test_info_and_rename_and_mistakes_need_no_torch(digits_home, in_tmp):
     def without_torch(line):
         watch = "import atexit, sys; atexit.register(lambda: 'torch' in sys.modules and print('has torch'))"

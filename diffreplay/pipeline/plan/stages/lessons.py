@@ -12,7 +12,12 @@ class KeepClassifier(ReadsSources, stage="keep_classifier"):
 
     def settings(self) -> Slice:
         (task,) = self.place.own_tasks
-        return {"task": task, "channels": self.study.data.shape.channels, "compute": self.study.compute}
+        return {
+            "task": task,
+            "channels": self.study.data.shape.channels,
+            "side": self.study.judge.classifier_side,
+            "compute": self.study.compute,
+        }
 
 
 class TimeLesson(StageDeclaration, stage="time_lesson"):

@@ -16,7 +16,7 @@ class TrainJudge(StageDeclaration, stage="train_judge"):
     runs_the_model = False
 
     def settings(self) -> Slice:
-        return {"judge": self.study.judge, "compute": self.study.compute}
+        return {"judge": self.study.judge.model_dump(exclude={"classifier_side"}), "compute": self.study.compute}
 
     def network_evaluations(self) -> int:
         return self.study.judge.steps * self.study.judge.batch_size // JUDGE_IMAGES_PER_EVALUATION
