@@ -38,7 +38,6 @@ TAUGHT = 40
 SWAPPED_SHARE = 0.05
 TIMED_ALONE = 30
 SIDES = (224, 154)
-PRECISIONS = {"pictures a second": "auto", "without bf16": "fp32"}
 
 Figures = dict[str, float]
 
@@ -86,28 +85,20 @@ def compare(folder: Path, home: Path, is_timed: bool) -> dict[str, Figures]:
     answers, seconds = timed(partial(plain.classes_of, files))
     figures = {"the plain loop": {folder.name: (answers == truth).mean()}}
     if is_timed:
-        figures["the plain loop"] |= dict.fromkeys(PRECISIONS, len(files) / seconds)
+        figures["the plain loop"]["pictures a second"] = len(files) / seconds
 
     for side in SIDES:
         config = {"judge": {"classifier_side": side}}
         model = api.learn(home / "lesson", home / f"model{side}", classify_only=True, config=config).folder
-        chances = api.Classifier(model).probabilities(files)
+        classifier = api.Classifier(model)
+        chances, seconds = timed(partial(classifier.probabilities, files))
         own = {folder.name: (chances.idxmax(axis=1) == truth).mean()}
         if is_timed:
-            own |= speeds(model, files)
+            own["pictures a second"] = len(files) / seconds
+            own["one picture's time over the bare encoder's"] = latency_ratio(classifier, files)
             own["largest difference in a chance from the ONNX file"] = onnx_difference(model, chances, files)
             own |= swaps_found(model, shutil.copytree(home / "lesson", home / f"swapped{side}"))
         figures[f"ours at {side} pixels"] = own
-    return figures
-
-
-def speeds(model: Path, files: Sequence[Path]) -> Figures:
-    figures = {}
-    for title, precision in PRECISIONS.items():
-        classifier = api.Classifier(model, precision=precision)
-        _, seconds = timed(partial(classifier.probabilities, files))
-        figures[title] = len(files) / seconds
-        figures[f"one picture's time over the bare encoder's, {precision}"] = latency_ratio(classifier, files)
     return figures
 
 

@@ -135,7 +135,7 @@ def accuracies() -> Table:
 def classifying() -> Table:
     """Make the table of each classifier's accuracy on three data sets, and its speed."""
     figures = pd.read_csv(REFERENCE / "classifying.csv", index_col="classifier")
-    decimals = {"clothing": 3, "cifar100": 3, "flowers": 3, "pictures a second": 1, "without bf16": 1}
+    decimals = {"clothing": 3, "cifar100": 3, "flowers": 3, "pictures a second": 1}
     rows = {}
     for name, row in figures.iterrows():
         rows[str(name)] = [Cell(f"{row[title]:.{places}f}") for title, places in decimals.items()]

@@ -34,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.output("scores", "parquet of how well each new class is told apart")
     with stage.running(argv) as (files, settings):
         keep_features(files.pretrained, files.features, settings.channels)
-        hardware = stage.hardware()
-        features = FixedFeatures(files.features, hardware.device).quickest_on(hardware)
+        features = FixedFeatures(files.features, stage.hardware().device).quickened()
         earlier = Summaries.to_add_to(files.kept, settings.side)
         summaries, told_apart, doubts = add_classes(earlier, settings.task, features)
         if doubts:

@@ -4,7 +4,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,8 +31,6 @@ from diffreplay.storage.start import Start
 from diffreplay.storage.yardstick import load_yardstick
 
 PICTURES_AT_ONCE = 32
-# Above this confidence, bf16 moves no chance by 0.01. Below it, a picture is looked at again in fp32.
-SURE_ENOUGH_FOR_BF16 = 0.9
 # The settings of TF32 belong to the whole process.
 _GPU_LOCK = threading.Lock()
 
@@ -51,17 +48,15 @@ class Classifier:
     """Recognises the classes of a model folder. Several threads may ask one at once.
 
     A picture is a path, a file's bytes, an open file, a Pillow image, or an array of bytes as [height, width] or
-    [height, width, RGB]. `device` and `precision` are as under `compute` in the config.
+    [height, width, RGB]. `device` is as under `compute` in the config.
     """
 
-    def __init__(self, folder: str | Path, *, device: str = "auto", precision: str = "auto") -> None:
+    def __init__(self, folder: str | Path, *, device: str = "auto") -> None:
         folder = Path(folder).expanduser()
         source = Source(**require_manifest(folder).config.get("data", {}))
-        hardware = select_hardware(validate(Compute, {"device": device, "precision": precision}))
+        hardware = select_hardware(validate(Compute, {"device": device, "precision": "fp32"}))
         self._is_on_a_cpu = hardware.device.type == "cpu"
-        as_stored = FixedFeatures(folder / FEATURES, hardware.device)
-        self.features = as_stored.quickest_on(replace(hardware, bf16=False))
-        self._quick_features = as_stored.quickest_on(hardware) if hardware.bf16 else self.features
+        self.features = FixedFeatures(folder / FEATURES, hardware.device).quickened()
 
         summaries = Summaries.load(folder / SUMMARIES) if (folder / SUMMARIES).exists() else Summaries()
         self.view = View.of(self.features, summaries, source)
@@ -107,10 +102,7 @@ class Classifier:
 
     def _answers_for(self, pixels: Pixels) -> list[Answer]:
         with self._exactly():
-            features = self._quick_features(pixels).numpy()
-            is_doubtful = self._chances(features).max(1) < SURE_ENOUGH_FOR_BF16
-            if is_doubtful.any() and self._quick_features is not self.features:
-                features[is_doubtful] = self.features(pixels[is_doubtful]).numpy()
+            features = self.features(pixels).numpy()
         names = self.discriminant.names
         answers = []
         # No lesson's pictures are blank, whatever the features make of one.

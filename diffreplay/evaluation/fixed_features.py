@@ -1,6 +1,5 @@
 """The network in whose features a model folder's classes are scored and recognised. It never learns."""
 
-import copy
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,7 +11,6 @@ from diffreplay.core.files import atomic
 from diffreplay.core.seeds import derive_seed
 from diffreplay.data.image_set import Pixels
 from diffreplay.evaluation.pretrained import PretrainedFeatures, load_features
-from diffreplay.models.hardware import Hardware
 from diffreplay.models.inference import run_in_batches
 from diffreplay.models.quick_inference import make_quick
 from diffreplay.storage.checkpoints import PRETRAINED, describe_checkpoint, load_checkpoint, save_checkpoint
@@ -53,7 +51,6 @@ class FixedFeatures:
 
     def __init__(self, file: Path, device: torch.device) -> None:
         self.is_pretrained = describe_checkpoint(file, PRETRAINED)["network"] != "random"
-        self._is_in_bf16 = False
         self._network: nn.Module
         if self.is_pretrained:
             self.channels = 3
@@ -72,19 +69,14 @@ class FixedFeatures:
 
         def features_of(images: Tensor) -> Tensor:
             pictures = codec.sketch(images) if codec else images
-            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._is_in_bf16):
-                return self._network(pictures).float()
+            return self._network(pictures)
 
         return run_in_batches(features_of, pixels, IMAGES_PER_PASS, self._device)
 
-    def quickest_on(self, hardware: Hardware) -> Self:
-        """Give a quicker twin, which works in bf16 if the hardware has that. Random features are quick as they are."""
-        if not self.is_pretrained:
-            return self
-        twin = copy.deepcopy(self)
-        twin._is_in_bf16 = hardware.bf16
-        make_quick(twin._network, hardware)
-        return twin
+    def quickened(self) -> Self:
+        """Make this network quicker, and return it. It can then no longer be exported."""
+        make_quick(self._network, self._device)
+        return self
 
     def for_export(self) -> nn.Module:
         """Give the network in a form that ONNX can hold, for images in [-1, 1] that have their final size."""

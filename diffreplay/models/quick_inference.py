@@ -1,21 +1,21 @@
-"""Changes that make a frozen encoder quicker, and leave its features the same but for rounding."""
+"""Changes that make a frozen encoder quicker, and leave its features the same but for fp32's rounding.
+
+bf16 would be quicker still, but it moves some of a classifier's chances by 0.08.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from diffreplay.models.encoders import Dinov2
-from diffreplay.models.hardware import Hardware
 
 
-def make_quick(network: nn.Module, hardware: Hardware) -> None:
-    """Change the network in place. It can then be neither copied nor exported, and in bf16 it needs autocast."""
+def make_quick(network: nn.Module, device: torch.device) -> None:
+    """Change the network in place. It can then be neither moved, copied nor exported."""
     for module in list(network.modules()):
         if isinstance(module, Dinov2):
             _skip_the_last_patches(module)
-    if hardware.bf16:
-        _keep_weights_in_bf16(network)
-    elif hardware.device.type == "cpu" and torch.backends.mkldnn.is_available():
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
         _multiply_by_onednn(network)
 
 
@@ -25,15 +25,8 @@ def _skip_the_last_patches(encoder: Dinov2) -> None:
     last_layer.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
 
 
-def _keep_weights_in_bf16(network: nn.Module) -> None:
-    """Convert once what autocast would convert in every call."""
-    for layer in network.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
-            layer.bfloat16()
-
-
 def _multiply_by_onednn(network: nn.Module) -> None:
-    """In fp32 torch multiplies by Intel's MKL, which has half of oneDNN's speed on AMD's processors."""
+    """By itself torch multiplies by Intel's MKL, which has half of oneDNN's speed on AMD's processors."""
     for name, layer in list(network.named_modules()):
         if isinstance(layer, nn.Linear):
             network.set_submodule(name, _OneDnnLinear(layer))

@@ -96,7 +96,8 @@ class Memories:
 
     def by_class(self) -> Table:
         """Make the table of how many images of each class each memory holds in the end, for its first seed."""
-        counts = self._held.pivot(index="class", columns="memory", values="images").fillna(0)
+        in_use = self._held[self._held["memory"].isin(self.names)]
+        counts = in_use.pivot(index="class", columns="memory", values="images").fillna(0)
         rows = {name: [Cell(f"{count:.0f}", count) for count in own] for name, own in counts.iterrows()}
         hints = dict.fromkeys(counts.columns, "Images of the class that it holds in the end.")
         return Table("", list(counts.columns), {str(name): rows[name] for name in natsorted(rows)}, hints, "class")

@@ -12,7 +12,6 @@ from transformers import Dinov2Config, Dinov2Model
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.methods.encoder import fetch_encoder
 from diffreplay.models.encoders import Dinov2, ResNet18
-from diffreplay.models.hardware import Hardware
 from diffreplay.models.quick_inference import make_quick
 
 
@@ -33,14 +32,12 @@ def test_the_weights_of_a_deeper_resnet_are_refused(tmp_path):
         fetch_encoder(tmp_path / "encoder", str(tmp_path))
 
 
-@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 0.05)])
-def test_the_quickened_dinov2_gives_the_features_of_transformers(bf16, tolerance):
+def test_the_quickened_dinov2_gives_the_features_of_transformers():
     torch.manual_seed(0)
     config = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.2}
     published = Dinov2Model(Dinov2Config(**config)).eval()
     ours = Dinov2(config, copy.deepcopy(published.state_dict()))
-    make_quick(ours, Hardware(bf16=bf16))
+    make_quick(ours, torch.device("cpu"))
     pictures = torch.rand(3, 3, 42, 56)
     expected = published(normalize(pictures, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])).pooler_output
-    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-        assert (ours(pictures) - expected).norm() < tolerance * expected.norm()
+    torch.testing.assert_close(ours(pictures), expected)
