@@ -40,7 +40,7 @@ def export_classifier(folder: Path, out: Path) -> None:
     """Write the file. Its metadata has the classes, how to resize a picture, and a README with the code for that."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise DiffreplayError("Exporting a classifier needs an extra: pip install 'diffreplay[onnx]'")
-    classifier = Classifier(folder, device="cpu", precision="fp32")
+    classifier = Classifier(folder, device="cpu")
     view = classifier.view
     if view.step == 1 or view.source.fit == "pad":
         raise DiffreplayError(
