@@ -38,7 +38,7 @@ classification:
 
 # Scoring.
 evaluation:
-  # Where those come from. Tune on validation; report test.
+  # The split of real images that the samples are compared with. Tune on validation; report test.
   split: test
 
 # These change the rounding, so changing one runs training again.

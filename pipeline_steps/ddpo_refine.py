@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from diffreplay.core.errors import DiffreplayError
+from diffreplay.core.plugins import is_built_in
 from diffreplay.methods.encoder import load_encoder, load_statistics
 from diffreplay.methods.refiner import RefineSettings, refine
 from diffreplay.methods.rewards.model import load_classifier
@@ -20,8 +21,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.output("model", "checkpoint of the refined model")
     stage.output("history", "parquet of each round's reward, and what else the refiner records")
     with stage.running(argv) as (files, settings):
-        if settings.reward and not (files.classifier or (files.statistics and files.encoder)):
-            raise DiffreplayError("A reward needs --classifier, or else --statistics and --encoder.")
+        is_built_in_reward = settings.reward and is_built_in(settings.reward.use)
+        if is_built_in_reward and not (files.classifier or (files.statistics and files.encoder)):
+            raise DiffreplayError("This reward needs --classifier, or else --statistics and --encoder.")
         if files.statistics and not files.encoder:
             raise DiffreplayError("--statistics needs the --encoder with which they were made.")
         hardware = stage.hardware()

@@ -255,7 +255,7 @@ class Evaluation(Settings):
     references_per_class: int = Field(default=1000, ge=FEWEST_TO_SCORE)
     """At most this many held-out real images of each class are compared with them."""
     split: Literal["test", "validation"] = "test"
-    """Where those come from. Tune on validation; report test."""
+    """The split of real images that the samples are compared with. Tune on validation; report test."""
     every_task: bool = True
     """If false, only the last model is scored, so forgetting and replay sets are not. Streams do not read it."""
     draw: NonNegativeInt = 0

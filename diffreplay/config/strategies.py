@@ -88,7 +88,7 @@ class Strategy(Settings):
 
     @property
     def refines_by_reward_model(self) -> bool:
-        """Whether its reward is given the reward model, as that of a user always is."""
+        """Whether its reward may need the reward model. Of a user's, only the plan can tell that it does not."""
         if self.refinement == "none" or self.reward == "none":
             return False
         reward = self.declaration("reward")

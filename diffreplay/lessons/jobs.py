@@ -117,8 +117,7 @@ class LessonJobs:
             place.outputs("try_plugins")
         tasks.previous_model(place)
         tasks.previous_replay_set(place)
-        if place.strategy.uses_reward_model:
-            rewards.reward_model(place)
+        rewards.reward_model_for_refining(place)
         self._kept += rewards.encoder(place)
         statistics = rewards.statistics(place)
         # No later lesson changes an expert, so none needs the statistics of its pictures.

@@ -69,15 +69,17 @@ class Entry(NamedTuple):
     """What must be equal for a fair contest."""
 
 
-def entry_of(study: Study, name: str, keeps_pictures: bool, uses_reward_model: bool = False) -> Entry:
+def entry_of(study: Study, name: str, keeps_pictures: bool, uses_reward_model: bool | None = None) -> Entry:
     """Describe the named strategy.
 
-    The config cannot tell whether a user's methods keep tensors in the shape of images, or use the reward model.
+    The config cannot tell whether a user's code keeps tensors in the shape of images, or uses the reward model.
     """
     strategy = study.strategy(name)
     its_study = study.as_seen_by(name)
     protocol = None
-    if uses_reward_model or strategy.uses_reward_model:
+    if uses_reward_model is None:
+        uses_reward_model = strategy.uses_reward_model
+    if uses_reward_model:
         protocol = "no future" if its_study.protocol.leak_free else "all classes"
     clauses = [_stream_clause(strategy)] if strategy.memory else list(_task_clauses(strategy))
     return Entry(

@@ -48,6 +48,9 @@ def provenance(records: list[Record], planned_warnings: Mapping[str, Sequence[st
         "orders": _orders(records),
         "keep_pictures": _keepers_of_pictures(records),
         "use_reward_model": sorted({owner(record) for record in records if _gave_methods_a_reward_model(record)}),
+        "refine_without_reward_model": sorted(
+            {owner(record) for record in of_stage(records, "ddpo_refine") if not record["inputs"].get("classifier")}
+        ),
         "data": _data_digests(records),
     }
 

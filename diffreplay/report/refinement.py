@@ -21,8 +21,9 @@ _WIDTH_OF_A_TASK = 0.9
 SATURATED = 0.95
 # A reward has risen if it gains so many of its own standard deviations.
 LEAST_GAIN = 0.25
-# The pictures have paid if their distance from real ones has grown by this share.
-LEAST_PRICE = 0.1
+# The pictures have paid if their distance from real ones has grown by this share, or their accuracy has lost so much.
+LEAST_GROWTH_IN_DISTANCE = 0.1
+LEAST_LOSS_OF_ACCURACY = 0.03
 
 
 class Refinement:
@@ -39,6 +40,13 @@ class Refinement:
         self.plotted_points = self.points[:MOST_POINTS]
         self._epochs = epochs[epochs["strategy"].isin([*self.strategies, *self.plotted_points])]
 
+    def has_reward(self, reward: str) -> bool:
+        return any(self._study.strategy(name).reward == reward for name in self.strategies)
+
+    @property
+    def is_clipped(self) -> bool:
+        return bool(self._epochs["clip_fraction"].notna().any())
+
     def charts(self) -> dict[str, Chart]:
         """Make each plot that has anything to show, under the name of its file."""
         charts = {}
@@ -52,16 +60,17 @@ class Refinement:
         return charts
 
     def findings(self, strategy: str) -> str:
-        """Say how far a strategy's reward rose, as a mean over tasks and seeds, and what the pictures paid for that."""
+        """Say how far a strategy's reward rose, and what the pictures paid for that."""
         epochs = self._epochs[self._epochs["strategy"] == strategy].dropna(subset="reward")
         if epochs.empty:
             return "Its refiner records no reward."
         last_epochs = epochs.groupby(["seed", "task"])["epoch"].transform("max")
         fifth = (last_epochs // 5).clip(lower=1)
-        first = epochs[epochs["epoch"] <= fifth]
+        # A quick refiner has made most of its gain within a few epochs, so only the first shows where it began.
+        first = epochs[epochs["epoch"] == 1]
         start = first["reward"].mean()
         end = epochs["reward"][epochs["epoch"] > last_epochs - fifth].mean()
-        change = f"Its reward went from {start:.3g} to {end:.3g}."
+        change = f"Its reward went from {start:.3g} to {end:.3g}, as a mean over tasks and seeds."
         if self._study.strategy(strategy).reward == "classifier" and start >= SATURATED:
             return f"{change} That was already at its best, so refinement had nothing to gain."
         if not end - start > LEAST_GAIN * first["reward_std"].fillna(0).mean():
@@ -69,18 +78,26 @@ class Refinement:
         return f"{change} {self._price(strategy)}"
 
     def _price(self, strategy: str) -> str:
-        scores = self._scores
         unrefined = {"refinement", "refiner", "reward", "anchored", "base", "settings"}
         parts = self._study.strategy(strategy).model_dump(exclude=unrefined)
-        for name in scores.ranked:
+        for name in self._scores.ranked:
             other = self._study.strategy(name)
             if other.refinement == "none" and other.model_dump(exclude=unrefined) == parts:
-                distances = scores.means(scores.distance)
-                has_paid = distances[strategy] > (1 + LEAST_PRICE) * distances[name]
-                own, theirs = (printed_mean(scores, scores.distance, each) for each in (strategy, name))
-                finding = "The pictures paid for the gain" if has_paid else "The pictures did not pay for the gain"
-                return f"{finding}: its {scores.distance} is {own}, and that of {name} {theirs}."
+                return self._beside(strategy, name)
         return "To see what the pictures paid for the gain, add the same strategy without refinement to the study."
+
+    def _beside(self, strategy: str, unrefined: str) -> str:
+        scores = self._scores
+        distances = scores.means(scores.distance)
+        accuracies = scores.means("accuracy")
+        is_further = distances[strategy] > (1 + LEAST_GROWTH_IN_DISTANCE) * distances[unrefined]
+        is_less_accurate = accuracies[strategy] < accuracies[unrefined] - LEAST_LOSS_OF_ACCURACY
+        finding = "The pictures paid for the gain" if is_further or is_less_accurate else "The scores show no price"
+        figures = []
+        for metric in (scores.distance, "accuracy"):
+            own, theirs = (printed_mean(scores, metric, name) for name in (strategy, unrefined))
+            figures.append(f"its {metric} is {own} against {theirs}")
+        return f"{finding}: beside {unrefined}, {' and '.join(figures)}."
 
     def _chart(self, epochs: pd.DataFrame, column: str, title: str) -> Chart:
         rows = epochs.assign(line=epochs["strategy"], part=epochs["task"], value=epochs[column]).dropna(subset="value")
@@ -88,4 +105,6 @@ class Refinement:
         rows["strategy"] = rows["line"].map(self._scores.strategy_of)
         epoch_count = rows.groupby("line")["epoch"].transform("max")
         rows["x"] = rows["task"] + _WIDTH_OF_A_TASK * (rows["epoch"] - 1) / epoch_count
-        return lines(rows, {"title": "epochs after each task", "axis": WHOLE_NUMBERS}, plain(title), dots=False)
+        return lines(
+            rows, {"title": "task, and the epochs of its refinement", "axis": WHOLE_NUMBERS}, plain(title), dots=False
+        )

@@ -162,13 +162,18 @@ class Run:
         points = [name for name in self._scored_names if is_swept(name)]
         return [point for point in points if any(_serves(keeper, point) for keeper in keepers)]
 
+    def _uses_reward_model(self, name: str) -> bool:
+        if name in self.provenance["use_reward_model"]:
+            return True
+        needed_none = name in self.provenance["refine_without_reward_model"]
+        return self.study.strategy(name).uses_reward_model and not needed_none
+
     @cached_property
     def _entries(self) -> dict[str, Entry]:
         entries = {}
         for name in self.study.strategies:
             keeps_pictures = name in self.provenance["keep_pictures"]
-            uses_reward_model = name in self.provenance["use_reward_model"]
-            entries[name] = entry_of(self.study, name, keeps_pictures, uses_reward_model)
+            entries[name] = entry_of(self.study, name, keeps_pictures, self._uses_reward_model(name))
         for name, settings in migration.settings_then(self.config).items():
             if name in entries:
                 entries[name] = _entry_with_settings(self.study, name, settings)

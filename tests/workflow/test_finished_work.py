@@ -13,6 +13,8 @@ import pytest
 from project import SMOKE, Project, parsed
 from snakemake.settings.types import RerunTrigger
 
+from diffreplay.report.run import Run
+
 FIRST = "shared/seed0/task1/model"
 SECOND = "finetune/seed0/task2/model"
 SCORING = {"finetune/seed0/task1/samples", "finetune/seed0/task2/samples", "metrics", "report"}
@@ -44,7 +46,7 @@ def made_at(study, job, run="smoke"):
 def test_a_copy_reruns_just_what_is_stale(study):
     assert study.planned() == {}
     assert study.planned(train={"steps": 20}).keys() == {FIRST, SECOND} | SCORING
-    assert "their settings have changed (train.steps)" in study.output
+    assert "the settings have changed (train.steps)" in study.output
 
 
 def test_a_renamed_run_trains_nothing_and_is_still_judged(study):
@@ -78,7 +80,7 @@ def test_an_upgrade_says_why_and_keeps_the_models_until_their_successors_are_who
     )
     before = study.result(f"{FIRST}.safetensors").read_bytes()
     with mock.patch("diffreplay.training.tasks.train", side_effect=OSError("a bad release")):
-        assert "the code that made them has changed, by an upgrade" in study.run(succeeds=False)
+        assert "the code has changed, by an upgrade" in study.run(succeeds=False)
     assert study.result(f"{FIRST}.safetensors").read_bytes() == before
     assert study.planned(options={"rerun_triggers": {RerunTrigger.MTIME}}).keys() <= {"metrics", "report"}
 
@@ -141,3 +143,18 @@ def test_the_rules_do_not_grow_with_a_sweep(in_tmp):
             return [str(pattern) for rule in flow._workflow.rules for pattern in rule.output]
 
     assert patterns(2) == patterns(12)
+
+
+def test_a_reward_gets_a_reward_model_only_by_its_context_and_an_edit_names_its_file(study):
+    file = study.folder / "mine.py"
+    file.write_text("def bright(images, labels, context):\n    return images.mean((1, 2, 3))\n")
+    bright = {"refiner": "awm", "reward": "mine.py:bright", "settings": {"awm": {"steps": 2}}}
+    config = {"strategies": ["bright"], "custom_strategies": {"bright": bright}}
+    study.run(**config)
+    assert not list(study.result("").glob("bright/*/*/classifier.*"))
+    assert "Refinement leaves out" not in study.output
+    assert Run(study.result("")).scores.entries["bright"].protocol is None
+
+    file.write_text("def bright(images, labels, context):\n    return context.class_probabilities(images)[:, 0]\n")
+    assert any(job.startswith("bright/") and job.endswith("classifier") for job in study.planned(**config))
+    assert "because mine.py changed" in study.output

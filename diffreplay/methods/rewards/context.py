@@ -48,7 +48,8 @@ class RewardContext:
 
     def class_probabilities(self, images: Tensor) -> Tensor:
         """Return the reward model's probability of each label: [batch, labels]."""
-        assert self._classifier
+        if self._classifier is None:
+            raise AttributeError("this stage was given no reward model")
         return self._classifier(images).softmax(1)
 
     def features(self, images: Tensor) -> Tensor:

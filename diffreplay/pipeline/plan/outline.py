@@ -1,4 +1,4 @@
-"""What a method's source says of it. A plan runs no user's code and imports no torch, so this is all that it knows."""
+"""What the source of a method or a reward says of it. A plan runs no user's code, so this is all that it knows."""
 
 import ast
 import difflib
@@ -39,6 +39,25 @@ def outline(reference: str) -> Outline:
     _check_switches(reference, members)
     switches = {name: members[name] for name in _SWITCHES if name in members}
     return Outline(_PLANNED_HOOKS & members.keys(), **switches)
+
+
+def ignores_its_context(reward: str) -> bool:
+    """Say whether a reward is a plain function that never mentions its third argument, the context."""
+    _, name = split_reference(reward)
+    module = parsed(source_file(reward))
+    definitions = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == name]
+    # Code that mentions the function may wrap or replace it.
+    if len(definitions) != 1 or name in _names_in(module):
+        return False
+    (function,) = definitions
+    arguments = [*function.args.posonlyargs, *function.args.args]
+    if function.decorator_list or len(arguments) < 3:
+        return False
+    return arguments[2].arg not in _names_in(function)
+
+
+def _names_in(code: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
 
 
 def _require_class(reference: str, path: Path, class_name: str) -> None:

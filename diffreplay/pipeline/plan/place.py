@@ -19,7 +19,7 @@ from diffreplay.data.tasks import TaskData, form_tasks, in_order_of
 from diffreplay.data.text_to_image import text_to_image_pipeline
 from diffreplay.pipeline.plan.inheritance import inherited_states, start_of
 from diffreplay.pipeline.plan.methods import Methods, methods_of
-from diffreplay.pipeline.plan.outline import TRAINING_HOOKS, Outline, outline
+from diffreplay.pipeline.plan.outline import TRAINING_HOOKS, Outline, ignores_its_context, outline
 from diffreplay.storage.start import Start
 
 
@@ -179,10 +179,20 @@ class Place:
         return is_text_to_image(self.study.model.pretrained, self.start)
 
     @property
+    def refines_by_reward_model(self) -> bool:
+        """Whether the strategy's reward may consult the reward model. A user's reaches it through its context."""
+        if not self.strategy.refines_by_reward_model:
+            return False
+        if self.strategy.declaration("reward"):
+            return True
+        reward = self.strategy.reward
+        return not ignores_its_context(reward if isinstance(reward, str) else reward.use)
+
+    @property
     def has_own_reward_model(self) -> bool:
         if not self.study.protocol.leak_free:
             return False
-        return self.strategy.uses_reward_model or self.uses_reward_model(self.methods)
+        return self.refines_by_reward_model or self.uses_reward_model(self.methods)
 
     @property
     def has_own_code(self) -> bool:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from diffreplay.config.base import flattened
 from diffreplay.config.execution import Execution
 from diffreplay.core.errors import DiffreplayError
-from diffreplay.core.fingerprint import code_digest, digest, named_references, stage_script
-from diffreplay.core.plugins import source_file
+from diffreplay.core.fingerprint import code_digest, digest, named_references, stage_script, syntax_digest
+from diffreplay.core.plugins import is_built_in, source_file, split_reference
 from diffreplay.pipeline.run.launch import TAKES_GPU
 from diffreplay.storage.records import Record, read_record
 from diffreplay.storage.sampler_note import digest_without_note
@@ -20,7 +20,7 @@ Files = Mapping[str, Sequence[str]]
 """The files of each input, by its role."""
 
 NO_DATA = "none"
-_CODE_CHANGED = "the code that made them has changed, by an upgrade of diffreplay or an edit"
+_CODE_CHANGED = "the code has changed, by an upgrade of diffreplay or an edit"
 _DATA_CHANGED = "the data has changed"
 _MOST_KEYS_NAMED = 3
 # `Stage.hardware` calls this, so a script's own imports need not lead to it.
@@ -76,7 +76,14 @@ class Job:
             "settings": digest([json.dumps(self.settings)]),
             "code": code_of(self.stage, *references),
             "data": self._data_digest,
+            **self.own_code,
         }
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """A digest of each file of the user's that its settings name, by which an edit can be traced to its file."""
+        own = [reference for reference in self.references if not is_built_in(reference)]
+        return {split_reference(reference)[0]: syntax_digest(source_file(reference)) for reference in own}
 
     def flags(self, execution: Execution, tensorboard: str) -> list[str]:
         """Give the arguments with which the launcher runs the job's script."""
@@ -128,7 +135,7 @@ class Staleness(NamedTuple):
 
 
 NEVER_DONE = Staleness(reason=None)
-NEW_INPUT = Staleness("a file that they read has changed", is_whole=True)
+NEW_INPUT = Staleness("an input file has changed", is_whole=True)
 
 
 def is_current(job: Job) -> bool:
@@ -195,7 +202,8 @@ def _changed_fingerprint(job: Job, record: Record, fingerprint: Mapping[str, str
         is_reworded = "code" in changed and has_lost_keys and record["stage"] == job.stage
         return _CODE_CHANGED if is_reworded else _changed_settings(record["settings"], job.settings)
     if "code" in changed:
-        return _CODE_CHANGED
+        edited = sorted(changed & job.own_code.keys() & record["fingerprint"].keys())
+        return f"{' and '.join(edited)} changed" if edited else _CODE_CHANGED
     if "data" in changed:
         return _DATA_CHANGED
     return None
@@ -208,7 +216,7 @@ def _changed_settings(recorded: Mapping[str, Any], planned: Mapping[str, Any]) -
     # The plan derives the keys that are left out here, so they would mean nothing to a user.
     keys = [key for key in changed if not key.startswith(("trusted", "planned_"))]
     if not keys:
-        return "their settings have changed (in their order or their code)"
+        return "the settings have changed (in their order or their code)"
     if len(keys) > _MOST_KEYS_NAMED:
         keys = [*keys[:_MOST_KEYS_NAMED], "..."]
-    return f"their settings have changed ({', '.join(keys)})"
+    return f"the settings have changed ({', '.join(keys)})"

@@ -46,6 +46,7 @@ def migrated_provenance(provenance: Mapping[str, Any]) -> dict[str, Any]:
         "orders": {},
         "keep_pictures": [],
         "use_reward_model": [],
+        "refine_without_reward_model": [],
     }
     return {**unsaid, **provenance}
 

@@ -21,6 +21,7 @@ from diffreplay.report.entries import entry_of
 from diffreplay.report.page import write_report
 from diffreplay.report.pairs import comparisons
 from diffreplay.report.ranking import column_groups, whole_table
+from diffreplay.report.refinement import Refinement
 from diffreplay.report.run import Run
 from diffreplay.report.scores import Scores
 from diffreplay.report.verdict import lead, verdicts
@@ -166,7 +167,7 @@ def test_a_sweeps_best_point_is_in_the_answer_the_refinement_plots_and_a_compari
 
     page = (tmp_path / "report.html").read_text()
     assert f"In fd, {point} leads" in re.search("<dt>Without stored images</dt><dd>(.*?)</dd>", page)[1]
-    assert re.search(r"<b>cl_rl_ts</b>: Its reward went from [\d.]+ to [\d.]+\.", page)
+    assert re.search(r"<b>cl_rl_ts</b>: Its reward went from [\d.]+ to [\d.]+, as a mean", page)
     for plot in ("ddpo_reward_cl_rl_ts", "ddpo_kl"):
         chart = json.loads(unescape(re.search(rf"""aria-label="{plot}" data-chart='(.*?)'""", page)[1]))
         drawn = {(row["strategy"], row["line"]) for row in chart["data"]["values"]}
@@ -182,3 +183,20 @@ def test_a_users_metric_is_not_grouped_by_how_its_name_begins(name):
     scores = replace(scores, metrics=metrics, catalogue=METRICS | {name: Metric(name, None, 1, "Your own.")})
     groups = column_groups(scores, whole_table(scores, scores.ranked))
     assert [heading for heading, titles in groups.items() if name in titles] == ["More scores"]
+
+
+def test_a_reward_is_followed_from_its_first_epoch_and_lost_accuracy_is_a_price(tmp_path):
+    folder = shutil.copytree(STORED.with_name("mnist"), tmp_path / "run")
+    rewards = [0.1] + 19 * [0.5]
+    epochs = Run(STORED).table("ddpo").query("strategy == 'cl_rl_ts'").iloc[20 * [0]]
+    epochs = epochs.assign(epoch=range(1, 21), reward=rewards, reward_std=0.1)
+    write_table(folder / "ddpo.parquet", pa.Table.from_pandas(epochs))
+    metrics = Run(folder).table("metrics")
+    metrics["value"] = metrics["value"].mask(metrics["metric"].isin(["fd", "kd", "accuracy"]), 0.9)
+    is_refined_accuracy = (metrics["metric"] == "accuracy") & (metrics["strategy"] == "cl_rl_ts")
+    metrics["value"] = metrics["value"].mask(is_refined_accuracy, 0.7)
+    write_table(folder / "metrics.parquet", pa.Table.from_pandas(metrics))
+
+    findings = Refinement(Run(folder)).findings("cl_rl_ts")
+    assert "from 0.1 to 0.5" in findings
+    assert "The pictures paid" in findings and "accuracy is 0.700 against 0.900" in findings

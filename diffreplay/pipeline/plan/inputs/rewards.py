@@ -17,7 +17,7 @@ def shared_reward_model(place: Place) -> list[str]:
 
 
 def reward_model_for_refining(place: Place) -> list[str]:
-    return reward_model(place) if place.strategy.refines_by_reward_model else []
+    return reward_model(place) if place.refines_by_reward_model else []
 
 
 def reward_model_for_training(place: Place) -> list[str]:
