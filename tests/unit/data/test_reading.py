@@ -59,7 +59,7 @@ def test_a_picture_past_a_limit_is_refused(tmp_path, limit):
         (lambda path: path.write_text("words"), "damaged"),
         (os.mkfifo, "no regular file"),
         (lambda path: path.mkdir(), "no regular file"),
-        (lambda path: path.symlink_to("nowhere"), "No such file"),
+        (lambda path: path.symlink_to("nowhere"), "does not exist"),
         (lambda path: path.symlink_to(path), "symbolic links"),
     ],
 )
