@@ -25,6 +25,8 @@ MOST_COPIES = 0.1
 STORED_AS_COPIED = 0.05
 # While it trains, a lesson looks for copies this often at most.
 MOST_LOOKS = 20
+# Copies begin after a hundred views of each picture or more, and are then common within a few dozen.
+VIEWS_BETWEEN_LOOKS = 20
 # So many samples of each class are scored, and so many of those are shown.
 SAMPLES_SCORED = 64
 SAMPLES_SHOWN = 8

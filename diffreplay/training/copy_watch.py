@@ -14,11 +14,9 @@ from diffreplay.models.denoiser import Denoiser
 from diffreplay.models.learner import TrainingStep
 from diffreplay.models.pixels import to_floats
 from diffreplay.models.sampling import generate
-from diffreplay.storage.model_folder import MOST_COPIES, MOST_LOOKS
+from diffreplay.storage.model_folder import MOST_COPIES, MOST_LOOKS, VIEWS_BETWEEN_LOOKS
 from diffreplay.training.copies import CopySearch
 
-# Copies begin after a hundred views of each picture or more, and are then common within a few dozen.
-VIEWS_BETWEEN_LOOKS = 20
 # Refinement and a finer sampler add copies, so the watch is warier than the search by which a model is refused.
 WARY_DEVIATIONS = 2.75
 TOLERATED_COPIES = MOST_COPIES / 2

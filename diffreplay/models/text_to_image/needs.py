@@ -1,5 +1,6 @@
 """What teaching a text-to-image pipeline will take on this machine, worked out from its configs alone."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from diffreplay.models.text_to_image.denoiser import TextToImageDenoiser
 from diffreplay.models.text_to_image.memory import needs_checkpointing, training_bytes
 from diffreplay.models.text_to_image.skeleton import empty_unet
 from diffreplay.models.text_to_image.start import latent_shape, require_usable
-from diffreplay.storage.model_folder import SAMPLES_SHOWN
+from diffreplay.storage.model_folder import MOST_LOOKS, SAMPLES_SHOWN, VIEWS_BETWEEN_LOOKS
 
 # Only the LoRA's weights need gradients, so the backward pass costs little more than the forward one.
 PASSES_PER_TRAINING_IMAGE = 2.1
@@ -59,7 +60,8 @@ def needs_of(files: PipelineFiles, study: Study, pictures: int, classes: int, ha
     checkpointing = needs_checkpointing(unet_weights, batch_shape, hardware)
 
     passes = (PASSES_PER_TRAINING_IMAGE + checkpointing) * study.train.steps * study.train.batch_size
-    passes += classes * TextToImageDenoiser.samples_scored * study.sampler.evaluations
+    passes_per_sample = study.sampler.evaluations + _looks(study, pictures) * study.train.watching_sampler.evaluations
+    passes += classes * TextToImageDenoiser.samples_scored * passes_per_sample
     vae: Any = networks["vae"]
     operations = passes * _operations(lambda: _run_unet(networks["unet"], latents))
     operations += pictures * _operations(lambda: vae.encode(latents.new_empty(1, 3, shape.height, shape.width)))
@@ -73,6 +75,14 @@ def needs_of(files: PipelineFiles, study: Study, pictures: int, classes: int, ha
         hardware=hardware,
         checkpointing=checkpointing,
     )
+
+
+def _looks(study: Study, pictures: int) -> int:
+    """Count how often the training draws samples to look for copies."""
+    if not study.train.stop_at_copies:
+        return 0
+    views = study.train.steps * study.train.batch_size / pictures
+    return min(math.ceil(views / VIEWS_BETWEEN_LOOKS), MOST_LOOKS)
 
 
 def _empty_networks(files: PipelineFiles) -> dict[str, nn.Module]:
