@@ -12,12 +12,12 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import torch
 from PIL import Image, ImageOps
@@ -113,12 +113,15 @@ def latency_ratio(classifier: api.Classifier, files: Sequence[Path]) -> float:
 
 
 def onnx_difference(model: Path, chances: pd.DataFrame, files: Sequence[Path]) -> float:
-    export_classifier(model, model.with_suffix(".onnx"))
-    session = onnxruntime.InferenceSession(model.with_suffix(".onnx"))
-    view = api.Classifier(model).view
-    pictures = [view.read(entry_of(1, file)).transpose(1, 2, 0) for file in files]
-    theirs = [session.run(None, {"picture": picture})[0] for picture in pictures]
-    return float(np.abs(chances.to_numpy() - theirs).max())
+    """Compare the chances with those from the lines in the export's README."""
+    readme = export_classifier(model, model.with_suffix(".onnx"))
+    _, _, from_the_code = readme.partition("```python")
+    code, _, _ = from_the_code.partition("```")
+    defined: dict[str, Any] = {}
+    with chdir(model.parent):
+        exec(code, defined)
+    theirs = pd.DataFrame([defined["chances"](file) for file in files])
+    return float((chances - theirs).abs().max(axis=None))
 
 
 def swaps_found(model: Path, lesson: Path) -> Figures:

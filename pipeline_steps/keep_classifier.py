@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     stage.output("scores", "parquet of how well each new class is told apart")
     with stage.running(argv) as (files, settings):
         keep_features(files.pretrained, files.features, settings.channels)
-        features = FixedFeatures(files.features, stage.hardware().device).quickened()
+        features = FixedFeatures(files.features, stage.hardware().device).for_classifying()
         earlier = Summaries.to_add_to(files.kept, settings.side)
         summaries, told_apart, doubts = add_classes(earlier, settings.task, features)
         if doubts:

@@ -56,14 +56,16 @@ class Classifier:
         source = Source(**require_manifest(folder).config.get("data", {}))
         hardware = select_hardware(validate(Compute, {"device": device, "precision": "fp32"}))
         self._is_on_a_cpu = hardware.device.type == "cpu"
-        self.features = FixedFeatures(folder / FEATURES, hardware.device).quickened()
+        self.features = FixedFeatures(folder / FEATURES, hardware.device)
 
         summaries = Summaries.load(folder / SUMMARIES) if (folder / SUMMARIES).exists() else Summaries()
-        self.view = View.of(self.features, summaries, source)
         lacking = [name for name in taught_classes(folder) if name not in summaries.names]
         if lacking:
             summaries = _from_yardstick(folder, lacking)
             self.view = View(Start(folder).shape, step=1, is_whole=False, source=source)
+        else:
+            self.features = self.features.for_classifying()
+            self.view = View.of(self.features, summaries, source)
         self.discriminant = Discriminant(summaries.by_lesson)
         self.temperature = temperature_of(summaries.by_lesson)
 

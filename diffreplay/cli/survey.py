@@ -53,7 +53,7 @@ def _add_doubts(survey: Survey, lesson: LessonJobs, scratch: Path) -> None:
             return
     keep_features(pretrained, scratch / FEATURES, job.settings["channels"])
     hardware = select_hardware(lesson.study.compute)
-    features = FixedFeatures(scratch / FEATURES, hardware.device).quickened()
+    features = FixedFeatures(scratch / FEATURES, hardware.device).for_classifying()
     kept_before = next(map(Path, job.inputs["kept"]), None)
     earlier = Summaries.to_add_to(kept_before, job.settings["side"])
     kept = add_classes(earlier, TaskData.model_validate(job.settings["task"]), features)

@@ -37,7 +37,7 @@ _RAW_MODE_OF_16_BITS = re.compile(r";16[BLN]")
 _PREVIEW_BIT = 1
 _DEFAULT_SOURCE = Source()
 # A JPEG that is decoded in haste stays so many times larger than wanted.
-_LEAST_OVERSAMPLING = 4
+LEAST_OVERSAMPLING = 4
 
 Frame = tuple[float, float]
 """The shares of an image's height and width that are picture, and no padding."""
@@ -119,7 +119,7 @@ def _load_upright(entry: Entry, shape: ImageShape, source: Source, is_hasty: boo
         with open_picture(entry) as picture:
             _seek_only_page(picture)
             if is_hasty:
-                least_side = _LEAST_OVERSAMPLING * shape.side
+                least_side = LEAST_OVERSAMPLING * shape.side
                 picture.draft(None, (least_side, least_side))
             if picture.width * picture.height > MOST_PIXELS_AT_ONCE:
                 return ImageOps.exif_transpose(_shrink_in_strips(picture, shape, source))

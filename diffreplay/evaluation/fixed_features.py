@@ -73,8 +73,13 @@ class FixedFeatures:
 
         return run_in_batches(features_of, pixels, IMAGES_PER_PASS, self._device)
 
-    def quickened(self) -> Self:
-        """Make this network quicker, and return it. It can then no longer be exported."""
+    def for_classifying(self) -> Self:
+        """Make this network quicker, and have it take pictures at their given size, as its export does.
+
+        It can then no longer be exported.
+        """
+        if isinstance(self._network, PretrainedFeatures):
+            self._network = self.for_export()
         make_quick(self._network, self._device)
         return self
 

@@ -13,6 +13,7 @@ from torch.export import Dim
 from diffreplay.classify.classifier import Classifier
 from diffreplay.core.errors import DiffreplayError
 from diffreplay.core.files import atomic
+from diffreplay.data.decoding import LEAST_OVERSAMPLING
 from diffreplay.evaluation.fixed_features import FixedFeatures
 from diffreplay.export.cards import render_card
 from diffreplay.storage.model_folder import FEATURES
@@ -36,8 +37,8 @@ class _Graph(nn.Module):
         return self.head(self.features(images))[0].softmax(0)
 
 
-def export_classifier(folder: Path, out: Path) -> None:
-    """Write the file. Its metadata has the classes, how to resize a picture, and a README with the code for that."""
+def export_classifier(folder: Path, out: Path) -> str:
+    """Write the file, and return its README. Its metadata has the classes, how to resize a picture, and that README."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise DiffreplayError("Exporting a classifier needs an extra: pip install 'diffreplay[onnx]'")
     classifier = Classifier(folder, device="cpu")
@@ -60,16 +61,14 @@ def export_classifier(folder: Path, out: Path) -> None:
     for node in program.model.graph:
         # These hold the paths of this machine's source files.
         node.metadata_props.clear()
+    readme = render_card("classifier_card.md.jinja", file=out.name, least_decoded=LEAST_OVERSAMPLING * view.square.side)
     program.model.metadata_props.update(
         classes=json.dumps(classifier.classes),
         view=json.dumps({"side": view.square.side, "step": view.step, "whole": view.is_whole}),
         mode="L" if view.square.channels == 1 else "RGB",
         background=view.source.background,
-        readme=readme_of(out),
+        readme=readme,
     )
     with atomic(out) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
-
-
-def readme_of(out: Path) -> str:
-    return render_card("classifier_card.md.jinja", file=out.name)
+    return readme

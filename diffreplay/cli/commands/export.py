@@ -38,9 +38,9 @@ def _export_classifier(folder: Path, out: Path, force: bool) -> None:
     readme = out.with_suffix(".README.md")
     require_replaceable("export", [out, readme], force)
     require_manifest(folder)
-    from diffreplay.export.classifier import export_classifier, readme_of
+    from diffreplay.export.classifier import export_classifier
 
-    export_classifier(folder, out)
-    write_text(readme, readme_of(out))
+    instructions = export_classifier(folder, out)
+    write_text(readme, instructions)
     note_outputs("export", [out, readme])
     print(f"Exported to {out}, which stands alone; {readme} shows how to run it")

@@ -42,16 +42,19 @@ def tiny_dinov2(folder):
     return {"judge": {"weights": str(folder)}}
 
 
-@pytest.fixture(scope="module", params=["dinov2", "random"])
+@pytest.fixture(scope="module", params=["dinov2", "random", pytest.param("published", marks=pytest.mark.system)])
 def home(request, tmp_path_factory):
     """A model, and an inbox of several shapes and formats, with a large JPEG that its EXIF turns."""
     home = tmp_path_factory.mktemp(request.param)
-    config = tiny_dinov2(home / "weights") if request.param == "dinov2" else NO_DOWNLOAD
+    config = {"dinov2": tiny_dinov2(home / "weights"), "random": NO_DOWNLOAD, "published": {}}[request.param]
     api.learn(write_photographs(home / "train", COLOURS, 30), home / "model", classify_only=True, config=config)
     write_photographs(home / "inbox", COLOURS, 2, size=(70, 30))
     turned = Image.Exif()
     turned[ExifTags.Base.Orientation] = 6
     Image.open(home / "train/rust/0.png").resize((1400, 2100)).save(home / "inbox/large.jpg", exif=turned)
+    # At these proportions the rounding leaves over 224 x 224 pixels. Only real weights notice a second resizing.
+    for number in range(4):
+        Image.open(home / f"train/rust/{number}.png").resize((50, 70)).save(home / f"inbox/five_by_seven{number}.png")
     Image.open(home / "train/red/0.png").convert("P").save(home / "inbox/palette.gif")
     return home
 
