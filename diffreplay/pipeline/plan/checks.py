@@ -4,11 +4,13 @@ import difflib
 from importlib.util import find_spec
 from pathlib import Path
 
+from diffreplay.config.base import PluginSpec
 from diffreplay.config.consistency import check_class_conditional
 from diffreplay.config.study import Study
 from diffreplay.config.train import Train
 from diffreplay.core.errors import DiffreplayError, suggest
 from diffreplay.data.tasks import TaskData
+from diffreplay.pipeline.plan.outline import check_spelling
 from diffreplay.pipeline.plan.place import Setup, is_text_to_image
 from diffreplay.storage.model_folder import MANIFEST
 
@@ -18,6 +20,7 @@ def check_setup(setup: Setup) -> None:
     _check_rare_classes(setup.study, setup.tasks)
     _check_pretrained(setup.study)
     _check_kind_of_model(setup)
+    _check_refinements(setup)
     _check_extras(setup.study)
     _check_rules(setup.study)
 
@@ -83,6 +86,15 @@ def _check_text_to_image(study: Study, setup: Setup) -> None:
             raise DiffreplayError(
                 f"data.prompts: there is no class '{key}', and '{meant[0]}' has no prompt. Give it one."
             )
+
+
+def _check_refinements(setup: Setup) -> None:
+    """Look over a user's reward and refiner, which are first loaded only when a whole task has been trained."""
+    for name in setup.study.strategies:
+        strategy = setup.as_seen_by(name).strategy(name)
+        for role, code in {"reward": strategy.reward, "refiner": strategy.refiner}.items():
+            if isinstance(code, PluginSpec):
+                check_spelling(role, code)
 
 
 def _check_extras(study: Study) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from diffreplay import PACKAGE
+from diffreplay.config.base import PluginSpec
 from diffreplay.core.errors import DiffreplayError, suggest
 from diffreplay.core.fingerprint import files_run_by, parsed
 from diffreplay.core.plugins import source_file, split_reference
@@ -34,7 +35,7 @@ def outline(reference: str) -> Outline:
     """Read the outline of the method that 'file.py:Class' or 'package.module:Class' names."""
     path = source_file(reference).resolve()
     _, class_name = split_reference(reference)
-    _require_class(reference, path, class_name)
+    _require_name("method", reference)
     members = _members_of(class_name, path)
     _check_switches(reference, members)
     switches = {name: members[name] for name in _SWITCHES if name in members}
@@ -43,30 +44,49 @@ def outline(reference: str) -> Outline:
 
 def ignores_its_context(reward: str) -> bool:
     """Say whether a reward is a plain function that never mentions its third argument, the context."""
-    _, name = split_reference(reward)
-    module = parsed(source_file(reward))
+    function = _plain_function(reward)
+    if function is None:
+        return False
+    arguments = [*function.args.posonlyargs, *function.args.args]
+    return len(arguments) >= 3 and arguments[2].arg not in _names_in(function)
+
+
+def check_spelling(role: str, code: PluginSpec) -> None:
+    """Refuse a name that its file lacks, and a setting that a plain function does not take."""
+    _require_name(role, code.use)
+    function = _plain_function(code.use)
+    if function is None or function.args.kwarg:
+        return
+    keywords = [argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)]
+    for key in code.options:
+        if key not in keywords:
+            raise DiffreplayError(f"The {role} '{code.use}' has no setting '{key}'. {suggest(key, keywords)}")
+
+
+def _plain_function(reference: str) -> ast.FunctionDef | None:
+    """Find the function that a reference names, if it runs just as it is written."""
+    _, name = split_reference(reference)
+    module = parsed(source_file(reference))
     definitions = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == name]
     # Code that mentions the function may wrap or replace it.
     if len(definitions) != 1 or name in _names_in(module):
-        return False
+        return None
     (function,) = definitions
-    arguments = [*function.args.posonlyargs, *function.args.args]
-    if function.decorator_list or len(arguments) < 3:
-        return False
-    return arguments[2].arg not in _names_in(function)
+    return None if function.decorator_list else function
 
 
 def _names_in(code: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
 
 
-def _require_class(reference: str, path: Path, class_name: str) -> None:
-    # A name can be bound in many ways, so only a file that nowhere mentions it is refused.
+def _require_name(role: str, reference: str) -> None:
+    path = source_file(reference).resolve()
+    _, name = split_reference(reference)
     tree = parsed(path)
-    if not re.search(rf"\b{class_name}\b|import \*", ast.unparse(tree)):
-        classes = [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
-        hint = suggest(class_name, classes)
-        raise DiffreplayError(f"The method '{reference}': {path.name} has no '{class_name}'. {hint}")
+    # A name can be bound in many ways, so only a file that nowhere mentions it is refused.
+    if not re.search(rf"\b{name}\b|import \*", ast.unparse(tree)):
+        defined = [node.name for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        raise DiffreplayError(f"The {role} '{reference}': {path.name} has no '{name}'. {suggest(name, defined)}")
 
 
 def _check_switches(reference: str, members: Members) -> None:

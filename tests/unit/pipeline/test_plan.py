@@ -267,3 +267,39 @@ def test_the_plan_warns_of_a_sweep_over_a_method_that_a_strategy_lacks():
         "sweeps": [{"values": {"methods.si.a": [1]}}],
     }
     assert plan_of(config).warnings == {"It does not use the method 'si' that is swept.": ("finetune@methods.si.a=1",)}
+
+
+def refined_by(folder, source, **parts):
+    file = folder / "mine.py"
+    file.write_text(source)
+    strategy = {part: code | {"use": f"{file}:{code['use']}"} for part, code in parts.items()}
+    return jobs("mine", custom_strategies={"mine": {"refinement": "direct", **strategy}})
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"reward": {"use": "inks"}}, "has no 'inks'. Did you mean 'ink'"),
+        ({"reward": {"use": "ink", "mots": 2}}, "has no setting 'mots'. Did you mean 'most'"),
+        ({"refiner": {"use": "Polsh"}}, "has no 'Polsh'. Did you mean 'Polish'"),
+    ],
+)
+def test_a_misspelt_reward_or_refiner_is_refused_before_any_training(tmp_path, parts, message):
+    with pytest.raises(DiffreplayError, match=message):
+        refined_by(tmp_path, "def ink(images, labels, context, most=1): ...\nclass Polish: ...", **parts)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def ink(images, labels, context, *, most): ...",
+        "def ink(images, labels, context, **settings): ...",
+        "@limited\ndef ink(images, labels, context): ...",
+        "def ink(images, labels, context): ...\nink = limited(ink)",
+        "from elsewhere import ink",
+    ],
+)
+def test_a_setting_that_a_reward_may_take_is_passed_on(tmp_path, source):
+    planned = refined_by(tmp_path, source, reward={"use": "ink", "most": 2})
+    settings = {job.settings["reward"]["most"] for job in planned.values() if job.stage == "ddpo_refine"}
+    assert settings == {2}
